@@ -1,0 +1,1 @@
+"""Turn pytest-benchmark tests into an experiment loop. PYTEST_DONT_REWRITE"""

@@ -1,0 +1,226 @@
+"""The one model of a log that every view and every run derives its state from."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal import log
+from pytest_autoresearch.journal.log import Entry
+
+STATUSES = ("keep", "discard", "checks_failed", "crash")
+STALE_NUDGE = 2
+STALE_FLAG = 4
+STALE_LIMIT = 20
+
+
+class Run:
+    """One judged candidate. `entry` is its log line, less the table that `benchmarks()` reads."""
+
+    __slots__ = ("entry", "number", "offset", "path", "segment", "status", "value")
+
+    def __init__(self, entry: Entry, number: int, segment: int, path: Path, offset: int) -> None:
+        self.entry = entry
+        self.number = number
+        self.segment = segment
+        self.path = path
+        self.offset = offset
+        status = str(entry.get("status")).strip().lower()
+        self.status = status if status in STATUSES else "unknown"
+        self.value = as_number(entry.get("metric"))
+        if self.value == 0 and status != "keep" and not entry.get("pairs"):
+            self.value = None
+
+    @property
+    def kept(self) -> bool:
+        return self.status == "keep"
+
+    @property
+    def ours(self) -> bool:
+        """Logged by this plugin, not by another tool."""
+        return "session" in self.entry and "candidate" in self.entry and "reason" in self.entry
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.entry.get("reason") == "baseline"
+
+    @property
+    def description(self) -> str:
+        return str(self.entry.get("description") or "")
+
+    @property
+    def asi(self) -> dict[str, Any]:
+        asi = self.entry.get("asi")
+        return asi if isinstance(asi, dict) else {}
+
+    def benchmarks(self) -> dict[str, Entry]:
+        table = log.read_at(self.path, self.offset).get("benchmarks")
+        return table if isinstance(table, dict) else {}
+
+
+class Segment:
+    """A stretch of runs with the same metric and benchmarks."""
+
+    def __init__(self, index: int, header: Entry) -> None:
+        self.index = index
+        self.header = header
+        self.runs: list[Run] = []
+        # Runs, and loop iterations that never reached the referee, since the last keep.
+        self.stale = 0
+
+    def _field(self, *keys: str) -> str:
+        return next((str(self.header[key]) for key in keys if self.header.get(key)), "")
+
+    @property
+    def name(self) -> str:
+        return self._field("name")
+
+    @property
+    def metric(self) -> str:
+        return self._field("metricName", "metric_name") or "metric"
+
+    @property
+    def unit(self) -> str:
+        return self._field("metricUnit", "metric_unit")
+
+    @property
+    def stated_direction(self) -> str | None:
+        stated = self._field("bestDirection", "best_direction", "direction").strip().lower()
+        return stated if stated in ("lower", "higher") else None
+
+    @property
+    def direction(self) -> str:
+        return self.stated_direction or "lower"
+
+    @property
+    def baseline(self) -> float | None:
+        return next((run.value for run in self.runs if run.value is not None), None)
+
+    @property
+    def best(self) -> float | None:
+        kept = [run.value for run in self.runs if run.kept and run.value is not None]
+        return (min if self.direction == "lower" else max)(kept) if kept else None
+
+    @property
+    def confidence(self) -> float | None:
+        """The other tools' figure: the best gain in median absolute deviations. Advisory only."""
+        values = [run.value for run in self.runs if run.value is not None and run.value > 0]
+        baseline, best = self.baseline, self.best
+        if len(values) < 3 or baseline is None or best is None:
+            return None
+        middle = _median(values)
+        deviation = _median([abs(value - middle) for value in values])
+        return abs(best - baseline) / deviation if deviation else None
+
+
+class Session:
+    """All that one log says. A missing log is a session with no runs."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.segments = [Segment(0, {})]
+        self.runs: list[Run] = []
+        # Entries that are neither runs nor headers, each with the number of runs before it.
+        self.events: list[tuple[int, Entry]] = []
+        self.warnings: list[str] = []
+        self._unrecognised = 0
+        for line, offset, entry in log.read(path):
+            self.add(entry, line, offset)
+        if self._unrecognised and not (self.runs or self.events or self.segment.header):
+            raise AutoresearchError(
+                f"No line of {path} is a run: it is not an autoresearch log. "
+                "It was left alone; move it away to start a session here."
+            )
+        if self.segment.runs and not self.segment.stated_direction:
+            self.warnings.append("The log gives no direction, so lower is assumed to be better.")
+
+    def add(self, entry: Entry | None, line: int = 0, offset: int = 0) -> None:
+        """Take one more entry into the model. This does not write to the log."""
+        if entry is None:
+            self.warnings.append(f"Line {line} of the log is not a JSON object and was skipped.")
+        elif entry.get("type") == "config":
+            if self.segment.runs:
+                self.segments.append(Segment(len(self.segments), self.segment.header))
+            self.segment.header = _inherit(self.segment.header, entry)
+        elif as_number(entry.get("run")) is not None or ("status" in entry and _is_result(entry)):
+            self._add_run(entry, line, offset)
+        elif "type" in entry:
+            self._add_event(entry)
+        else:
+            self._unrecognised += 1
+            self.warnings.append(f"Line {line} of the log is not a run and was skipped.")
+
+    def _add_run(self, entry: Entry, line: int, offset: int) -> None:
+        # Other tools' numbers restart or are missing; ours must be unique and rising.
+        stated = entry.get("run")
+        lowest = self.runs[-1].number + 1 if self.runs else 0
+        number = stated if type(stated) is int and stated >= lowest else max(lowest, 1)
+        segment = self.segments[-1]
+        run = Run(entry, number, segment.index, self.path, offset)
+        if run.status == "unknown":
+            self.warnings.append(
+                f"Line {line} of the log has the unknown status {entry.get('status')!r}, "
+                "which does not count as a keep."
+            )
+        self.runs.append(run)
+        segment.runs.append(run)
+        segment.stale = 0 if run.status == "keep" else segment.stale + 1
+
+    def _add_event(self, entry: Entry) -> None:
+        self.events.append((len(self.runs), entry))
+        if entry["type"] == "attempt":
+            self.segment.stale += 1
+        elif entry["type"] == "note" and isinstance(entry.get("asi"), dict):
+            about = next((r for r in reversed(self.runs) if r.number == entry.get("about")), None)
+            if about:
+                about.entry["asi"] = about.asi | entry["asi"]
+
+    @property
+    def segment(self) -> Segment:
+        return self.segments[-1]
+
+    @property
+    def next_number(self) -> int:
+        return self.runs[-1].number + 1 if self.runs else 1
+
+    @property
+    def recorded(self) -> Run | None:
+        """The last baseline or keep that this plugin logged. Its `candidate` is the commit."""
+        return next((run for run in reversed(self.runs) if run.kept and run.ours), None)
+
+    @property
+    def last_baseline(self) -> Run | None:
+        """The run whose `rules` are in force."""
+        return next((run for run in reversed(self.runs) if run.is_baseline and run.ours), None)
+
+    def run(self, number: int) -> Run:
+        for run in self.runs:
+            if run.number == number:
+                return run
+        raise AutoresearchError(f"There is no run {number}. `autoresearch log` lists the runs.")
+
+
+def as_number(value: object) -> float | None:
+    """A finite number, also if another tool wrote it as a string."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _is_result(entry: Entry) -> bool:
+    return "metric" in entry and entry.get("type") in (None, "result", "run", "experiment")
+
+
+def _inherit(previous: Entry, header: Entry) -> Entry:
+    """A header that names no metric goes on with the one before, as the other tools read it."""
+    return header if "metricName" in header or "metric_name" in header else previous | header
+
+
+def _median(values: list[float]) -> float:
+    # `statistics` takes longer to import than `status` takes to read a typical log.
+    ordered = sorted(values)
+    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2

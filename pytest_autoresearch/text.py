@@ -1,0 +1,58 @@
+"""Numbers for people, and users' text made harmless."""
+
+import re
+from collections.abc import Iterable
+
+# Terminal controls, bidirectional overrides, and the surrogates that stand for undecodable bytes.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~#!$@:]")
+
+SECONDS_PER = {"ns": 1e-9, "µs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+BYTES_PER = {"B": 1.0, "kB": 1e3, "KiB": 2.0**10, "MB": 1e6, "MiB": 2.0**20, "GiB": 2.0**30}
+
+
+def printable(text: str) -> str:
+    """Keep lines and tabs; show every other control character as its escape."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int | None = None) -> str:
+    line = printable(" ".join(text.split()))
+    return line if width is None or len(line) <= width else line[: width - 1] + "…"
+
+
+def markdown(text: str) -> str:
+    """One line that Markdown renders as itself, also inside a table cell."""
+    line = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _MARKDOWN_SYNTAX.sub(lambda found: "\\" + found[0], line)
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    listed = list(names)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def quantity(value: float, unit: str = "") -> str:
+    """Four significant digits, with times and sizes moved to the unit that reads best."""
+    for scales, ladder in (
+        (SECONDS_PER, ("s", "ms", "µs", "ns")),
+        (BYTES_PER, ("GiB", "MiB", "KiB", "B")),
+    ):
+        if unit in scales and value:
+            plain = value * scales[unit]
+            unit = next((step for step in ladder if abs(plain) >= scales[step]), ladder[-1])
+            value = plain / scales[unit]
+    digits = f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    return f"{digits} {unit}".strip()
+
+
+def change(ratio: float) -> str:
+    """A ratio as a signed percentage, or as a factor where that reads better."""
+    if ratio >= 10:
+        return f"x{ratio:,.0f}" if ratio < 1e6 else f"x{ratio:.0e}"
+    return f"{ratio - 1:+.1%}"
