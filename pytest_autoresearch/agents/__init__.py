@@ -1,0 +1,1 @@
+"""Scaffolding for coding agents. They propose edits; `pytest --autoresearch` judges them."""

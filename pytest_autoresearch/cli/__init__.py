@@ -1,0 +1,1 @@
+"""The `autoresearch` command: thin wrappers that import what they need when called."""

@@ -1,0 +1,61 @@
+"""Parse the command line, find the project, and turn errors into one message."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from pytest_autoresearch.cli import agent_commands, restore_command, session_commands
+from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.text import printable
+
+ERROR = 4
+INTERRUPTED = 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise AutoresearchError(f"{message}. See `{self.prog} --help`.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="autoresearch", description="Work with a pytest --autoresearch session.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    # Each sets `handler(files, options) -> int` as a default of the parsers it adds.
+    for group in (session_commands, restore_command, agent_commands):
+        group.register(commands)
+    for accepting in (parser, *commands.choices.values()):
+        accepting.add_argument(
+            "-C",
+            dest="folder",
+            metavar="DIR",
+            type=Path,
+            default=Path() if accepting is parser else argparse.SUPPRESS,
+            help="work on the project that holds DIR",
+        )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        options = _parser().parse_args(argv)
+        if not options.folder.is_dir():
+            raise AutoresearchError(f"-C {options.folder}: there is no such folder.")
+        code: int = options.handler(SessionFiles.find(options.folder), options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough; keep the final flush from failing too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (AutoresearchError, OSError) as error:
+        print(f"autoresearch: {printable(str(error))}", file=sys.stderr)
+        return ERROR
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return code

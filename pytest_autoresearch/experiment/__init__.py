@@ -1,0 +1,1 @@
+"""One run, start to end: lock, snapshot, gate, measure, judge, apply, record."""

@@ -1,0 +1,1 @@
+"""Statistics and the decision. Pure: no I/O, no clock."""
