@@ -12,12 +12,16 @@ STATUSES = ("keep", "discard", "checks_failed", "crash")
 STALE_NUDGE = 2
 STALE_FLAG = 4
 STALE_LIMIT = 20
+_RESULT_TYPES = ("result", "run", "experiment")
+_DIRECTIONS = {"low": "lower", "min": "lower", "hig": "higher", "max": "higher"}
+# In milliseconds: 1973 and 5138. Read as seconds, the first is that same far future.
+_EARLIEST, _LATEST = 1e11, 1e14
 
 
 class Run:
     """One judged candidate. `entry` is its log line, less the table that `benchmarks()` reads."""
 
-    __slots__ = ("entry", "number", "offset", "path", "segment", "status", "value")
+    __slots__ = ("entry", "number", "offset", "path", "previous", "segment", "status", "value")
 
     def __init__(self, entry: Entry, number: int, segment: int, path: Path, offset: int) -> None:
         self.entry = entry
@@ -25,7 +29,9 @@ class Run:
         self.segment = segment
         self.path = path
         self.offset = offset
-        status = str(entry.get("status")).strip().lower()
+        # The value that this run had to beat: the segment's last kept one.
+        self.previous: float | None = None
+        status = _word(entry.get("status"))
         self.status = status if status in STATUSES else "unknown"
         self.value = as_number(entry.get("metric"))
         if self.value == 0 and status != "keep" and not entry.get("pairs"):
@@ -53,6 +59,20 @@ class Run:
         asi = self.entry.get("asi")
         return asi if isinstance(asi, dict) else {}
 
+    @property
+    def timestamp(self) -> int | None:
+        """In milliseconds, also if another tool wrote seconds or an ISO date."""
+        stated = self.entry.get("timestamp")
+        if (moment := as_number(stated)) is None:
+            from datetime import datetime
+
+            try:
+                moment = datetime.fromisoformat(str(stated).strip()).timestamp()
+            except (ValueError, OverflowError):
+                return None
+        moment *= 1000 if moment < _EARLIEST else 1
+        return round(moment) if _EARLIEST <= moment < _LATEST else None
+
     def benchmarks(self) -> dict[str, Entry]:
         table = log.read_at(self.path, self.offset).get("benchmarks")
         return table if isinstance(table, dict) else {}
@@ -67,9 +87,11 @@ class Segment:
         self.runs: list[Run] = []
         # Runs, and loop iterations that never reached the referee, since the last keep.
         self.stale = 0
+        self.last_kept: float | None = None
 
     def _field(self, *keys: str) -> str:
-        return next((str(self.header[key]) for key in keys if self.header.get(key)), "")
+        fields = {_plain(key): value for key, value in self.header.items()}
+        return next((str(fields[key]).strip() for key in keys if fields.get(key)), "")
 
     @property
     def name(self) -> str:
@@ -77,16 +99,16 @@ class Segment:
 
     @property
     def metric(self) -> str:
-        return self._field("metricName", "metric_name") or "metric"
+        return self._field("metricname") or "metric"
 
     @property
     def unit(self) -> str:
-        return self._field("metricUnit", "metric_unit")
+        return self._field("metricunit", "unit")
 
     @property
     def stated_direction(self) -> str | None:
-        stated = self._field("bestDirection", "best_direction", "direction").strip().lower()
-        return stated if stated in ("lower", "higher") else None
+        # Ports also write "minimize", "higher_is_better" and the like.
+        return _DIRECTIONS.get(self._field("bestdirection", "direction").lower()[:3])
 
     @property
     def direction(self) -> str:
@@ -138,7 +160,10 @@ class Session:
         """Take one more entry into the model. This does not write to the log."""
         if entry is None:
             self.warnings.append(f"Line {line} of the log is not a JSON object and was skipped.")
-        elif entry.get("type") == "config":
+            return
+        if "status" not in entry and "type" not in entry:
+            entry = {key.lower(): value for key, value in entry.items()}
+        if "type" in entry and _word(entry["type"]) == "config":
             if self.segment.runs:
                 self.segments.append(Segment(len(self.segments), self.segment.header))
             self.segment.header = _inherit(self.segment.header, entry)
@@ -162,6 +187,11 @@ class Session:
                 f"Line {line} of the log has the unknown status {entry.get('status')!r}, "
                 "which does not count as a keep."
             )
+        if run.value is None and run.kept:
+            self.warnings.append(f"Line {line} of the log is a keep with no number as its metric.")
+        run.previous = segment.last_kept
+        if run.kept and run.value is not None:
+            segment.last_kept = run.value
         self.runs.append(run)
         segment.runs.append(run)
         segment.stale = 0 if run.status == "keep" else segment.stale + 1
@@ -212,12 +242,21 @@ def as_number(value: object) -> float | None:
 
 
 def _is_result(entry: Entry) -> bool:
-    return "metric" in entry and entry.get("type") in (None, "result", "run", "experiment")
+    return "metric" in entry and _word(entry.get("type") or "run") in _RESULT_TYPES
+
+
+def _word(value: object) -> str:
+    return str(value).strip().lower()
+
+
+def _plain(key: str) -> str:
+    """One spelling for `metricName`, `metric_name` and `MetricName`."""
+    return key.lower().replace("_", "")
 
 
 def _inherit(previous: Entry, header: Entry) -> Entry:
     """A header that names no metric goes on with the one before, as the other tools read it."""
-    return header if "metricName" in header or "metric_name" in header else previous | header
+    return header if "metricname" in map(_plain, header) else previous | header
 
 
 def _median(values: list[float]) -> float:

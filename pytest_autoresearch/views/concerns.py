@@ -1,0 +1,81 @@
+"""What a person should know about a session right now, each with its remedy."""
+
+import shlex
+
+from pytest_autoresearch.journal import runtime
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.log import Entry
+from pytest_autoresearch.journal.session import STALE_FLAG, STALE_LIMIT, Session
+from pytest_autoresearch.repo.position import distance, is_commit_id, position
+from pytest_autoresearch.text import count
+
+
+def concerns(files: SessionFiles, session: Session, holder: Entry | None) -> list[str]:
+    """`holder` is the note beside the lock, if there is one."""
+    if holder and holder["alive"]:
+        # HEAD and the log disagree for a moment during every keep, so git is not asked now.
+        now = [
+            f"A run is in progress (process {holder.get('pid')}). "
+            "Leave the working tree alone until it ends."
+        ]
+    else:
+        now = _cut_short(files, holder) + _out_of_step(files, session)
+    return now + lasting_concerns(session)
+
+
+def lasting_concerns(session: Session) -> list[str]:
+    """Those that follow from the log alone."""
+    stale = session.segment.stale
+    if stale < STALE_FLAG:
+        return list(session.warnings)
+    remedy = (
+        "Try a different kind of change (`autoresearch profile` shows where the time goes), "
+        "or ship what was kept with `autoresearch finalize`."
+        if stale <= STALE_LIMIT
+        else "Ship what was kept with `autoresearch finalize`, or go on with "
+        "`pytest --autoresearch --autoresearch-new-segment`."
+    )
+    return [f"Stalled: {stale} attempts in a row without a keep. {remedy}", *session.warnings]
+
+
+def _cut_short(files: SessionFiles, holder: Entry | None) -> list[str]:
+    if runtime.intent_path(files).exists():
+        return [
+            "A run was cut short during its commit or revert. "
+            "Run `pytest --autoresearch`, which finishes that step first."
+        ]
+    if holder:
+        return [
+            f"A run was cut short (last phase: {holder.get('phase')}), and the working tree is as "
+            "it left it. Run `pytest --autoresearch` again."
+        ]
+    return []
+
+
+def _out_of_step(files: SessionFiles, session: Session) -> list[str]:
+    recorded = session.recorded
+    if not recorded or not is_commit_id(commit := recorded.entry["candidate"]):
+        return []
+    if not (head := position(files.root)):
+        return []
+    branch = next(run for run in reversed(session.runs) if run.ours).entry.get("branch")
+    found = []
+    if isinstance(branch, str) and branch != head.branch:
+        here = f"on branch {head.branch}" if head.branch else "on a detached HEAD"
+        found.append(
+            f"You are {here}, but the session's branch is {branch}. "
+            f"Go back with `git switch {shlex.quote(branch)}`."
+        )
+    if head.commit != commit:
+        last = f"run {recorded.number} ({commit[:7]})"
+        match distance(files.root, commit):
+            case None:
+                fact = f"The commit of {last} is not in this clone."
+            case (0, ahead):
+                fact = f"HEAD has {count(ahead, 'commit')} that the log has not seen, after {last}."
+            case _:
+                fact = f"HEAD does not contain the last recorded commit, that of {last}."
+        found.append(
+            f"{fact} To go on from here, record a baseline: `pytest --autoresearch` in a clean tree."
+        )
+    return found

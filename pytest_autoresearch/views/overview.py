@@ -1,0 +1,69 @@
+"""Where a session stands: the object of `status --json`, and the same for people."""
+
+import time
+
+from pytest_autoresearch.journal import runtime
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.log import Entry
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.text import one_line
+from pytest_autoresearch.views import phrases
+from pytest_autoresearch.views.columns import columns
+from pytest_autoresearch.views.concerns import concerns
+from pytest_autoresearch.views.facts import run_facts, segment_facts
+
+LAST_RUNS = 5
+SHOWN_WARNINGS = 10
+NO_RUNS = "No runs yet. Record a baseline with `pytest --autoresearch` in a clean tree."
+
+
+def overview(files: SessionFiles, session: Session | None = None) -> Entry:
+    """The last segment's figures. Pass `session` if the log has been read already."""
+    session = session or Session(files.log)
+    return segment_facts(session.segment) | {
+        "last_runs": [run_facts(run) for run in session.segment.runs[-LAST_RUNS:]],
+        **present(files, session),
+    }
+
+
+def present(files: SessionFiles, session: Session) -> Entry:
+    """The part that can change while the log does not."""
+    holder = runtime.holder_of(runtime.lock_path(files))
+    running = None
+    if holder and holder["alive"]:
+        running = {key: holder.get(key) for key in ("pid", "what", "phase", "description")}
+        running["started"] = round(holder["started"] * 1000)
+    return {"running": running, "warnings": concerns(files, session, holder)}
+
+
+def render_status(files: SessionFiles) -> str:
+    return render_overview(overview(files))
+
+
+def render_overview(facts: Entry) -> str:
+    rows = [("Objective", facts["objective"])] if facts["objective"] else []
+    if facts["segment"]:
+        rows.append(
+            ("Segment", f"{facts['segment'] + 1} (`autoresearch log` has the earlier ones)")
+        )
+    if facts["runs"]:
+        rows += phrases.summary(facts)
+    if running := facts["running"]:
+        elapsed = _clock(time.time() - running["started"] / 1000)
+        what = running["description"] or running["what"]
+        rows.append(("Running", f"{running['phase']}, {elapsed} elapsed: {what}"))
+    runs = columns(phrases.run_table(facts["last_runs"], facts), right=(0, 2))
+    blocks = [columns(rows), runs if facts["runs"] else [NO_RUNS], warning_lines(facts["warnings"])]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def warning_lines(warnings: list[str]) -> list[str]:
+    lines = [f"warning: {one_line(warning, 400)}" for warning in warnings[:SHOWN_WARNINGS]]
+    if (more := len(warnings) - SHOWN_WARNINGS) > 0:
+        lines.append(f"warning: and {more} more. `autoresearch status --json` lists them all.")
+    return lines
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(max(0, int(seconds)), 60)
+    return f"{minutes}:{rest:02}"

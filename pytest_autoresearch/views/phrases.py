@@ -1,0 +1,103 @@
+"""The wording that the terminal and Markdown views share. The text is not escaped yet."""
+
+import json
+from collections.abc import Sequence
+
+from pytest_autoresearch.journal.log import Entry
+from pytest_autoresearch.text import change, quantity
+
+NOTHING = "-"
+_COUNTED = {
+    "keep": "kept",
+    "discard": "discarded",
+    "checks_failed": "failed checks",
+    "crash": "crashed",
+    "unknown": "of unknown status",
+}
+
+
+def value(number: float | None, unit: str) -> str:
+    return NOTHING if number is None else quantity(number, unit)
+
+
+def measured_change(facts: Entry, unit: str) -> str:
+    """The change of a run or a benchmark, with its interval where one was measured."""
+    if facts.get("ratio") is not None:
+        amount, ends = change(facts["ratio"]), [change(end) for end in facts["interval"] or ()]
+    elif facts.get("delta") is not None:
+        amount = _signed(facts["delta"], unit)
+        ends = [_signed(end, unit) for end in facts["delta_interval"] or ()]
+    else:
+        return NOTHING if facts.get("change") is None else change(1 + facts["change"])
+    if facts.get("unconfirmed"):
+        return f"{amount} (unconfirmed)"
+    return f"{amount} [{', '.join(ends)}]" if ends else amount
+
+
+def _signed(delta: float, unit: str) -> str:
+    return f"{'+' if delta > 0 else ''}{quantity(delta, unit)}"
+
+
+def total_gain(segment: Entry) -> str:
+    baseline, best = segment["baseline"], segment["best"]
+    if baseline is None or best is None:
+        return NOTHING
+    if best == baseline:
+        return "none yet"
+    if segment["change"] is None:
+        return _signed(best - baseline, segment["unit"])
+    percentage = f"{segment['change']:+.1%}"
+    if segment["metric"] == "time" and segment["direction"] == "lower" and 0 < best < baseline:
+        return f"{percentage} ({baseline / best:,.2f}x as fast)"
+    return percentage
+
+
+def counts(segment: Entry) -> str:
+    parts = [f"{number} {_COUNTED[name]}" for name, number in segment["counts"].items() if number]
+    return f"{segment['runs']}: {', '.join(parts)}" if parts else "0"
+
+
+def outcome(run: Entry) -> str:
+    if run["reason"] == "baseline":
+        return "baseline"
+    return f"{run['status']} ({run['reason']})" if run["reason"] else str(run["status"])
+
+
+def hypothesis(run: Entry) -> str:
+    badge = "" if run["revisits_run"] is None else f"[revisits {run['revisits_run']}] "
+    return f"{badge}{run['description']}"
+
+
+def note(content: object) -> str:
+    return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+
+
+def summary(segment: Entry) -> list[tuple[str, str]]:
+    unit, confidence = segment["unit"], segment["confidence"]
+    best_run = "" if segment["best_run"] is None else f" (run {segment['best_run']})"
+    return [
+        ("Metric", f"{segment['metric']}, {segment['direction']} is better"),
+        ("Baseline", value(segment["baseline"], unit)),
+        ("Best", value(segment["best"], unit) + best_run),
+        ("Total gain", total_gain(segment)),
+        ("Runs", counts(segment)),
+        ("Confidence", NOTHING if confidence is None else f"{confidence:,.1f} (advisory)"),
+    ]
+
+
+def run_table(runs: Sequence[Entry], segment: Entry) -> list[list[str]]:
+    """The heading, then a row for each run."""
+    unit = segment["unit"]
+    return [
+        ["Run", "Status", segment["metric"], "Change", "Description"],
+        *(
+            [
+                str(run["run"]),
+                outcome(run),
+                value(run["metric"], unit),
+                measured_change(run, unit),
+                hypothesis(run),
+            ]
+            for run in runs
+        ),
+    ]
