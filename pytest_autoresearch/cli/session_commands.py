@@ -1,8 +1,86 @@
+"""The commands that add to a session, or end it."""
+
 from __future__ import annotations
 
 import argparse
+import time
+from contextlib import suppress
+from itertools import count
 from typing import Any
+
+from pytest_autoresearch.cli import view_commands
+from pytest_autoresearch.errors import AutoresearchError, Refusal
+from pytest_autoresearch.journal import log, runtime
+from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
+from pytest_autoresearch.journal.ideas import add_idea
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.text import one_line
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
-    pass
+    view_commands.register(commands)
+
+    note = commands.add_parser("note", help="add what was learned to a run")
+    note.add_argument("run", metavar="N", type=int)
+    note.add_argument("notes", metavar="KEY=VALUE", nargs="+")
+    note.set_defaults(handler=_note)
+
+    idea = commands.add_parser("idea", help="add an idea to the backlog")
+    idea.add_argument("words", metavar="TEXT", nargs="+")
+    idea.set_defaults(handler=_idea)
+
+    clear = commands.add_parser("clear", help="end the session and archive its log")
+    clear.set_defaults(handler=_clear)
+
+
+def _note(files: SessionFiles, options: argparse.Namespace) -> int:
+    session = Session(files.log)
+    run = session.run(options.run)
+    asi: dict[str, str | int] = {}
+    for note in options.notes:
+        key, equals, value = note.partition("=")
+        if not (equals and key.strip()):
+            raise AutoresearchError(
+                f"{note!r} is not KEY=VALUE. For example: "
+                f'autoresearch note {run.number} learned="the regex is not the hot spot"'
+            )
+        asi[key.strip()] = value
+    if revisited := str(asi.get("revisits_run", "")).strip():
+        if not revisited.isdecimal():
+            raise AutoresearchError(f"revisits_run takes a run's number, not {revisited!r}.")
+        asi["revisits_run"] = session.run(int(revisited)).number
+    log.append(files.log, {"type": "note", "about": run.number, "asi": asi, "timestamp": log.now()})
+    print(f"Noted on run {run.number}: {one_line(', '.join(asi))}")
+    return 0
+
+
+def _idea(files: SessionFiles, options: argparse.Namespace) -> int:
+    if not (idea := " ".join(options.words).strip()):
+        raise AutoresearchError('The idea is empty. For example: autoresearch idea "use a set"')
+    done = "Added to" if add_idea(files.ideas, idea) else "Already in"
+    print(f"{done} {files.ideas.relative_to(files.root)}")
+    return 0
+
+
+def _clear(files: SessionFiles, _options: argparse.Namespace) -> int:
+    from pytest_autoresearch.repo.git import Repo
+
+    # The log is not read, so that one too large or too damaged for that can still be cleared.
+    if not files.log.exists():
+        print("There is no session to clear.")
+        return 0
+    with suppress(Refusal):
+        Repo(files.root).hide_from_status(UNLISTED)
+    with runtime.hold(runtime.lock_path(files), "autoresearch clear"):
+        if runtime.intent_path(files).exists():
+            raise AutoresearchError(
+                "A run was cut short during its commit or revert. "
+                "Run `pytest --autoresearch` to finish that step, then clear."
+            )
+        stamp = time.strftime("%Y%m%d-%H%M%S")
+        names = (files.archive / f"log-{stamp}-{number}.jsonl" for number in count(1))
+        archived = next(name for name in names if not name.exists())
+        files.archive.mkdir(parents=True, exist_ok=True)
+        files.log.rename(archived)
+    print(f"Archived the log as {archived.relative_to(files.root)}. Commits and saved runs stay.")
+    return 0

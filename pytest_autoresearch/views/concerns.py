@@ -75,7 +75,5 @@ def _out_of_step(files: SessionFiles, session: Session) -> list[str]:
                 fact = f"HEAD has {count(ahead, 'commit')} that the log has not seen, after {last}."
             case _:
                 fact = f"HEAD does not contain the last recorded commit, that of {last}."
-        found.append(
-            f"{fact} To go on from here, record a baseline: `pytest --autoresearch` in a clean tree."
-        )
+        found.append(f"{fact} To go on from here, record a baseline with `pytest --autoresearch`.")
     return found

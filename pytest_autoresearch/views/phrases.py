@@ -101,3 +101,8 @@ def run_table(runs: Sequence[Entry], segment: Entry) -> list[list[str]]:
             for run in runs
         ),
     ]
+
+
+def title(segment: Entry) -> str:
+    name = f": {segment['objective']}" if segment["objective"] else ""
+    return f"Segment {segment['segment'] + 1}{name} ({segment['direction']} is better)"

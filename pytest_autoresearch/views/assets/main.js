@@ -1,0 +1,104 @@
+// The page's state, and where it comes from: the file itself, or the server's events.
+
+const report = JSON.parse(byId("report").textContent);
+// Until the user picks a segment, the page follows the newest.
+const state = { session: null, running: null, picked: null };
+
+function currentSegment() {
+  const { segments, runs } = state.session;
+  const segment = segments[state.picked] ?? segments.at(-1);
+  return [segment, runs.filter((run) => run.segment === segment.segment)];
+}
+
+function draw() {
+  const { project, segments } = state.session;
+  const [segment, runs] = currentSegment();
+  const pick = (index) => {
+    state.picked = index === segments.length - 1 ? null : index;
+    draw();
+  };
+  document.title = `${segment.objective || project} · autoresearch`;
+  fill(byId("project"), project);
+  fill(byId("objective"), segment.objective || project);
+  fill(
+    byId("segments"),
+    segments.length > 1 &&
+      segments.map((other, index) =>
+        choice(other === segment, () => pick(index), `${index + 1}. ${other.metric}`, el("small", plural(other.runs, "run"))),
+      ),
+  );
+  byId("empty").hidden = runs.length > 0;
+  byId("content").hidden = !runs.length;
+  if (!runs.length) return;
+  fill(byId("trend-title"), segment.metric, el("small", ` ${segment.direction} is better`));
+  byId("interval-legend").hidden = !runs.some(valueInterval);
+  drawCards(segment, runs);
+  drawGains(segment, runs, openRun);
+  drawTable(segment, runs, openRun);
+  drawTrend();
+}
+
+function drawTrend() {
+  if (byId("content").hidden) return;
+  const [segment, runs] = currentSegment();
+  drawChart(byId("chart"), runs, segment, openRun);
+}
+
+function takeSession(session) {
+  state.session = session;
+  draw();
+}
+
+function takePresent({ running, warnings }) {
+  state.running = running;
+  drawRunning(running);
+  // The warning of a run in progress comes first, and the banner says the same.
+  drawWarnings(warnings.slice(running ? 1 : 0));
+}
+
+async function loadRun(number) {
+  if (report) return report.details[number] ?? Promise.reject(new Error(`There is no run ${number}.`));
+  const answer = await fetch(`runs/${number}`);
+  if (!answer.ok) throw new Error(await answer.text());
+  return answer.json();
+}
+
+async function openRun(number) {
+  try {
+    const run = await loadRun(number);
+    drawDetail(run, state.session.segments[run.segment], openRun);
+  } catch (error) {
+    showDetail(el("b", `Run ${number}`), el("p", `Could not load this run. ${error.message}`));
+  }
+}
+
+function setConnection(kind, text) {
+  byId("connection").className = kind;
+  fill(byId("connection"), text);
+}
+
+byId("theme").addEventListener("click", () => {
+  const root = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  root.style.colorScheme = (root.style.colorScheme || system) === "dark" ? "light" : "dark";
+});
+byId("detail").addEventListener("click", ({ target, currentTarget }) => {
+  if (target === currentTarget) currentTarget.close();
+});
+new ResizeObserver(drawTrend).observe(byId("chart"));
+
+if (report) {
+  setConnection("written", `Report of ${moment(report.written)}`);
+  takeSession(report.session);
+  takePresent(report.present);
+} else {
+  const events = new EventSource("events");
+  events.addEventListener("open", () => setConnection("live", "Live"));
+  events.addEventListener("error", () => {
+    setConnection("lost", "Disconnected");
+    drawRunning((state.running = null));
+  });
+  events.addEventListener("session", ({ data }) => takeSession(JSON.parse(data)));
+  events.addEventListener("present", ({ data }) => takePresent(JSON.parse(data)));
+  setInterval(() => drawRunning(state.running), 1000);
+}

@@ -1,0 +1,110 @@
+"""A read-only server on loopback: the page, a stream of updates, and one run at a time."""
+
+import re
+import threading
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.views.follow import Follower
+from pytest_autoresearch.views.overview import present
+from pytest_autoresearch.views.page import live_page, page_details, session_data, to_json
+
+_INTERVAL = 0.5
+# A site that points its own name at this address (DNS rebinding) still sends that name.
+# Any port will do, so that the page works through `ssh -L`.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_RUN_PATH = re.compile(r"/runs/(\d{1,18})")
+
+
+class Dashboard(ThreadingHTTPServer):
+    def __init__(self, files: SessionFiles, port: int) -> None:
+        self.follower = Follower(files.root)
+        # What cannot be read is refused here, not later in a browser.
+        self.follower.current()
+        self.closing = threading.Event()
+        try:
+            super().__init__(("127.0.0.1", port), _Handler)
+        except (OSError, OverflowError) as error:
+            raise AutoresearchError(
+                f"Cannot listen on port {port} ({error}). "
+                "Choose another, or leave out --port to get a free one."
+            ) from None
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.server_port}/"
+
+    def server_close(self) -> None:
+        self.closing.set()
+        super().server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Dashboard
+    timeout = 60
+
+    def handle(self) -> None:
+        # A tab was closed.
+        with suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Requests are not worth a line in the user's terminal."""
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0]
+        if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
+            self._send(HTTPStatus.FORBIDDEN, "text/plain", f"Open {self.server.url} instead.")
+        elif path == "/":
+            self._send(HTTPStatus.OK, "text/html", live_page())
+        elif path == "/events":
+            self._stream()
+        elif asked := _RUN_PATH.fullmatch(path):
+            self._send_run(int(asked[1]))
+        else:
+            self._send(HTTPStatus.NOT_FOUND, "text/plain", "Not found.")
+
+    def _send_run(self, number: int) -> None:
+        try:
+            files, session = self.server.follower.current()
+            (run,) = page_details(files, [session.run(number)])
+        except (AutoresearchError, OSError) as error:
+            self._send(HTTPStatus.NOT_FOUND, "text/plain", str(error))
+        else:
+            self._send(HTTPStatus.OK, "application/json", to_json(run))
+
+    def _stream(self) -> None:
+        self._send(HTTPStatus.OK, "text/event-stream", "retry: 1000\n\n")
+        sent_session, sent_state = None, None
+        while not self.server.closing.is_set():
+            # Writing a comment is how a closed tab is noticed.
+            events = ":\n\n"
+            try:
+                files, session = self.server.follower.current()
+                if session is not sent_session:
+                    events += _event("session", session_data(files, session))
+                sent_session, state = session, present(files, session)
+            except (AutoresearchError, OSError) as error:
+                state = {"running": None, "warnings": [str(error)]}
+            if state != sent_state:
+                events += _event("present", state)
+            sent_state = state
+            self.wfile.write(events.encode())
+            self.server.closing.wait(_INTERVAL)
+
+    def _send(self, status: HTTPStatus, kind: str, body: str) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", f"{kind}; charset=utf-8")
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("X-Frame-Options", "DENY")
+        self.send_header("Cross-Origin-Resource-Policy", "same-origin")
+        self.end_headers()
+        self.wfile.write(body.encode(errors="replace"))
+
+
+def _event(name: str, data: object) -> str:
+    return f"event: {name}\ndata: {to_json(data)}\n\n"

@@ -1,0 +1,53 @@
+"""All that is known about single runs: their notes, benchmarks and diffs."""
+
+from collections.abc import Sequence
+
+from pytest_autoresearch.errors import Refusal
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.log import Entry
+from pytest_autoresearch.journal.session import Run
+from pytest_autoresearch.repo.diffs import diffs
+from pytest_autoresearch.repo.git import Repo
+from pytest_autoresearch.repo.position import is_commit_id
+from pytest_autoresearch.views.facts import benchmark_facts, run_details, run_facts
+
+_NOT_FETCHED = (
+    "The change is not in this clone. Fetch it from the one that ran it: "
+    "git fetch REMOTE 'refs/autoresearch/*:refs/autoresearch/*'"
+)
+
+
+def details(files: SessionFiles, runs: Sequence[Run]) -> list[Entry]:
+    """For each run its facts, with either a `diff` or the reason for `no_diff`."""
+    pairs = {run: pair for run in runs if (pair := _commits(run))}
+    try:
+        found = diffs(Repo(files.root), list(pairs.values())) if pairs else []
+    except Refusal:
+        # A log can be read anywhere, also outside its repository.
+        found = [None] * len(pairs)
+    patches = dict(zip(pairs, found, strict=True))
+    return [
+        run_facts(run)
+        | run_details(run)
+        | {"benchmarks": benchmark_facts(run), "diff": patches.get(run) or None}
+        | {"no_diff": None if patches.get(run) else _why_none(run, patches.get(run))}
+        for run in runs
+    ]
+
+
+def _commits(run: Run) -> tuple[str, str] | None:
+    base, candidate, commit = map(run.entry.get, ("base", "candidate", "commit"))
+    if run.ours and is_commit_id(base) and is_commit_id(candidate):
+        return base, candidate
+    # Other tools name the commit of a keep. That of their first run was made before the session.
+    if not run.ours and run.kept and run.previous is not None and is_commit_id(commit):
+        return f"{commit}^", commit
+    return None
+
+
+def _why_none(run: Run, patch: str | None) -> str:
+    if run.is_baseline:
+        return "A baseline changes nothing."
+    if not run.ours:
+        return "Another tool logged this run, and its change is not in this repository."
+    return _NOT_FETCHED if patch is None else "The run changed no file."

@@ -1,0 +1,28 @@
+"""Keep up with a log that is being written, reading it again only when it has changed."""
+
+import threading
+from pathlib import Path
+
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.session import Session
+
+
+class Follower:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._lock = threading.Lock()
+        self._stamp: object = None
+        self._session: Session | None = None
+
+    def current(self) -> tuple[SessionFiles, Session]:
+        """The same Session object for as long as the log stays the same."""
+        with self._lock:
+            files = SessionFiles.at(self._root)
+            try:
+                stat = files.log.stat()
+                stamp: object = (stat.st_ino, stat.st_size, stat.st_mtime_ns)
+            except FileNotFoundError:
+                stamp = None
+            if self._session is None or stamp != self._stamp:
+                self._session, self._stamp = Session(files.log), stamp
+            return files, self._session

@@ -1,0 +1,65 @@
+"""`log` and `show` for a terminal."""
+
+import time
+
+from pytest_autoresearch.journal.log import Entry
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.text import one_line, printable
+from pytest_autoresearch.views import phrases
+from pytest_autoresearch.views.columns import columns
+from pytest_autoresearch.views.facts import run_facts, segment_facts
+from pytest_autoresearch.views.overview import NO_RUNS
+
+
+def render_log(session: Session) -> str:
+    blocks = []
+    for segment in session.segments:
+        if segment.runs:
+            facts = segment_facts(segment)
+            table = phrases.run_table([run_facts(run) for run in segment.runs], facts)
+            blocks.append("\n".join([one_line(phrases.title(facts)), *columns(table, (0, 2))]))
+    return "\n\n".join(blocks) or NO_RUNS
+
+
+def render_run(run: Entry, segment: Entry) -> str:
+    """`run` comes from `details`."""
+    unit = segment["unit"]
+    moment = run["timestamp"] and time.localtime(run["timestamp"] / 1000)
+    fields = [
+        ("Status", phrases.outcome(run)),
+        ("Why", run["message"]),
+        (segment["metric"], phrases.value(run["metric"], unit)),
+        ("Change", phrases.measured_change(run, unit)),
+        *((name, phrases.note(value)) for name, value in run["metrics"].items()),
+        ("Commit", run["commit"]),
+        ("When", moment and time.strftime("%Y-%m-%d %H:%M:%S", moment)),
+        ("Files", ", ".join(run["files"])),
+    ]
+    notes = (f"{key}: {phrases.note(value)}" for key, value in run["asi"].items())
+    blocks = [
+        f"Run {run['run']}: {one_line(phrases.hypothesis(run))}",
+        "\n".join(columns([field for field in fields if field[1] and field[1] != phrases.NOTHING])),
+        _benchmarks(run["benchmarks"], unit),
+        _section("Notes", "\n".join(notes)),
+        _section("Output", run["output"] or ""),
+        printable(run["diff"] or run["no_diff"]).removesuffix("\n"),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _benchmarks(table: dict[str, Entry], unit: str) -> str:
+    rows = [
+        (
+            phrases.value(row["base"], unit),
+            phrases.value(row["candidate"], unit),
+            phrases.measured_change(row, unit),
+            f"{name} ({row['role']})" if row["role"] else name,
+        )
+        for name, row in table.items()
+    ]
+    heading = ("Base", "Candidate", "Change", "Benchmark")
+    return "\n".join(columns([heading, *rows], right=(0, 1))) if rows else ""
+
+
+def _section(heading: str, body: str) -> str:
+    return body and "\n  ".join([heading, *printable(body).split("\n")])

@@ -1,0 +1,57 @@
+"""A session as Markdown, short enough for a pull request."""
+
+from collections.abc import Iterable, Sequence
+
+from pytest_autoresearch.journal.session import Run, Segment, Session
+from pytest_autoresearch.text import count, markdown
+from pytest_autoresearch.views import phrases
+from pytest_autoresearch.views.concerns import lasting_concerns
+from pytest_autoresearch.views.facts import run_facts, segment_facts
+from pytest_autoresearch.views.overview import SHOWN_WARNINGS
+
+# GitHub takes 65,536 characters in a pull request's description.
+LISTED_RUNS = 100
+
+
+def markdown_report(session: Session) -> str:
+    blocks = [f"# {markdown(session.segment.name or 'autoresearch session')}"]
+    segments = [segment for segment in session.segments if segment.runs]
+    for segment in segments:
+        if len(segments) > 1:
+            blocks.append(f"## {markdown(phrases.title(segment_facts(segment)))}")
+        blocks += _segment(segment)
+    if any(run.entry.get("interval") or run.entry.get("delta_interval") for run in session.runs):
+        blocks.append("Each change is against the commit before it, with its 99% interval.")
+    warnings = lasting_concerns(session)
+    blocks += [f"> **Warning:** {markdown(warning)}" for warning in warnings[:SHOWN_WARNINGS]]
+    if len(warnings) > SHOWN_WARNINGS:
+        blocks.append(f"> And {len(warnings) - SHOWN_WARNINGS} more: `autoresearch status --json`.")
+    return "\n\n".join(blocks) + "\n"
+
+
+def _segment(segment: Segment) -> list[str]:
+    facts = segment_facts(segment)
+    blocks = [_table(list(zip(*phrases.summary(facts), strict=True)))]
+    if kept := [run for run in segment.runs if run.kept]:
+        blocks += ["**Kept**", *_runs(kept, segment)]
+    if others := [run for run in segment.runs if not run.kept]:
+        opening = f"<details><summary>{count(len(others), 'run')} not kept</summary>"
+        blocks += [opening, *_runs(others, segment), "</details>"]
+    return blocks
+
+
+def _runs(runs: list[Run], segment: Segment) -> list[str]:
+    listed = [run_facts(run) for run in runs[-LISTED_RUNS:]]
+    table = _table(phrases.run_table(listed, segment_facts(segment)))
+    if len(runs) <= LISTED_RUNS:
+        return [table]
+    return [f"The last {LISTED_RUNS} of {len(runs)}; `autoresearch log` lists them all.", table]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    heading, *body = ([markdown(cell) for cell in row] for row in rows)
+    return "\n".join(map(_row, [heading, ["---"] * len(heading), *body]))
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"

@@ -1,0 +1,78 @@
+"""The page that `dashboard` serves and `report` writes: one file, with nothing to fetch."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files as package_files
+from string import Template
+
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.log import Entry, now
+from pytest_autoresearch.journal.session import Run, Session
+from pytest_autoresearch.text import printable
+from pytest_autoresearch.views.concerns import lasting_concerns
+from pytest_autoresearch.views.details import details
+from pytest_autoresearch.views.facts import run_facts, segment_facts
+
+DIFF_CHARACTERS = 100_000
+_SCRIPTS = ("dom.js", "format.js", "chart.js", "summary.js", "table.js", "detail.js", "main.js")
+
+
+def session_data(files: SessionFiles, session: Session) -> Entry:
+    return {
+        "project": files.root.name,
+        "segments": [segment_facts(segment) for segment in session.segments],
+        "runs": [run_facts(run) for run in session.runs],
+    }
+
+
+def page_details(files: SessionFiles, runs: list[Run]) -> list[Entry]:
+    found = details(files, runs)
+    for run in found:
+        diff = run["diff"] or ""
+        run["diff"] = printable(diff[:DIFF_CHARACTERS])
+        run["diff_cut"] = len(diff) > DIFF_CHARACTERS
+    return found
+
+
+def live_page() -> str:
+    """The page without data, which it then asks its server for."""
+    return _page(None)
+
+
+def html_report(files: SessionFiles, session: Session) -> str:
+    return _page(
+        {
+            "session": session_data(files, session),
+            "present": {"running": None, "warnings": lasting_concerns(session)},
+            "details": {run["run"]: run for run in page_details(files, session.runs)},
+            "written": now(),
+        }
+    )
+
+
+def to_json(value: object) -> str:
+    """One line of ASCII that cannot end a script element."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _page(report: Entry | None) -> str:
+    style = _asset("page.css")
+    script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
+    # Should users' text ever be taken for markup, the browser still runs and loads none of it.
+    policy = (
+        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+        + ("" if report else "; connect-src 'self'")
+    )
+    return Template(_asset("page.html")).substitute(
+        policy=policy, style=style, script=script, report=to_json(report)
+    )
+
+
+def _asset(name: str) -> str:
+    return (package_files("pytest_autoresearch.views") / "assets" / name).read_text("utf-8")
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
