@@ -2,6 +2,11 @@
 
 import json
 import random
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
 
 START = 1_800_000_000_000
 CHANGES = ("Hoist the", "Inline the", "Batch the", "Skip the empty", "Precompute the", "Intern the")
@@ -79,3 +84,55 @@ def long_session(runs, commit="0" * 40, benchmarks=4):
         )
         value *= ratio if status == "keep" else 1
     return entries
+
+
+def view(root, *args):
+    """Run the `autoresearch` command, with its two streams apart."""
+    command = [sys.executable, "-P", "-m", "pytest_autoresearch", *map(str, args)]
+    return subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=240)
+
+
+def view_json(root, *args):
+    done = view(root, *args, "--json")
+    assert done.returncode == 0, done.stderr
+    # Python alone would also read NaN and Infinity.
+    return json.loads(done.stdout, parse_constant=int)
+
+
+def record(project, metric, files=None, description="an idea", **fields):
+    """Commit files and log that as this plugin's keep; with no files, log HEAD as a baseline."""
+    base = project.head
+    if files:
+        project.write(files)
+        project.git("add", "-A", "--", *files)
+        project.git("commit", "-q", "-m", "kept")
+    if not project.log:
+        project.commit({".gitignore": "__pycache__/\n.auto/\n"})
+        base = project.head
+        write(project.root, header(session="s"))
+    ours = {"session": "s", "base": base, "candidate": project.head, "files": list(files or ())}
+    ours |= {"reason": "improved" if files else "baseline"}
+    ours |= {"branch": project.git("branch", "--show-current") or None}
+    write(project.root, run(len(project.runs) + 1, metric, "keep", description, **ours | fields))
+
+
+@contextmanager
+def dashboard(root):
+    """A running `autoresearch dashboard`: its URL and its process."""
+    command = [sys.executable, "-P", "-m", "pytest_autoresearch", "dashboard", "--no-open"]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=root, **streams) as process:
+        try:
+            yield re.search(r"http://\S+", process.stdout.readline())[0], process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def chromium():
+    """The Chromium on PATH, headless and off the network."""
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)

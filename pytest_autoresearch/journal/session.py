@@ -1,5 +1,6 @@
 """The one model of a log that every view and every run derives its state from."""
 
+import codecs
 import math
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ STATUSES = ("keep", "discard", "checks_failed", "crash")
 STALE_NUDGE = 2
 STALE_FLAG = 4
 STALE_LIMIT = 20
-_RESULT_TYPES = ("result", "run", "experiment")
+_RESULT_TYPES = ("result", "run", "experiment", "iteration", "baseline")
+_EVENT_TYPES = ("measurement", "comparison", "refusal", "note", "attempt", "hook")
 _DIRECTIONS = {"low": "lower", "min": "lower", "hig": "higher", "max": "higher"}
 # In milliseconds: 1973 and 5138. Read as seconds, the first is that same far future.
 _EARLIEST, _LATEST = 1e11, 1e14
@@ -148,13 +150,23 @@ class Session:
         self._unrecognised = 0
         for line, offset, entry in log.read(path):
             self.add(entry, line, offset)
-        if self._unrecognised and not (self.runs or self.events or self.segment.header):
+        if self._is_something_else():
             raise AutoresearchError(
                 f"No line of {path} is a run: it is not an autoresearch log. "
                 "It was left alone; move it away to start a session here."
             )
         if self.segment.runs and not self.segment.stated_direction:
             self.warnings.append("The log gives no direction, so lower is assumed to be better.")
+
+    def _is_something_else(self) -> bool:
+        if self.runs or self.segment.header or not (self.warnings or self.events):
+            return False
+        if self.events:
+            return not any("format" in e or e["type"] in _EVENT_TYPES for _, e in self.events)
+        # A kill during the very first write leaves one torn line, and that is still a log.
+        with self.path.open("rb") as content:
+            torn = content.read(4).removeprefix(codecs.BOM_UTF8).startswith(b"{")
+        return bool(self._unrecognised) or len(self.warnings) > 1 or not torn
 
     def add(self, entry: Entry | None, line: int = 0, offset: int = 0) -> None:
         """Take one more entry into the model. This does not write to the log."""
@@ -167,9 +179,9 @@ class Session:
             if self.segment.runs:
                 self.segments.append(Segment(len(self.segments), self.segment.header))
             self.segment.header = _inherit(self.segment.header, entry)
-        elif as_number(entry.get("run")) is not None or ("status" in entry and _is_result(entry)):
+        elif as_number(entry.get("run")) is not None or _is_result(entry):
             self._add_run(entry, line, offset)
-        elif "type" in entry:
+        elif "type" in entry and _word(entry["type"]) not in _RESULT_TYPES:
             self._add_event(entry)
         else:
             self._unrecognised += 1
@@ -242,7 +254,9 @@ def as_number(value: object) -> float | None:
 
 
 def _is_result(entry: Entry) -> bool:
-    return "metric" in entry and _word(entry.get("type") or "run") in _RESULT_TYPES
+    """Whether an entry with no number is a run all the same."""
+    kind = _word(entry.get("type") or "run")
+    return kind in _RESULT_TYPES and "metric" in entry and ("status" in entry or "type" in entry)
 
 
 def _word(value: object) -> str:
