@@ -6,10 +6,13 @@ import subprocess
 import sys
 
 import pytest
-from logs import header, record, run, view, view_json, write
+from logs import header, long_session, record, run, view, view_json, write
 
-from pytest_autoresearch.journal import runtime
+from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.views.overview import overview
+from pytest_autoresearch.views.skim import SKIM_FROM_BYTES
 
 HOSTILE = "red \x1b[31m\x1b]0;title\x07 and\nanother line"
 
@@ -50,6 +53,20 @@ def test_status_without_a_session_says_how_to_start_and_creates_nothing(tmp_path
     done = view(tmp_path, "-C", "empty", "status")
     assert (done.returncode, "pytest --autoresearch" in done.stdout) == (0, True)
     assert not list((tmp_path / "empty").iterdir())
+
+
+def test_skimming_a_very_long_log_gives_the_same_status_as_reading_it(tmp_path):
+    files = SessionFiles.at(tmp_path)
+    *early, torn, zero, noted, last = long_session(4000)
+    log.append(files.log, *early)
+    write(tmp_path, log.encode(torn).decode()[:-30], "")
+    log.append(files.log, zero | {"status": "discard", "metric": 0.0, "pairs": 4}, noted, last)
+    log.append(files.log, {"type": "note", "about": 3999, "asi": {"revisits_run": 7}})
+    assert files.log.stat().st_size > SKIM_FROM_BYTES
+    status = overview(files)
+    assert status == overview(files, Session(files.log))
+    assert (status["runs"], status["last_runs"][-2]["revisits_run"]) == (3999, 7)
+    assert "Line 3998 " in status["warnings"][-1]
 
 
 def test_status_imports_nothing_slow(recorded):

@@ -2,6 +2,7 @@
 
 import codecs
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,21 +24,34 @@ _EARLIEST, _LATEST = 1e11, 1e14
 class Run:
     """One judged candidate. `entry` is its log line, less the table that `benchmarks()` reads."""
 
-    __slots__ = ("entry", "number", "offset", "path", "previous", "segment", "status", "value")
+    __slots__ = ("_entry", "number", "offset", "path", "previous", "segment", "status", "value")
 
     def __init__(self, entry: Entry, number: int, segment: int, path: Path, offset: int) -> None:
-        self.entry = entry
+        self._entry: Entry | None = entry
         self.number = number
         self.segment = segment
         self.path = path
         self.offset = offset
         # The value that this run had to beat: the segment's last kept one.
         self.previous: float | None = None
-        status = _word(entry.get("status"))
-        self.status = status if status in STATUSES else "unknown"
+        status = entry.get("status")
+        if status not in STATUSES:
+            status = _word(status) if _word(status) in STATUSES else "unknown"
+        self.status: str = status
         self.value = as_number(entry.get("metric"))
         if self.value == 0 and status != "keep" and not entry.get("pairs"):
             self.value = None
+
+    @property
+    def entry(self) -> Entry:
+        if self._entry is None:
+            self._entry = _lower_keys(log.read_at(self.path, self.offset))
+            self._entry.pop("benchmarks", None)
+        return self._entry
+
+    def unload(self) -> None:
+        """Let go of the entry. It is read from the log again if it is asked for."""
+        self._entry = None
 
     @property
     def kept(self) -> bool:
@@ -122,7 +136,7 @@ class Segment:
 
     @property
     def best(self) -> float | None:
-        kept = [run.value for run in self.runs if run.kept and run.value is not None]
+        kept = [run.value for run in self.runs if run.status == "keep" and run.value is not None]
         return (min if self.direction == "lower" else max)(kept) if kept else None
 
     @property
@@ -138,17 +152,24 @@ class Segment:
 
 
 class Session:
-    """All that one log says. A missing log is a session with no runs."""
+    """All that one log says. A missing log is a session with no runs.
 
-    def __init__(self, path: Path) -> None:
+    `skimmed` stands in for `log.read(path)`. Its runs that were not kept may be incomplete, and are
+    read again when their entry is asked for.
+    """
+
+    def __init__(
+        self, path: Path, skimmed: Iterable[tuple[int, int, Entry | None]] | None = None
+    ) -> None:
         self.path = path
+        self._skimmed = skimmed is not None
         self.segments = [Segment(0, {})]
         self.runs: list[Run] = []
         # Entries that are neither runs nor headers, each with the number of runs before it.
         self.events: list[tuple[int, Entry]] = []
         self.warnings: list[str] = []
         self._unrecognised = 0
-        for line, offset, entry in log.read(path):
+        for line, offset, entry in skimmed or log.read(path):
             self.add(entry, line, offset)
         if self._is_something_else():
             raise AutoresearchError(
@@ -173,13 +194,12 @@ class Session:
         if entry is None:
             self.warnings.append(f"Line {line} of the log is not a JSON object and was skipped.")
             return
-        if "status" not in entry and "type" not in entry:
-            entry = {key.lower(): value for key, value in entry.items()}
+        entry = _lower_keys(entry)
         if "type" in entry and _word(entry["type"]) == "config":
             if self.segment.runs:
                 self.segments.append(Segment(len(self.segments), self.segment.header))
             self.segment.header = _inherit(self.segment.header, entry)
-        elif as_number(entry.get("run")) is not None or _is_result(entry):
+        elif type(entry.get("run")) is int or _is_result(entry):
             self._add_run(entry, line, offset)
         elif "type" in entry and _word(entry["type"]) not in _RESULT_TYPES:
             self._add_event(entry)
@@ -199,14 +219,16 @@ class Session:
                 f"Line {line} of the log has the unknown status {entry.get('status')!r}, "
                 "which does not count as a keep."
             )
-        if run.value is None and run.kept:
-            self.warnings.append(f"Line {line} of the log is a keep with no number as its metric.")
         run.previous = segment.last_kept
-        if run.kept and run.value is not None:
-            segment.last_kept = run.value
         self.runs.append(run)
         segment.runs.append(run)
         segment.stale = 0 if run.status == "keep" else segment.stale + 1
+        if run.status == "keep" and run.value is None:
+            self.warnings.append(f"Line {line} of the log is a keep with no number as its metric.")
+        elif run.status == "keep":
+            segment.last_kept = run.value
+        elif self._skimmed and line:
+            run.unload()
 
     def _add_event(self, entry: Entry) -> None:
         self.events.append((len(self.runs), entry))
@@ -244,7 +266,7 @@ class Session:
 
 def as_number(value: object) -> float | None:
     """A finite number, also if another tool wrote it as a string."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if isinstance(value, bool) or not isinstance(value, (float, int, str)):
         return None
     try:
         number = float(value)
@@ -254,9 +276,17 @@ def as_number(value: object) -> float | None:
 
 
 def _is_result(entry: Entry) -> bool:
-    """Whether an entry with no number is a run all the same."""
+    """Whether an entry with no plain number is a run all the same."""
+    if as_number(entry.get("run")) is not None:
+        return True
     kind = _word(entry.get("type") or "run")
     return kind in _RESULT_TYPES and "metric" in entry and ("status" in entry or "type" in entry)
+
+
+def _lower_keys(entry: Entry) -> Entry:
+    if "status" in entry or "type" in entry:
+        return entry
+    return {key.lower(): value for key, value in entry.items()}
 
 
 def _word(value: object) -> str:

@@ -11,9 +11,9 @@ _DEEPEST = 20
 
 
 def segment_facts(segment: Segment) -> Entry:
-    counts = Counter(run.status for run in segment.runs)
+    counts = Counter([run.status for run in segment.runs])
     baseline, best = segment.baseline, segment.best
-    best_runs = (run for run in segment.runs if run.kept and run.value == best)
+    best_runs = (run for run in segment.runs if run.value == best and run.kept)
     return {
         "objective": segment.name,
         "metric": segment.metric,

@@ -11,6 +11,7 @@ from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.columns import columns
 from pytest_autoresearch.views.concerns import concerns
 from pytest_autoresearch.views.facts import run_facts, segment_facts
+from pytest_autoresearch.views.skim import skim
 
 LAST_RUNS = 5
 SHOWN_WARNINGS = 10
@@ -19,7 +20,7 @@ NO_RUNS = "No runs yet. Record a baseline with `pytest --autoresearch` in a clea
 
 def overview(files: SessionFiles, session: Session | None = None) -> Entry:
     """The last segment's figures. Pass `session` if the log has been read already."""
-    session = session or Session(files.log)
+    session = session or skim(files.log)
     return segment_facts(session.segment) | {
         "last_runs": [run_facts(run) for run in session.segment.runs[-LAST_RUNS:]],
         **present(files, session),
