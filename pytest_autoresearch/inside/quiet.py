@@ -1,0 +1,68 @@
+"""Switch off what a project's pytest configuration does besides running tests."""
+
+from argparse import Namespace
+from collections.abc import Generator
+
+import pytest
+
+# The run writes `--benchmark-json` itself, from the measured figures.
+_BENCHMARK_OUTPUTS: dict[str, object] = {
+    "benchmark_json": None,
+    "benchmark_save": None,
+    "benchmark_autosave": None,
+    "benchmark_compare": [],
+    "benchmark_compare_fail": None,
+    "benchmark_histogram": [],
+    "benchmark_cprofile": None,
+    "codspeed": False,
+}
+_EXTRAS: dict[str, object] = {
+    "cov_source": [],
+    "numprocesses": 0,
+    "dist": "no",
+    "tx": [],
+    "distload": False,
+    "looponfail": False,
+    "xmlpath": None,
+    "htmlpath": None,
+    "report_log": None,
+    "usepdb": False,
+    "trace": False,
+    "lf": False,
+    "stepwise": False,
+    "maxfail": 0,
+}
+
+
+def set_options(namespace: Namespace, values: dict[str, object]) -> None:
+    for name, value in values.items():
+        if hasattr(namespace, name):
+            setattr(namespace, name, value)
+
+
+def mute_benchmark_outputs(config: pytest.Config) -> None:
+    set_options(config.option, _BENCHMARK_OUTPUTS)
+
+
+def skip_benchmark_start_up() -> None:
+    """pytest-benchmark runs git six times, and `file` once, to name results that we never save."""
+    from pytest_benchmark import plugin, session
+
+    plugin.get_tag = session.get_machine_id = lambda: "autoresearch"
+
+
+class Quiet:
+    """No coverage, no parallel workers, no report files, no debugger."""
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config
+    ) -> Generator[None, object, object]:
+        set_options(early_config.known_args_namespace, _EXTRAS)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+        set_options(config.option, _EXTRAS)
+        mute_benchmark_outputs(config)
+        return (yield)

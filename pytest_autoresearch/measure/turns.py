@@ -1,0 +1,174 @@
+"""Time one benchmark in workers that have stopped inside the same `benchmark(...)` call.
+
+Every side makes the same calls in the same order. How they share the machine depends on the call:
+
+- short and CPU-bound: in turns, on one CPU, so that both meet the same clock speed;
+- long and CPU-bound: at once on one CPU, by CPU time, so that the kernel does the interleaving;
+- waiting, or using several cores: in turns, on all CPUs, by the wall clock.
+"""
+
+import math
+import os
+import random
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import Any
+
+from pytest_autoresearch.inside.calls import Batch
+from pytest_autoresearch.measure.launcher import Worker, is_portable
+
+BATCH_SECONDS = 0.0004
+ROUNDS = 16
+LONG_CALL_SECONDS = 0.008
+# What one side spends in the rounds of one pair, where 16 rounds would take longer.
+SIDE_SECONDS = 0.03
+WARMUP_SECONDS = 0.1
+# A stretch is long enough to meet a cost that comes once in this many calls.
+STRETCH_CALLS = 256
+STRETCH_SECONDS = 0.05
+_SHORTEST = 1e-9
+
+
+class LeftEarly(Exception):
+    """A worker's test ended in the middle of its benchmark."""
+
+    def __init__(self, replies: dict[Worker, dict[str, Any]]) -> None:
+        self.replies = replies
+
+
+@dataclass(frozen=True)
+class Pace:
+    """What the first pair found out about a benchmark, for the later ones."""
+
+    seconds: float  # Of one call on the slower side.
+    waits: bool
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds a call, for each side."""
+
+    typical: tuple[float, ...]
+    mean: tuple[float, ...]
+    first: tuple[float, ...]
+    pace: Pace
+    repeated: bool
+
+
+class Turns:
+    def __init__(
+        self, workers: Sequence[Worker], offer: Sequence[Any], await_quiet: Callable[[], None]
+    ) -> None:
+        self._workers = workers
+        self._order = random.sample(workers, len(workers))
+        self._await_quiet = await_quiet
+        most, self._exact_warmup, self._wanted_warmup = offer
+        self._calls_left: float = most or math.inf
+        self._by_wall = is_portable()
+
+    def time(self, pace: Pace | None, stretch_seconds: float = 0.0) -> Timing:
+        """With `stretch_seconds`, go on for up to that long a side, to meet rare slow calls."""
+        if pace is None:
+            # With all CPUs to hand, as a call that could use them must have.
+            first = self._round(1)
+            pace, last = self._calibrate(first)
+            with self._placed(pace):
+                return self._measure(pace, first, last, stretch_seconds)
+        with self._placed(pace):
+            first = self._round(1, self._at_once(pace))
+            return self._measure(pace, first, (1, first), stretch_seconds)
+
+    def _calibrate(self, first: list[Batch]) -> tuple[Pace, tuple[int, list[Batch]]]:
+        calls, batches = 1, first
+        seconds = self._slowest(first)
+        waits = any(batch.waited for batch in first)
+        # A cold first call says little, unless it is long. Spare most of a pedantic's calls.
+        while (waits or seconds < 10 * LONG_CALL_SECONDS) and self._calls_left > 4 * calls:
+            batches = self._round(calls)
+            seconds = self._slowest(batches) / calls
+            waits = any(batch.waited for batch in batches)
+            if seconds * calls >= BATCH_SECONDS / 4 or self._calls_left <= 32 * calls:
+                break
+            calls *= 8
+        return Pace(seconds, waits), (calls, batches)
+
+    def _measure(
+        self, pace: Pace, first: list[Batch], last: tuple[int, list[Batch]], stretch_seconds: float
+    ) -> Timing:
+        at_once = self._at_once(pace)
+        calls = max(1, round(BATCH_SECONDS / pace.seconds))
+        warmup = min(self._wanted_warmup, WARMUP_SECONDS / pace.seconds)
+        if pace.seconds < LONG_CALL_SECONDS:
+            warmup = max(warmup, min(2 * calls, self._calls_left // 8))
+        warmup = int(min(max(warmup, self._exact_warmup - 1), self._calls_left - 1))
+        if warmup > 0:
+            self._round(warmup, at_once)
+
+        calls = max(1, int(min(calls, self._calls_left / ROUNDS)))
+        batch_seconds = calls * pace.seconds
+        count = min(ROUNDS, math.ceil(SIDE_SECONDS / batch_seconds))
+        if stretch_seconds:
+            wanted = max(STRETCH_SECONDS, STRETCH_CALLS * pace.seconds)
+            count = max(count, math.ceil(min(wanted, stretch_seconds) / batch_seconds))
+        count = int(min(count, self._calls_left / calls))
+        rounds = [self._round(calls, at_once) for _ in range(count)]
+        if not rounds:
+            calls, rounds = last[0], [last[1]]
+
+        sides = list(zip(*rounds, strict=True))
+        costs = [[self._cost(batch) / calls for batch in side] for side in sides]
+        level = median(costs[0])
+        ratios = [
+            math.exp(median(math.log(new / old) for old, new in zip(costs[0], side, strict=True)))
+            for side in costs
+        ]
+        waits = any(sum(batch.waited for batch in side) > len(side) / 2 for side in sides)
+        return Timing(
+            typical=tuple(level * ratio for ratio in ratios),
+            mean=tuple(sum(side) / len(side) for side in costs),
+            first=tuple(map(self._cost, first)),
+            pace=replace(pace, seconds=level * max(ratios), waits=waits),
+            repeated=count > 0,
+        )
+
+    def _at_once(self, pace: Pace) -> bool:
+        return pace.seconds >= LONG_CALL_SECONDS and not self._by_wall
+
+    @contextmanager
+    def _placed(self, pace: Pace) -> Iterator[None]:
+        self._by_wall = self._by_wall or pace.waits
+        if self._by_wall or sys.platform != "linux":
+            self._await_quiet()
+            yield
+            return
+        cpus = os.sched_getaffinity(0)
+        cpu = random.choice(sorted(cpus))
+        for worker in self._workers:
+            worker.send(do="pin", cpu=cpu)
+        # From the same CPU, handing over the turn does not have to wake a sleeping one.
+        os.sched_setaffinity(0, {cpu})
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, cpus)
+
+    def _round(self, calls: int, at_once: bool = False) -> list[Batch]:
+        self._calls_left -= calls
+        replies: dict[Worker, dict[str, Any]] = {}
+        for group in [self._order] if at_once else [[worker] for worker in self._order]:
+            for worker in group:
+                worker.send(do="batch", calls=calls)
+            replies |= {worker: worker.receive() for worker in group}
+        if ended := {worker: reply for worker, reply in replies.items() if "batch" not in reply}:
+            raise LeftEarly(ended)
+        return [Batch(*replies[worker]["batch"]) for worker in self._workers]
+
+    def _cost(self, batch: Batch) -> float:
+        """For a call that never waits, CPU time is wall time less what the neighbours took."""
+        return max(batch.wall if self._by_wall or batch.waited else batch.cpu, _SHORTEST)
+
+    def _slowest(self, batches: Sequence[Batch]) -> float:
+        return max(map(self._cost, batches))
