@@ -1,0 +1,81 @@
+"""What a CI job tells us through its environment, and what we tell it."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_autoresearch.errors import Refusal
+from pytest_autoresearch.journal.log import Entry
+from pytest_autoresearch.repo.git import Repo
+from pytest_autoresearch.views import job_summary
+
+SUMMARY_LIMIT = 2**20
+
+
+@dataclass(frozen=True)
+class Target:
+    """The branch that a pull request is for."""
+
+    variable: str
+    branch: str
+
+    def ref(self, repo: Repo) -> str:
+        # GitLab fetches no other branch, but names the commit that the request starts from.
+        named = (
+            f"origin/{self.branch}",
+            os.environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA"),
+            self.branch,
+        )
+        return next((ref for ref in named if ref and repo.resolve(ref)), f"origin/{self.branch}")
+
+
+def pull_request_target() -> Target | None:
+    for variable in ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME"):
+        if branch := os.environ.get(variable):
+            return Target(variable, branch)
+    return None
+
+
+def is_job() -> bool:
+    markers = (os.environ.get(name, "") for name in ("CI", "GITHUB_ACTIONS", "GITLAB_CI"))
+    return any(marker.lower() not in ("", "0", "false") for marker in markers)
+
+
+def merge_base(repo: Repo, ref: str, head: str) -> str:
+    target = repo.resolve(ref)
+    if target and (base := repo.ask("merge-base", target, head)):
+        return base
+    is_shallow = repo.run("rev-parse", "--is-shallow-repository") == "true"
+    if target and not is_shallow:
+        raise Refusal("git_state", f"{ref} has no commit in common with HEAD. Name another base.")
+    remotes = repo.run("remote").split()
+    remote, _, branch = ref.partition("/")
+    if remote in remotes:
+        wanted = f"+refs/heads/{branch}:refs/remotes/{ref}"
+    else:
+        is_commit = len(ref) >= 40 and ref.isalnum()
+        remote = "origin" if "origin" in remotes or not remotes else remotes[0]
+        wanted = ref if is_commit or target else f"{ref}:{ref}"
+    command = shlex.join(
+        ["git", "fetch", "--no-tags", *["--unshallow"] * is_shallow, remote, wanted]
+    )
+    lacks = f"the history that HEAD shares with {ref}" if target else ref
+    raise Refusal(
+        "git_state",
+        f"This {'shallow clone' if is_shallow else 'repository'} lacks {lacks}. "
+        + (f"Fetch it with `{command}`" if remotes else "Name a branch or commit that exists."),
+    )
+
+
+def publish(entry: Entry, metric: str, unit: str) -> None:
+    """Write GitHub's step summary and outputs."""
+    if name := os.environ.get("GITHUB_STEP_SUMMARY"):
+        path = Path(name)
+        room = SUMMARY_LIMIT - (path.stat().st_size if path.exists() else 0)
+        with path.open("ab") as summary:
+            summary.write(job_summary.render(entry, metric, unit, room).encode())
+    if name := os.environ.get("GITHUB_OUTPUT"):
+        regression, ratio = str(bool(entry.get("regression"))).lower(), entry.get("ratio")
+        with open(name, "a", encoding="utf-8") as outputs:
+            outputs.write(f"regression={regression}\nratio={'' if ratio is None else ratio}\n")
