@@ -64,7 +64,7 @@ class Pair:
                 args=[*side.pytest_args("worker"), *_WORKER_ARGS],
                 paths=present or [side.project.scratch / "nothing"],
                 selection=selection.options,
-                # Given a folder and a file in it, pytest drops the file unless it has a test's name.
+                # Given a folder and a file in it, pytest drops the file unless named as a test.
                 python_files=[*_BENCHMARK_FILES, *(p.name for p in paths if p.suffix == ".py")],
             )
         for worker in self.workers:
