@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from pytest_autoresearch.cli import view_commands
+from pytest_autoresearch.cli import finalize_command, view_commands
 from pytest_autoresearch.errors import AutoresearchError, Refusal
 from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
@@ -19,6 +19,7 @@ from pytest_autoresearch.text import one_line
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
     view_commands.register(commands)
+    finalize_command.register(commands)
 
     note = commands.add_parser("note", help="add what was learned to a run")
     note.add_argument("run", metavar="N", type=int)
@@ -63,12 +64,14 @@ def _idea(files: SessionFiles, options: argparse.Namespace) -> int:
 
 
 def _clear(files: SessionFiles, _options: argparse.Namespace) -> int:
+    from pytest_autoresearch.agents.loop_state import require_no_loop
     from pytest_autoresearch.repo.git import Repo
 
     # The log is not read, so that one too large or too damaged for that can still be cleared.
     if not files.log.exists():
         print("There is no session to clear.")
         return 0
+    require_no_loop(files)
     with suppress(Refusal):
         Repo(files.root).hide_from_status(UNLISTED)
     with runtime.hold(runtime.lock_path(files), "autoresearch clear"):

@@ -1,0 +1,1 @@
+"""`finalize`: turn a session's kept runs into independent review branches."""
