@@ -1,8 +1,230 @@
+"""The commands that set up a session for an agent, and run one unattended."""
+
 from __future__ import annotations
 
 import argparse
+import json
+import time
+from contextlib import suppress
 from typing import Any
+
+from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
+from pytest_autoresearch.journal.session import Session, as_number
+from pytest_autoresearch.text import printable
+
+_LOOP_OPTIONS = ("agent", "iterations", "agent_timeout", "max_time", "target")
+_PROFILE_LINES = 20
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
-    pass
+    def add(name: str, handler: object, summary: str) -> Any:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(handler=handler)
+        return parser.add_argument
+
+    option = add("init", _init, "start a session: branch, baseline and .auto/prompt.md")
+    option("goal", metavar="GOAL", help="what should improve, in words")
+    option("--benchmarks", metavar="ARGS", help="pytest arguments that select the benchmarks")
+    option("--metric", metavar="NAME", help="time (default), peak_memory, or one you report")
+    option("--direction", type=str.lower, choices=("lower", "higher"), help="which way is better")
+    option(
+        "--set",
+        metavar="NAME=VALUE",
+        action="append",
+        default=[],
+        type=_setting,
+        help="any other setting for this session, such as editable=src/ (repeatable)",
+    )
+
+    add("brief", _brief, "print all that a fresh agent needs to go on")
+    option = add("profile", _profile, "show where the benchmarks spend their time")
+    option("--json", action="store_true", help="print one JSON object")
+
+    option = add("loop", _loop, "run an agent again and again, and judge each change")
+    option("--agent", metavar="CMD", help="gets the brief on standard input, or as {prompt}")
+    option("--iterations", metavar="N", type=_count, help="end after N (default 200)")
+    option("--agent-timeout", metavar="S", type=_seconds, help="seconds an agent (default 1800)")
+    option("--max-time", metavar="S", type=_seconds, help="seconds in all")
+    option("--target", metavar="X", help="end at this value of the metric, such as 1.5ms")
+    option("--resume", action="store_true", help="go on with a killed loop, under its options")
+
+    option = add("steer", _steer, "queue a message for the loop's next iteration")
+    option("text", metavar="TEXT", nargs="+")
+    add("stop", _stop, "end the loop after its current iteration")
+    option = add("watchdog", _watchdog, "restart a loop that is dead or hung")
+    option("--resident", action="store_true", help="stay, and look once every interval")
+    option(
+        "--interval",
+        metavar="S",
+        type=_seconds,
+        default=60.0,
+        help="a loop is hung when its heartbeat is three intervals old (default 60)",
+    )
+
+    option = add("skill", _skill, "install the agent skills into the project")
+    option("--force", action="store_true", help="replace skills that differ")
+    add("mcp", _mcp, "serve the session as MCP tools on standard input and output")
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name.strip().lower().removeprefix("autoresearch_"), value
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    seconds = as_number(text)
+    if seconds is None or seconds <= 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return seconds
+
+
+def _say(text: str) -> None:
+    # Work that takes all night must not end because its reader has gone.
+    with suppress(OSError):
+        print(printable(text), flush=True)
+
+
+def _existing_session(files: SessionFiles) -> Session:
+    session = Session(files.log)
+    if not session.runs and not session.segment.header:
+        raise AutoresearchError(
+            f"There is no session in {files.root}. Start one with `autoresearch init GOAL`."
+        )
+    return session
+
+
+def _init(files: SessionFiles, options: argparse.Namespace) -> int:
+    from pytest_autoresearch.agents.start import initialise
+    from pytest_autoresearch.processes import Children, terminate_as_interrupt
+
+    named = {name: getattr(options, name) for name in ("benchmarks", "metric", "direction")}
+    settings: dict[str, str] = {}
+    for name, value in options.set:
+        # Settings that are lists take one item a line.
+        settings[name] = f"{settings[name]}\n{value}" if name in settings else value
+    settings |= {name: value for name, value in named.items() if value}
+    with terminate_as_interrupt(), Children() as children:
+        initialise(files, options.goal, settings, children, _say)
+    _say(
+        f"Add your constraints to {files.prompt.relative_to(files.root)}. Then run "
+        "`autoresearch loop --agent CMD`, or edit and run `pytest --autoresearch`."
+    )
+    return 0
+
+
+def _brief(files: SessionFiles, _options: argparse.Namespace) -> int:
+    from pytest_autoresearch.agents import brief, mailbox, prompt
+
+    session = _existing_session(files)
+    with suppress(PermissionError):
+        prompt.refresh(files, session)
+    print(brief.build(files, session, mailbox.waiting(files).values()), end="")
+    return 0
+
+
+def _profile(files: SessionFiles, options: argparse.Namespace) -> int:
+    from pytest_autoresearch.agents import hot_spots, start
+    from pytest_autoresearch.processes import Children
+    from pytest_autoresearch.repo.git import Repo
+
+    repo, session = Repo(files.root), Session(files.log)
+    with Children() as children:
+        profile = hot_spots.measure(files, children)
+    if "functions" not in profile:
+        raise AutoresearchError(f"{profile['message']}\n{profile.get('output', '')}".strip())
+    if session.runs and not start.pending_changes(repo, session):
+        repo.hide_from_status(UNLISTED)
+        hot_spots.remember(files, profile, repo.head())
+    if options.json:
+        print(json.dumps(profile))
+    elif lines := hot_spots.lines(profile):
+        print("Share of the benchmarks' time:", *lines[:_PROFILE_LINES], sep="\n")
+    else:
+        print("The benchmarks call none of the project's own Python functions.")
+    return 0
+
+
+def _loop(files: SessionFiles, options: argparse.Namespace) -> int:
+    from pytest_autoresearch.agents.loop import run_loop
+    from pytest_autoresearch.agents.loop_state import Options
+
+    given = {name: value for name in _LOOP_OPTIONS if (value := getattr(options, name)) is not None}
+    if options.resume and given:
+        raise AutoresearchError(
+            "--resume goes on under the loop's own options, and takes no others."
+        )
+    if not options.resume and "agent" not in given:
+        raise AutoresearchError("Name the agent's command with --agent CMD.")
+    run_loop(files, None if options.resume else Options(**given), _say)
+    return 0
+
+
+def _steer(files: SessionFiles, options: argparse.Namespace) -> int:
+    from pytest_autoresearch.agents import loop_state, mailbox
+
+    _existing_session(files)
+    mailbox.send(files, " ".join(options.text))
+    idle = "" if loop_state.living_loop(files) else " No loop is running now."
+    print(f"Queued for the next iteration.{idle}")
+    return 0
+
+
+def _stop(files: SessionFiles, _options: argparse.Namespace) -> int:
+    from pytest_autoresearch.agents import loop_state, mailbox
+
+    state = loop_state.State.load(files)
+    if loop := loop_state.living_loop(files):
+        mailbox.stop_request(files).touch()
+        print(f"The loop (process {loop['pid']}) will end after its current iteration.")
+    elif state and not state.ended:
+        mailbox.stop_request(files).touch()
+        print("The loop had been killed. No watchdog will restart it now.")
+    else:
+        print("No loop is running.")
+    return 0
+
+
+def _watchdog(files: SessionFiles, options: argparse.Namespace) -> int:
+    from pytest_autoresearch.agents.watchdog import check
+
+    while True:
+        try:
+            # Silent when all is well, since cron mails whatever is printed.
+            if done := check(files, options.interval):
+                _say(done)
+        except AutoresearchError as error:
+            if not options.resident:
+                raise
+            _say(str(error))
+        if not options.resident:
+            return 0
+        time.sleep(options.interval)
+
+
+def _skill(files: SessionFiles, options: argparse.Namespace) -> int:
+    from pytest_autoresearch.agents.skill_files import install
+
+    for path in install(files.root, options.force):
+        print(f"Installed {path.relative_to(files.root)}")
+    return 0
+
+
+def _mcp(files: SessionFiles, _options: argparse.Namespace) -> int:
+    try:
+        from pytest_autoresearch.agents.mcp_server import serve
+    except ModuleNotFoundError as error:
+        raise AutoresearchError(
+            f"The MCP server needs version 2 of the MCP SDK ({error}). "
+            "Install it with: pip install 'pytest-autoresearch[mcp]'"
+        ) from None
+    serve(files)
+    return 0

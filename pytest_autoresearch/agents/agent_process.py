@@ -1,0 +1,101 @@
+"""One agent, from its start until neither it nor anything it started is left."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from pytest_autoresearch.agents import note
+from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.processes import Children
+
+# With this set, pytest ignores `--autoresearch`, so the agent cannot act as its own referee.
+INSIDE_A_RUN = "AUTORESEARCH_RUNNING"
+PLACEHOLDER = "{prompt}"
+_GRACE_SECONDS = 2.0
+_POLL_SECONDS = 0.5
+_MAX_OUTPUT_BYTES = 16 * 2**20
+_TAIL_BYTES = 2000
+
+
+@dataclass(frozen=True)
+class Turn:
+    code: int
+    timed_out: bool
+    seconds: float
+    tail: str
+
+
+def split_command(files: SessionFiles, command: str) -> list[str]:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise AutoresearchError(f"--agent cannot be split into words: {error}.") from None
+    if not words:
+        raise AutoresearchError("--agent is empty. Give the command that starts the agent.")
+    if not shutil.which(files.root / words[0] if os.sep in words[0] else words[0]):
+        raise AutoresearchError(
+            f"--agent: there is no program {words[0]!r} on PATH or in {files.root}. The command "
+            "runs without a shell; for pipes or variables, use `sh -c '...'`."
+        )
+    return words
+
+
+def run_agent(
+    files: SessionFiles,
+    children: Children,
+    command: str,
+    brief: Path,
+    output: Path,
+    timeout: float,
+    on_start: Callable[[psutil.Process], object],
+) -> Turn:
+    words, text = split_command(files, command), brief.read_text(encoding="utf-8")
+    as_argument = any(PLACEHOLDER in word for word in words)
+    began = time.monotonic()
+    # Files, not pipes: an agent that reads nothing, or writes without end, blocks nobody.
+    with brief.open("rb") as source, output.open("a+b", buffering=0) as sink:
+        process = children.start(
+            [word.replace(PLACEHOLDER, text) for word in words],
+            cwd=files.root,
+            env=os.environ | {note.VARIABLE: str(note.note_path(files)), INSIDE_A_RUN: "1"},
+            stdin=subprocess.DEVNULL if as_argument else source,
+            stdout=sink,
+            stderr=subprocess.STDOUT,
+        )
+        # Agents start their tools in process groups of their own, which outlive the agent's.
+        offspring: set[psutil.Process] = set()
+        try:
+            agent = psutil.Process(process.pid)
+            on_start(agent)
+            while process.poll() is None and (left := began + timeout - time.monotonic()) > 0:
+                with suppress(psutil.Error):
+                    offspring.update(agent.children(recursive=True))
+                offspring = set(filter(psutil.Process.is_running, offspring))
+                if os.fstat(sink.fileno()).st_size > _MAX_OUTPUT_BYTES:
+                    ending = _tail(sink.fileno(), _MAX_OUTPUT_BYTES // 16)
+                    sink.truncate(_MAX_OUTPUT_BYTES // 2)
+                    sink.write(b"\n[output cut here]\n" + ending)
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(min(left, _POLL_SECONDS))
+            timed_out = process.poll() is None
+        finally:
+            children.end(process, _GRACE_SECONDS)
+            for straggler in offspring:
+                with suppress(psutil.Error):
+                    straggler.kill()
+        tail = _tail(sink.fileno(), _TAIL_BYTES).decode(errors="replace").strip()
+    return Turn(process.returncode, timed_out, time.monotonic() - began, tail)
+
+
+def _tail(descriptor: int, size: int) -> bytes:
+    os.lseek(descriptor, max(0, os.fstat(descriptor).st_size - size), os.SEEK_SET)
+    return os.read(descriptor, size)

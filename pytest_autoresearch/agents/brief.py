@@ -1,0 +1,184 @@
+"""All that a fresh agent needs, from the session's files alone, in a fixed number of bytes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pytest_autoresearch.agents import facts, history, hot_spots, note, prompt
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.ideas import read_ideas
+from pytest_autoresearch.journal.session import STALE_NUDGE, Run, Segment, Session
+from pytest_autoresearch.text import count, one_line, printable
+
+MAX_BYTES = 11_900
+_LINE_BYTES = 700
+_RECENT_RUNS = 10
+_OUTPUT_LINES = 12
+
+
+@dataclass
+class _Section:
+    heading: str
+    lines: Sequence[str]
+    # Its share of the room, against the other sections that have more to say. 0: never cut.
+    weight: int = 0
+    rest_in: str = ""
+    shown: int = 0
+
+    def render(self, shown: int) -> str:
+        rest = len(self.lines) - shown
+        more = [f"({rest} more{self.rest_in and ' in '}{self.rest_in})"] if rest else []
+        return "\n".join([self.heading, "", *self.lines[:shown], *more, "", ""])
+
+
+def build(
+    files: SessionFiles, session: Session, messages: Iterable[str], for_loop: bool = False
+) -> str:
+    segment = session.segment
+    document = files.prompt.relative_to(files.root).as_posix()
+    backlog = files.ideas.relative_to(files.root).as_posix()
+    goal = _clip(one_line(segment.name), 400) or f"improve {one_line(segment.metric, 80)}"
+    task = _loop_task(files, backlog) if for_loop else _own_task(session, backlog)
+    directions = (direction.describe() for direction in history.directions(segment))
+    sections = [
+        _Section(f"# Goal: {goal}", task),
+        _Section("## Messages from the user, which come first", [f"- {m}" for m in messages]),
+        _Section("## Where things stand", _standing(segment)),
+        _Section("## What went wrong last time", _trouble(session), 3),
+        _Section("## Rules", _items([*facts.scope(session), *facts.metric(session)]), 5, document),
+        _Section(f"## From {document}", _users_text(files), 6, f"{document}: read them"),
+        _Section("## Hot spots", _hot_spots(files, session), 2, "`autoresearch profile`"),
+        _Section("## Recent runs, newest first", _recent(segment), 4, "`autoresearch log`"),
+        _Section("## Directions already tried", _items(directions), 3, "`autoresearch log`"),
+        _Section("## Near misses, worth another try on today's code", _near_misses(segment), 2),
+        _Section("## Ideas backlog, newest first", _ideas(files), 2, backlog),
+    ]
+    return _fit([section for section in sections if section.lines])
+
+
+def _fit(sections: list[_Section]) -> str:
+    """Hand out the room a line at a time, to the section that has had least for its weight."""
+
+    def size(section: _Section, extra: int = 0) -> int:
+        return len(section.render(section.shown + extra).encode())
+
+    for section in sections:
+        section.shown = 0 if section.weight else len(section.lines)
+    room = MAX_BYTES - sum(map(size, sections))
+    growing = [section for section in sections if section.weight]
+    while growing:
+        section = min(growing, key=lambda section: size(section) / section.weight)
+        if section.shown == len(section.lines) or (cost := size(section, 1) - size(section)) > room:
+            growing.remove(section)
+        else:
+            section.shown += 1
+            room -= cost
+    return "".join(section.render(section.shown) for section in sections).rstrip() + "\n"
+
+
+def _loop_task(files: SessionFiles, backlog: str) -> list[str]:
+    path = note.note_path(files).relative_to(files.root).as_posix()
+    return [
+        "You are one iteration of an unattended loop. Nobody can answer a question.",
+        "1. Make ONE focused change to the code that should improve the metric.",
+        f"2. Write your hypothesis as the first line of {path} (${note.VARIABLE}). Below it, add "
+        "`direction: <the family of ideas, in a few words>`, `learned: <what the next agent "
+        "should know>` and `next_action_hint: <what to try if this fails>`, one a line.",
+        "3. Exit. The loop then runs the tests, measures, and commits or reverts.",
+        "Do not commit, switch branches or run `pytest --autoresearch`; plain `pytest` is fine. "
+        f"Add ideas that you leave untried to {backlog}.",
+    ]
+
+
+def _own_task(session: Session, backlog: str) -> list[str]:
+    return [
+        "1. Make ONE focused change to the code that should improve the metric.",
+        f"2. Have it judged: `{_clip(one_line(facts.referee_command(session)), 500)} "
+        '--autoresearch-note "<hypothesis>" --autoresearch-asi direction="<the family of ideas>" '
+        '--autoresearch-asi next_action_hint="<what to try if this fails>"`. '
+        "That runs the tests, measures, and commits or reverts. Never commit by hand.",
+        '3. Record what it taught you: `autoresearch note N learned="..."`. '
+        f"Add ideas that you leave untried to {backlog}. Then go on with the next change.",
+    ]
+
+
+def _standing(segment: Segment) -> list[str]:
+    lines = [facts.standing(segment)]
+    if segment.stale >= STALE_NUDGE:
+        lines.append(
+            f"STALLED: {count(segment.stale, 'attempt')} in a row without a keep. Take a "
+            "structurally different direction from all those listed here: another algorithm, "
+            "data structure or hot spot, not a variation."
+        )
+    if repetition := history.repetition(segment):
+        lines.append(f"REPEAT: {repetition} Do not try it again.")
+    return lines
+
+
+def _trouble(session: Session) -> list[str]:
+    entries = history.since_last_iteration(session)
+    lines = [str(entry.get("message")) for entry in entries]
+    last = session.runs[-1] if session.runs else None
+    if entries and entries[-1]["type"] == "attempt":
+        if description := entries[-1].get("description"):
+            lines.append(f"It was trying: {description}")
+    elif last and last.status in ("crash", "checks_failed"):
+        entries = [last.entry]
+        lines.append(f"Run {last.number}: {last.entry.get('message') or last.status}")
+    output = str(entries[-1].get("output") or "") if entries else ""
+    tail = [line for line in printable(output).splitlines() if line.strip()][-_OUTPUT_LINES:]
+    return _items(lines) + [f"    {_clip(line, 160)}" for line in tail]
+
+
+def _users_text(files: SessionFiles) -> list[str]:
+    # Their headings go below ours, and a long paragraph is cut in pieces rather than short.
+    lines = [f"#{line}" if line[0] == "#" else line for line in prompt.users_text(files)]
+    return [
+        printable(line[start : start + _LINE_BYTES])
+        for line in lines
+        for start in range(0, len(line), _LINE_BYTES)
+    ]
+
+
+def _hot_spots(files: SessionFiles, session: Session) -> list[str]:
+    profile = hot_spots.recall(files)
+    if not profile:
+        return ["Run `autoresearch profile` to find them."]
+    lines = _items(hot_spots.lines(profile)[:8])
+    recorded = session.recorded
+    if lines and recorded and recorded.entry["candidate"] != profile["commit"]:
+        lines.insert(0, "These are from another commit. `autoresearch profile` renews them.")
+    return lines
+
+
+def _recent(segment: Segment) -> list[str]:
+    return _items(_describe(run, segment) for run in reversed(segment.runs[-_RECENT_RUNS:]))
+
+
+def _describe(run: Run, segment: Segment) -> str:
+    lessons = sorted(run.asi.items(), key=lambda item: item[0] != "learned")
+    notes = "; ".join(
+        f"{key}: {one_line(str(value), 200)}" for key, value in lessons if key != "direction"
+    )
+    line = f"Run {run.number}, {history.outcome(run, segment)}: {one_line(run.description, 120)}"
+    return f"{line} [{notes}]" if notes else line
+
+
+def _near_misses(segment: Segment) -> list[str]:
+    lines = _items(
+        f"Run {run.number}, {history.outcome(run, segment)}: {one_line(run.description, 120)}"
+        for run in history.near_misses(segment)[:4]
+    )
+    return lines and ["`autoresearch restore N` brings one back; note `revisits_run=N`.", *lines]
+
+
+def _ideas(files: SessionFiles) -> list[str]:
+    return _items(one_line(idea, 240) for idea in reversed(read_ideas(files.ideas)))
+
+
+def _items(lines: Iterable[str]) -> list[str]:
+    return [f"- {_clip(one_line(line), _LINE_BYTES)}" for line in lines]
+
+
+def _clip(line: str, size: int) -> str:
+    encoded = line.encode()
+    return line if len(encoded) <= size else encoded[: size - 3].decode(errors="ignore") + "…"

@@ -1,0 +1,89 @@
+"""What git does not protect from an agent: the session's own files, and whose files are whose."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.repo import candidates, rewind
+from pytest_autoresearch.repo.git import Repo
+
+_CHUNK = 2**20
+
+
+class Checkpoint:
+    """Copies taken before an agent's turn. They lie in git's folder, safe from `git clean`."""
+
+    def __init__(self, files: SessionFiles, repo: Repo) -> None:
+        self._files, self._repo = files, repo
+        project = hashlib.sha256(os.fsencode(repo.relative(files.root))).hexdigest()[:16]
+        self._folder = repo.git_dir / "autoresearch-checkpoints" / project
+
+    def exists(self) -> bool:
+        return (self._folder / "outside-git").exists()
+
+    def take(self) -> None:
+        self.drop()
+        self._folder.mkdir(parents=True)
+        for path in filter(Path.is_file, {*self._files[1:], *self._files.scripts()}):
+            shutil.copy2(path, self._copy_of(path))
+        (self._folder / "outside-git").write_text(json.dumps(rewind.outside_git(self._repo)))
+
+    def drop(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def was_there(self) -> Callable[[str], bool]:
+        """Tells whether a path was an untracked or ignored file of the user's before the turn."""
+        listed = set(json.loads((self._folder / "outside-git").read_text()))
+        return lambda path: (
+            path in listed or any(f"{folder}/" in listed for folder in PurePosixPath(path).parents)
+        )
+
+    def restore(self, session_id: str, first_new_run: int) -> tuple[list[Path], list[str]]:
+        """Undo edits to the scripts, settings and log. Returns those files, and the saving ref."""
+        files = self._files
+        copied = (files.measure.with_name(copy.name) for copy in self._folder.glob("*.sh"))
+        pinned = sorted({*files.scripts(), *copied, files.config})
+        tampered = [path for path in pinned if _bytes(path) != _bytes(self._copy_of(path))]
+        if not self._log_is_sound(session_id, first_new_run):
+            tampered.append(files.log)
+        saved = []
+        if any(map(Path.is_file, tampered)):
+            message = "Session files as an agent left them"
+            present = filter(Path.is_file, tampered)
+            saved.append(rewind.save_files(self._repo, session_id, present, message))
+        # The document and the backlog are anyone's to edit, but not to lose.
+        for path in (*tampered, *(p for p in (files.prompt, files.ideas) if not p.exists())):
+            if self._copy_of(path).exists():
+                path.parent.mkdir(exist_ok=True)
+                shutil.copy2(self._copy_of(path), path)
+            else:
+                path.unlink(missing_ok=True)
+        return tampered, saved
+
+    def _log_is_sound(self, session_id: str, first_new_run: int) -> bool:
+        """It has only grown, and by no run but those that the referee has saved."""
+        if not self._files.log.is_file():
+            return False
+        with self._copy_of(self._files.log).open("rb") as old, self._files.log.open("rb") as new:
+            while chunk := old.read(_CHUNK):
+                if new.read(len(chunk)) != chunk:
+                    return False
+            if not new.read(1):
+                return True
+        return all(
+            self._repo.resolve(candidates.ref_for(session_id, run.number))
+            for run in Session(self._files.log).runs
+            if run.number >= first_new_run
+        )
+
+    def _copy_of(self, path: Path) -> Path:
+        return self._folder / path.name
+
+
+def _bytes(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None

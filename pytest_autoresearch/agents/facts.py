@@ -1,0 +1,66 @@
+"""The session's rules and standing as lines of text, for both the brief and the document."""
+
+import shlex
+from typing import Any
+
+from pytest_autoresearch.journal.rules import in_force
+from pytest_autoresearch.journal.session import Segment, Session
+from pytest_autoresearch.text import change, count, one_line, quantity, some
+
+
+def metric(session: Session) -> list[str]:
+    segment, settings = session.segment, _settings(session)
+    unit = f" in {one_line(segment.unit, 20)}" if segment.unit else ""
+    lines = [f"Metric: {one_line(segment.metric, 80)}{unit}; {segment.direction} is better."]
+    if benchmarks := in_force(session).get("benchmarks"):
+        lines.append(f"Measured by: {some((one_line(name, 120) for name in benchmarks), 4)}.")
+    if settings.get("min_effect") and settings.get("max_regression"):
+        lines.append(
+            f"A change is kept when the tests pass, it gains at least {settings['min_effect']}, "
+            f"and no benchmark gets worse by more than {settings['max_regression']}."
+        )
+    if not settings.get("allow_caching"):
+        lines.append("A gain that comes only from caching a repeated call's answer is discarded.")
+    return lines
+
+
+def scope(session: Session) -> list[str]:
+    settings = _settings(session)
+    lines = [
+        f"May be edited: {_listed(settings.get('editable')) or 'any source file of the project'}.",
+        "Must not be edited: existing tests and benchmarks, their data, conftest.py, pytest's "
+        "configuration file, and the scripts and log in .auto/. New test modules are welcome.",
+    ]
+    labels = {"protected": "Also protected", "guards": "Guards", "checks": "Further checks"}
+    for name, label in labels.items():
+        if listed := _listed(settings.get(name)):
+            lines.append(f"{label}: {listed}.")
+    return lines
+
+
+def standing(segment: Segment) -> str:
+    baseline, best = segment.baseline, segment.best
+    if baseline is None or best is None:
+        return "No baseline is recorded yet."
+    unit = one_line(segment.unit, 20)
+    gain = f" ({change(best / baseline)})" if baseline > 0 and best > 0 and best != baseline else ""
+    tried = [run for run in segment.runs if not run.is_baseline]
+    return (
+        f"Baseline {quantity(baseline, unit)}, best {quantity(best, unit)}{gain}; "
+        f"{count(len(tried), 'experiment')}, {sum(run.kept for run in tried)} kept."
+    )
+
+
+def referee_command(session: Session) -> str:
+    rules = in_force(session)
+    command = shlex.join(["pytest", "--autoresearch", *rules.get("args", [])])
+    folder = rules.get("folder") or "."
+    return command if folder == "." else f"cd {shlex.quote(folder)} && {command}"
+
+
+def _settings(session: Session) -> dict[str, Any]:
+    return dict(in_force(session).get("settings", {}))
+
+
+def _listed(value: object) -> str:
+    return "; ".join(map(str, value)) if isinstance(value, list) else str(value or "")

@@ -1,0 +1,269 @@
+"""One iteration: an agent's turn, the verdict, and the way back to the last kept commit."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from pytest_autoresearch import reaper
+from pytest_autoresearch.agents import brief, history, mailbox, note
+from pytest_autoresearch.agents.agent_process import Turn, run_agent
+from pytest_autoresearch.agents.checkpoint import Checkpoint
+from pytest_autoresearch.agents.loop_state import Heartbeat, State
+from pytest_autoresearch.client import Answer, ask_referee
+from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal import log, runtime
+from pytest_autoresearch.journal.files import SessionFiles, write_atomically
+from pytest_autoresearch.journal.ideas import add_idea
+from pytest_autoresearch.journal.rules import users_own
+from pytest_autoresearch.journal.session import Session, as_number
+from pytest_autoresearch.processes import Children, describe_exit
+from pytest_autoresearch.repo import candidates, rewind, snapshot
+from pytest_autoresearch.repo.git import Repo
+from pytest_autoresearch.text import one_line, some
+
+_AT_ONCE_SECONDS = 30.0
+_OUTPUT_CHARACTERS = 2000
+
+
+def referee_timeout(session: Session) -> float:
+    """The referee limits its own steps. This is for a referee that is itself stuck."""
+    baseline = session.last_baseline
+    return max(3600.0, 200 * (as_number(baseline and baseline.entry.get("duration")) or 0))
+
+
+class Iteration:
+    """Each public method leaves the tree clean at the last kept commit, and returns an outcome."""
+
+    def __init__(
+        self,
+        files: SessionFiles,
+        repo: Repo,
+        children: Children,
+        state: State,
+        heartbeat: Heartbeat,
+        say: Callable[[str], object],
+    ) -> None:
+        self._files, self._repo, self._children = files, repo, children
+        self._state, self._heartbeat, self._say = state, heartbeat, say
+        self._checkpoint = Checkpoint(files, repo)
+        # What had to be undone, as sentences, and the refs that hold it.
+        self._undone: list[str] = []
+        self._saved: list[str] = []
+        # The end of the failure's output, or the refusal's message.
+        self.error = ""
+        # A refusal that names none of the agent's files is likely to meet the next agent too.
+        self.refused_blamelessly = False
+
+    def play(self, session: Session, timeout: float) -> str:
+        state, messages = self._state, mailbox.waiting(self._files)
+        turn = self._agents_turn(session, list(messages.values()), timeout)
+        obstacle = self._take_back()
+        changed = bool(self._snapshot().changes)
+        failed = turn.code != 0 and not turn.timed_out
+        at_once = failed and not changed and turn.seconds < _AT_ONCE_SECONDS
+        state.quick_failures = state.quick_failures + 1 if at_once else 0
+        # An agent that never got going has not read them.
+        for path, message in () if at_once else messages.items():
+            self._log("steer", message=message)
+            path.unlink(missing_ok=True)
+
+        if turn.timed_out:
+            message = f"The agent was still running after {timeout:.0f} s, and was ended."
+            return self._set_aside("agent_timeout", message, turn.tail)
+        if failed:
+            message = f"The agent failed with {describe_exit(turn.code)}."
+            return self._set_aside("agent_failed", message, turn.tail)
+        if obstacle:
+            return self._set_aside(obstacle, "Its change was not judged.")
+        if not changed:
+            return self._report_runs() or self._set_aside("no_change", "The agent changed nothing.")
+        return self._judge("referee")
+
+    def recover(self, judge: bool) -> str:
+        """Clean up after an iteration that was cut short, judging a finished change if asked."""
+        state = self._state
+        self._outlast_predecessors()
+        # Only the referee may finish a commit or revert that it began.
+        if runtime.intent_path(self._files).exists():
+            time.sleep(reaper.GRACE_SECONDS)  # What its `git commit` is given to end in.
+            return self._judge("retry")
+        obstacle = self._take_back()
+        changed = bool(self._snapshot().changes)
+        if not changed and (outcome := self._report_runs()):
+            return outcome
+        if judge and changed and state.phase == "referee" and not obstacle:
+            return self._judge("retry")
+        return self._set_aside("interrupted", "The loop was cut short during this iteration.")
+
+    def _agents_turn(self, session: Session, messages: list[str], timeout: float) -> Turn:
+        files, state = self._files, self._state
+        brief_path, output = self._transcript_paths()
+        write_atomically(brief_path, brief.build(files, session, messages, for_loop=True))
+        note.note_path(files).unlink(missing_ok=True)
+        self._checkpoint.take()
+        state.phase, state.base = "agent", self._repo.head()
+        state.first_new_run = session.next_number
+        state.save(files)
+        self._say(f"agent started; its output goes to {output.relative_to(files.root)}")
+
+        def remember(agent: psutil.Process) -> None:
+            state.agent_pid, state.agent_started = agent.pid, agent.create_time()
+            state.save(files)
+
+        self._heartbeat.allow(timeout)
+        command = state.options.agent
+        turn = run_agent(files, self._children, command, brief_path, output, timeout, remember)
+        self._heartbeat.allow(0)
+        return turn
+
+    def _transcript_paths(self) -> tuple[Path, Path]:
+        folder = self._files.runtime / "agents"
+        taken = (int(path.stem) for path in folder.glob("*.md") if path.stem.isdecimal())
+        name = f"{max(taken, default=0) + 1:04}"
+        return folder / f"{name}.md", folder / f"{name}.log"
+
+    def _take_back(self) -> str | None:
+        """Undo all but plain edits. Returns the reason not to judge those, if there is one."""
+        files, repo, state = self._files, self._repo, self._state
+        tampered, saved = self._checkpoint.restore(state.session, state.first_new_run)
+        self._saved += saved
+        if tampered:
+            names = some(path.relative_to(files.root).as_posix() for path in tampered)
+            self._undone.append(f"The agent changed {names}, which is part of the referee.")
+        session = Session(files.log)
+        if session.last_baseline and session.last_baseline.number >= state.first_new_run:
+            state.phase = None
+            raise AutoresearchError(
+                f"Run {session.last_baseline.number} is a baseline that was recorded during an "
+                "agent's turn, so the rules may have changed. Nothing was undone. Check "
+                f"`git diff {state.base[:7]}`, then start the loop again."
+            )
+        assert session.recorded
+        found = rewind.reclaim(
+            repo, state.session, state.branch, session.recorded.entry["candidate"]
+        )
+        rewind.tidy_index(repo, self._checkpoint.was_there())
+        self._saved += found.saved
+        if found.deeds:
+            deeds = " and ".join(found.deeds)
+            self._undone.append(f"The agent {deeds}, which the loop undid: only edit files.")
+        if tampered:
+            return "referee_changed"
+        return None if found.builds_on_base else "git_state"
+
+    def _snapshot(self) -> snapshot.Snapshot:
+        pinned, was_there = users_own(Session(self._files.log)), self._checkpoint.was_there()
+        return snapshot.take(self._repo, lambda path: path in pinned or was_there(path))
+
+    def _judge(self, phase: str) -> str:
+        files = self._files
+        self._state.phase = phase
+        self._state.save(files)
+        self._say("judging the change")
+        runs_before = Session(files.log).next_number
+        answer = self._ask_referee()
+        if runtime.intent_path(files).exists():
+            answer = self._ask_referee()
+        if runtime.intent_path(files).exists():
+            raise AutoresearchError(
+                "The referee cannot finish a commit or revert that it began. Run "
+                f"`pytest --autoresearch` to see why. It last said:\n{answer.tail}"
+            )
+        # The candidate's code has run, and may have done anything that an agent can.
+        self._take_back()
+        if Session(files.log).next_number > runs_before:
+            if self._snapshot().changes:
+                self._revert(self._save_edits("Judging the change left further edits behind."))
+            return self._report_runs() or "no_change"
+        if answer.entry is None:
+            message = f"pytest ended with {describe_exit(answer.code)} before it gave a verdict."
+            return self._set_aside("no_verdict", message, answer.tail)
+        if answer.entry.get("status") == "refused":
+            message = f"The referee refused the change: {answer.entry['message']}"
+            self.refused_blamelessly = not any(path in message for path in self._snapshot().paths)
+            return self._set_aside(answer.entry["reason"], message, answer.entry.get("output", ""))
+        return self._report_runs() or self._set_aside("no_change", "The agent changed nothing.")
+
+    def _ask_referee(self) -> Answer:
+        flags = note.read_note(note.note_path(self._files)).flags()
+        timeout = referee_timeout(Session(self._files.log))
+        self._heartbeat.allow(timeout)
+        answer = ask_referee(self._files, flags, self._children, timeout=timeout)
+        self._heartbeat.allow(0)
+        return answer
+
+    def _report_runs(self) -> str | None:
+        """Tell of the runs that this iteration has added, if any."""
+        session = Session(self._files.log)
+        runs = [run for run in session.runs if run.number >= self._state.first_new_run]
+        if not runs:
+            return None
+        if self._undone:
+            message = self._account()
+            self._log("undo", about=runs[-1].number, message=message, saved=self._saved)
+            self._say(message)
+        for run in runs:
+            outcome = history.outcome(run, session.segment)
+            self._say(f"run {run.number}, {outcome}: {one_line(run.description, 100)}")
+        if repetition := history.repetition(session.segment):
+            self._say(repetition)
+        return runs[-1].status
+
+    def _set_aside(self, reason: str, message: str, output: str = "") -> str:
+        """Save, record and revert a change that gets no verdict, in that order."""
+        told = note.read_note(note.note_path(self._files))
+        left = self._save_edits(message, told.hypothesis)
+        account = self._account()
+        self._log(
+            "attempt",
+            reason=reason,
+            message=account,
+            description=told.hypothesis,
+            asi=told.asi,
+            files=left.paths,
+            saved=self._saved,
+            output=output[-_OUTPUT_CHARACTERS:],
+        )
+        self._revert(left)
+        add_idea(self._files.ideas, told.asi.get("next_action_hint", ""))
+        self._say(f"{reason}: {account}")
+        self.error = f"{message}\n{output}".strip()
+        return reason
+
+    def _save_edits(self, message: str, subject: str = "") -> snapshot.Snapshot:
+        left = self._snapshot()
+        self._undone.append(message)
+        if left.changes:
+            self._saved.append(rewind.free_ref(self._repo, self._state.session))
+            candidates.save(self._repo, self._saved[-1], left, subject or message)
+        return left
+
+    def _revert(self, left: snapshot.Snapshot) -> None:
+        if left.changes:
+            candidates.revert(self._repo, left.changes)
+
+    def _account(self) -> str:
+        saved: Sequence[str] = self._saved and [f"Saved as {', '.join(self._saved)}."]
+        return one_line(" ".join([*self._undone, *saved]))
+
+    def _log(self, kind: str, **facts: object) -> None:
+        entry = {"type": kind, "iteration": self._state.done + 1, "timestamp": log.now()}
+        log.append(self._files.log, entry | facts)
+
+    def _outlast_predecessors(self) -> None:
+        """The killed loop's agent and referee are being ended; touch nothing until they are."""
+        with suppress(psutil.Error):
+            agent = psutil.Process(self._state.agent_pid)
+            if agent.create_time() == self._state.agent_started:
+                reaper.end_tree(agent.pid)
+        give_up = time.monotonic() + 30
+        while (holder := runtime.holder_of(runtime.lock_path(self._files))) and holder["alive"]:
+            if time.monotonic() > give_up:
+                raise AutoresearchError(
+                    f"{holder['what']} (process {holder['pid']}) is at work in this tree. "
+                    "Start the loop again when it has ended."
+                )
+            time.sleep(0.1)

@@ -1,0 +1,167 @@
+"""The session as MCP tools. None takes a measurement or a verdict from the agent."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, TypeVar
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+from pytest_autoresearch.agents import brief, loop_state, mailbox, prompt, start
+from pytest_autoresearch.agents.note import Note
+from pytest_autoresearch.client import ask_referee
+from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal import log, runtime
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.ideas import add_idea
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.processes import Children, describe_exit
+from pytest_autoresearch.text import one_line
+from pytest_autoresearch.views.overview import overview
+
+_INSTRUCTIONS = """\
+Optimise a Python project against its pytest benchmarks. Call init_experiment once and read the
+brief. Then repeat: make one focused edit, call run_experiment, and record what it taught you with
+log_experiment. Never commit or revert by hand, and never edit tests or benchmarks."""
+_POLL_SECONDS = 0.25
+# Clients give up on a call that reports nothing for long.
+_QUIET_SECONDS = 5.0
+
+_Result = TypeVar("_Result")
+
+
+def serve(files: SessionFiles) -> None:
+    server: MCPServer[None] = MCPServer(
+        "autoresearch", instructions=_INSTRUCTIONS, log_level="WARNING"
+    )
+    tools = _Tools(files)
+    server.add_tool(tools.init_experiment)
+    server.add_tool(tools.run_experiment)
+    server.add_tool(tools.log_experiment)
+    server.add_tool(tools.autoresearch_status)
+    server.run("stdio")
+
+
+class _Tools:
+    """The docstrings are what the agent reads."""
+
+    def __init__(self, files: SessionFiles) -> None:
+        self._files = files
+
+    async def init_experiment(
+        self,
+        context: Context[None, Any],
+        goal: str,
+        benchmarks: str | None = None,
+        metric_name: str | None = None,
+        direction: Literal["lower", "higher"] | None = None,
+    ) -> dict[str, Any]:
+        """Start a session on a new branch and measure its baseline, or resume the present one.
+
+        The working tree must be clean. `benchmarks` is a string of pytest arguments (default: all
+        benchmarks). `metric_name` is `time` (default), `peak_memory`, or a name that the tests
+        report. Returns the status and the brief.
+        """
+        given = {"benchmarks": benchmarks, "metric": metric_name, "direction": direction}
+        settings = {name: value for name, value in given.items() if value}
+        said: list[str] = []
+        with _errors_for_the_agent():
+            await self._with_progress(
+                context,
+                lambda children: start.initialise(
+                    self._files, goal, settings, children, said.append
+                ),
+            )
+        return {"message": "\n".join(said), **self.autoresearch_status()}
+
+    async def run_experiment(
+        self, context: Context[None, Any], description: str, asi: dict[str, str | int] | None = None
+    ) -> dict[str, Any]:
+        """Judge the uncommitted change: run the tests, measure, commit or revert, and record it.
+
+        `description` is the hypothesis, in one line. `asi` holds notes, such as `direction`,
+        `next_action_hint` and `revisits_run`. Returns the logged entry (`run`, `status`, `reason`,
+        `ratio`, `message`) and the `report`. Unless `status` is `keep`, the change is gone from the
+        working tree; a refusal is an error, and leaves the tree as it is.
+        """
+        files = self._files
+        notes = {one_line(key): one_line(str(value), 2000) for key, value in (asi or {}).items()}
+        flags = Note(one_line(description, 2000), notes).flags()
+        with _errors_for_the_agent():
+            loop_state.require_no_loop(files)
+            answer = await self._with_progress(
+                context, lambda children: ask_referee(files, flags, children)
+            )
+            prompt.refresh(files, Session(files.log))
+        if answer.entry is None:
+            raise ToolError(f"pytest ended with {describe_exit(answer.code)}:\n{answer.tail}")
+        if answer.entry.get("status") == "refused":
+            raise ToolError(f"Refused ({answer.entry['reason']}): {answer.entry['message']}")
+        # The report has the table by benchmark, and the rules are in the brief.
+        shown = {k: value for k, value in answer.entry.items() if k not in ("benchmarks", "rules")}
+        return shown | {"report": answer.tail}
+
+    def log_experiment(
+        self,
+        run: int | None = None,
+        learned: str | None = None,
+        asi: dict[str, str | int] | None = None,
+        ideas: list[str] | None = None,
+    ) -> dict[str, Any]:
+        """Attach what was learned to a run (default: the last), and add ideas to the backlog.
+
+        `asi` holds further notes, such as `next_action_hint`. The run's result cannot be changed.
+        """
+        files = self._files
+        notes = (asi or {}) | ({"learned": learned} if learned else {})
+        if not notes and not ideas:
+            raise ToolError("There is nothing to record. Give `learned`, `asi` or `ideas`.")
+        with _errors_for_the_agent():
+            session = Session(files.log)
+            if not session.runs:
+                raise ToolError("There is no run yet. Call init_experiment first.")
+            about = session.runs[-1] if run is None else session.run(run)
+            if notes:
+                entry = {"type": "note", "about": about.number, "asi": notes}
+                log.append(files.log, entry | {"timestamp": log.now()})
+            hint = "" if about.kept else str(notes.get("next_action_hint", ""))
+            added = [idea for idea in (*(ideas or ()), hint) if add_idea(files.ideas, idea)]
+        return {"run": about.number, "asi": about.asi | notes, "ideas_added": added}
+
+    def autoresearch_status(self) -> dict[str, Any]:
+        """Where the session stands, and the `brief`: all that is needed to go on from nothing."""
+        files = self._files
+        with _errors_for_the_agent():
+            session = Session(files.log)
+            if not session.runs:
+                raise ToolError("There is no session yet. Call init_experiment first.")
+            text = brief.build(files, session, mailbox.waiting(files).values())
+            return overview(files, session) | {"brief": text}
+
+    async def _with_progress(
+        self, context: Context[None, Any], work: Callable[[Children], _Result]
+    ) -> _Result:
+        """Do blocking work, reporting the referee's phase. Cancelling ends its processes."""
+        steps, told, told_at = itertools.count(1), None, 0.0
+        with Children() as children:
+            task = asyncio.ensure_future(asyncio.to_thread(work, children))
+            while not task.done():
+                holder = runtime.holder_of(runtime.lock_path(self._files))
+                phase = str(holder["phase"]) if holder else told or "starting"
+                if phase != told or time.monotonic() - told_at > _QUIET_SECONDS:
+                    told, told_at = phase, time.monotonic()
+                    await context.report_progress(next(steps), message=phase)
+                await asyncio.wait([task], timeout=_POLL_SECONDS)
+            return task.result()
+
+
+@contextmanager
+def _errors_for_the_agent() -> Iterator[None]:
+    # The SDK withholds the text of any other exception.
+    try:
+        yield
+    except (AutoresearchError, OSError) as error:
+        raise ToolError(str(error)) from error
