@@ -31,7 +31,7 @@ def measured_change(facts: Entry, unit: str) -> str:
         return NOTHING if facts.get("change") is None else change(1 + facts["change"])
     if facts.get("unconfirmed"):
         return f"{amount} (unconfirmed)"
-    return f"{amount} [{', '.join(ends)}]" if ends else amount
+    return f"{amount} [{', '.join(ends)}]" if set(ends) - {amount} else amount
 
 
 def _signed(delta: float, unit: str) -> str:

@@ -55,7 +55,7 @@ function drawGains(segment, runs, open) {
     el("li", button(
       "win",
       () => open(run.run),
-      el("span.line", el("span.cut", run.description || `Run ${run.run}`), el("b.better", percent(run.change))),
+      el("span.line", el("span.clamped", run.description || `Run ${run.run}`), el("b.better", percent(run.change))),
       el("span.line", el("span.track", styled(el("i"), { width: `${(100 * run.change) / gains[0].change}%` })), el("small", `run ${run.run}`)),
     )),
   );
