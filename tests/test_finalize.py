@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from logs import header, record, view, view_json, write
+from logs import record, view, view_json
 from projects import Project, wait_until
 
 # A counted cost, so that each expected ratio is exact.
@@ -66,7 +66,7 @@ def test_each_group_becomes_a_measured_branch_and_nothing_else_changes(begun):
     assert begun.git("log", "-1", "--format=%s", lex["name"]).endswith(": cheaper `lex` $(rm x)")
     message = " ".join(begun.git("log", "-1", "--format=%B", parse["name"]).split())
     assert message.startswith("Speed up the parser Gated and measured alone")
-    for fact in ("cost -20.0%", "a confirmed gain", "Run 3, -28.6%", "cheaper parse"):
+    for fact in ("cost -20.0%", "a confirmed gain", "Run 3, cost -28.6%", "cheaper parse"):
         assert fact in message
 
 
@@ -74,11 +74,11 @@ def test_a_group_that_fails_alone_depends_on_the_others_and_an_interrupt_leaves_
     begun, tmp_path
 ):
     begun.configure(max_pairs=1)
-    begun.commit({".gitignore": "__pycache__/\n.auto/\n"})
-    write(begun.root, header(metricName="cost", metricUnit=""))
-    record(begun, 100)
+    begun.baseline()
     record(begun, 70, {"lex.py": "COST = 30\nSHARED = 20\n"})
     record(begun, 50, {"parse.py": "from lex import SHARED as COST\n"})
+    # The runs are judged by the metric they were kept for, whatever is configured now.
+    begun.write({"pytest.ini": begun.read("pytest.ini").replace("cost", "size")})
 
     before, hanging = state(begun), tmp_path / "hanging"
     with begun.start("pytest_autoresearch", "finalize", env={"HANGING": str(hanging)}) as process:

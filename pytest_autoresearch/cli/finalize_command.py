@@ -40,5 +40,5 @@ def _finalize(files: SessionFiles, options: argparse.Namespace) -> int:
     session = Session(files.log)
     with terminate_as_interrupt():
         result = finalize(files, session, wanted, dry_run=options.dry_run, progress=progress)
-    print(json.dumps(result) if options.json else render_result(result, session))
+    print(json.dumps(result) if options.json else render_result(result))
     return 0

@@ -14,29 +14,30 @@ _MEANING = {
     "regression": "a regression",
     "depends": "it fails alone, and depends on the other branches",
     "fails": "it fails",
-    "planned": "not measured yet",
+    "unmeasured": "it could not be measured",
 }
 
 
-def finding(measured: Entry, session: Session) -> str:
+def finding(measured: Entry) -> str:
     """One sentence on a branch, or on the whole."""
-    segment, meaning = session.segment, _MEANING[measured["status"]]
-    change = phrases.measured_change(measured, segment.unit)
+    meaning = _MEANING[measured["status"]]
+    change = phrases.measured_change(measured, measured["unit"])
     if measured["status"] == "improved" and measured["unconfirmed"]:
         meaning = "a gain in one sample"
     if change != phrases.NOTHING:
-        return f"{segment.metric} {change}: {meaning}."
+        return f"{measured['metric']} {change}: {meaning}."
     return f"{meaning}. {measured['message'] or ''}".strip()
 
 
 def commit_message(branch: Entry, subject: str, start: str, session: Session) -> str:
     runs = []
     for run in map(session.run, branch["runs"]):
-        change = phrases.measured_change(run_facts(run), session.segments[run.segment].unit)
+        segment = session.segments[run.segment]
+        change = f"{segment.metric} {phrases.measured_change(run_facts(run), segment.unit)}"
         runs.append(one_line(f"- Run {run.number}, {change}: {run.description}"))
     paragraphs = [
         one_line(subject),
-        _filled(f"Gated and measured alone against {start[:7]}: {finding(branch, session)}"),
+        _filled(f"Gated and measured alone against {start[:7]}: {finding(branch)}"),
         "\n".join(["Kept runs, each against the commit before it:", *runs]),
     ]
     if branch["mixed_files"]:
@@ -45,7 +46,7 @@ def commit_message(branch: Entry, subject: str, start: str, session: Session) ->
     return "\n\n".join(paragraphs) + "\n"
 
 
-def render_result(result: Entry, session: Session) -> str:
+def render_result(result: Entry) -> str:
     start, final = result["base"][:7], result["final"][:7]
     planned = result["whole"]["status"] == "planned"
     blocks = [[f"{'Would make' if planned else 'Made'} from {start}:"]]
@@ -55,9 +56,9 @@ def render_result(result: Entry, session: Session) -> str:
         if branch["mixed_files"]:
             facts.append(f"also holds your own edits to {some(branch['mixed_files'], 10)}")
         if not planned:
-            facts.append(finding(branch, session))
+            facts.append(finding(branch))
         blocks.append([branch["name"], *(f"  {one_line(fact)}" for fact in facts)])
-    closing = [] if planned else [f"All together: {finding(result['whole'], session)}"]
+    closing = [] if planned else [f"All together: {finding(result['whole'])}"]
     if left_out := result["left_out"]:
         closing.append(
             f"The branches add up to {final}, less your own commits' changes to "
