@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 from projects import wait_until
 
@@ -12,6 +13,18 @@ def edit(source, note="", path="lib.py"):
     """A snippet that writes a file, and a note if one is given."""
     noting = f'printf %s {shlex.quote(note)} > "$AUTORESEARCH_NOTE_FILE"\n' if note else ""
     return f"printf %s {shlex.quote(source)} > {path}\n{noting}"
+
+
+def with_session(project):
+    """Give a project its baseline and profile, which are measured once and then copied."""
+    template = project.root.parent.parent / "project-with-session"
+    if not template.exists():
+        project.baseline()
+        assert project.cli("profile").code == 0
+        shutil.copytree(project.root, template)
+    shutil.rmtree(project.root)
+    shutil.copytree(template, project.root)
+    return project
 
 
 class Agent:

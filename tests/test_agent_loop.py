@@ -4,9 +4,14 @@ import time
 
 import pytest
 from projects import FASTER, SLOWER, WRONG, is_running, library, wait_until
-from scripted_agents import HANG, Agent, assert_in_agreement, edit, entries
+from scripted_agents import HANG, Agent, assert_in_agreement, edit, entries, with_session
 
 from pytest_autoresearch.agents.note import read_note
+
+
+@pytest.fixture
+def session(project):
+    return with_session(project)
 
 
 def test_each_change_is_judged_and_the_next_agent_learns_of_it(session):
@@ -57,6 +62,7 @@ def test_a_crash_a_hang_and_idling_are_saved_recorded_and_told(session):
     assert all(told in agent.brief(2) for told in ("exit code 3", "out of credit", "big rewrite"))
     assert "still running after 2 s" in agent.brief(3)
     assert "changed nothing" in agent.brief(4)
+    assert "big rewrite (agent_failed)" in agent.brief(4)
     assert not is_running(agent.hanging())
     assert not is_running(int((agent.folder / "child").read_text()))
 

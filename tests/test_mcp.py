@@ -4,6 +4,7 @@ import sys
 
 from mcp import Client, StdioServerParameters
 from projects import FASTER, WRONG, is_running, library, wait_until
+from scripted_agents import with_session
 
 
 def converse(project, conversation):
@@ -70,7 +71,8 @@ def test_a_whole_session_through_the_sdks_client(project):
     assert progress == sorted(set(progress))
 
 
-def test_cancelling_a_run_ends_its_processes_and_keeps_the_edit(session):
+def test_cancelling_a_run_ends_its_processes_and_keeps_the_edit(project):
+    session = with_session(project)
     flag = session.root.parent / "pid"
     hangs = library(
         top=f"import os, time\nos.symlink(str(os.getpid()), {str(flag)!r})\ntime.sleep(600)"

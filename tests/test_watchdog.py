@@ -1,7 +1,21 @@
 import signal
 
+import pytest
 from projects import is_running, wait_until
-from scripted_agents import HANG, Agent, assert_in_agreement, edit, entries, loop_state
+from scripted_agents import (
+    HANG,
+    Agent,
+    assert_in_agreement,
+    edit,
+    entries,
+    loop_state,
+    with_session,
+)
+
+
+@pytest.fixture
+def session(project):
+    return with_session(project)
 
 
 def wait_for_the_end(project):

@@ -49,6 +49,7 @@ def build(
         _Section("## Hot spots", _hot_spots(files, session), 2, "`autoresearch profile`"),
         _Section("## Recent runs, newest first", _recent(segment), 4, "`autoresearch log`"),
         _Section("## Directions already tried", _items(directions), 3, "`autoresearch log`"),
+        _Section("## Tried, but never judged", _unjudged(session), 1),
         _Section("## Near misses, worth another try on today's code", _near_misses(segment), 2),
         _Section("## Ideas backlog, newest first", _ideas(files), 2, backlog),
     ]
@@ -131,7 +132,7 @@ def _trouble(session: Session) -> list[str]:
 
 def _users_text(files: SessionFiles) -> list[str]:
     # Their headings go below ours, and a long paragraph is cut in pieces rather than short.
-    lines = [f"#{line}" if line[0] == "#" else line for line in prompt.users_text(files)]
+    lines = [f"##{line}" if line[0] == "#" else line for line in prompt.users_text(files)]
     return [
         printable(line[start : start + _LINE_BYTES])
         for line in lines
@@ -161,6 +162,13 @@ def _describe(run: Run, segment: Segment) -> str:
     )
     line = f"Run {run.number}, {history.outcome(run, segment)}: {one_line(run.description, 120)}"
     return f"{line} [{notes}]" if notes else line
+
+
+def _unjudged(session: Session) -> list[str]:
+    return _items(
+        f"{one_line(str(attempt['description']), 120)} ({attempt.get('reason')})"
+        for attempt in history.unjudged(session)[:5]
+    )
 
 
 def _near_misses(segment: Segment) -> list[str]:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.files import FOLDER, SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.repo import candidates, rewind
 from pytest_autoresearch.repo.git import Repo
@@ -24,11 +24,11 @@ class Checkpoint:
         self._folder = repo.git_dir / "autoresearch-checkpoints" / project
 
     def exists(self) -> bool:
-        return (self._folder / "outside-git").exists()
+        return (self._folder / "outside-git").exists() and self._copy_of(self._files.log).exists()
 
     def take(self) -> None:
         self.drop()
-        self._folder.mkdir(parents=True)
+        (self._folder / FOLDER).mkdir(parents=True)
         for path in filter(Path.is_file, {*self._files[1:], *self._files.scripts()}):
             shutil.copy2(path, self._copy_of(path))
         (self._folder / "outside-git").write_text(json.dumps(rewind.outside_git(self._repo)))
@@ -46,7 +46,7 @@ class Checkpoint:
     def restore(self, session_id: str, first_new_run: int) -> tuple[list[Path], list[str]]:
         """Undo edits to the scripts, settings and log. Returns those files, and the saving ref."""
         files = self._files
-        copied = (files.measure.with_name(copy.name) for copy in self._folder.glob("*.sh"))
+        copied = (files.root / c.relative_to(self._folder) for c in self._folder.rglob("*.sh"))
         pinned = sorted({*files.scripts(), *copied, files.config})
         tampered = [path for path in pinned if _bytes(path) != _bytes(self._copy_of(path))]
         if not self._log_is_sound(session_id, first_new_run):
@@ -82,7 +82,7 @@ class Checkpoint:
         )
 
     def _copy_of(self, path: Path) -> Path:
-        return self._folder / path.name
+        return self._folder / path.relative_to(self._files.root)
 
 
 def _bytes(path: Path) -> bytes | None:

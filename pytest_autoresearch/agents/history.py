@@ -78,6 +78,16 @@ def near_misses(segment: Segment) -> list[Run]:
     return sorted(misses, key=lambda run: (-_gain(run, segment), -run.number))
 
 
+def unjudged(session: Session) -> list[Entry]:
+    """This segment's attempts that said what they were after and got no verdict, newest first."""
+    earlier_runs = len(session.runs) - len(session.segment.runs)
+    return [
+        entry
+        for runs_before, entry in reversed(session.events)
+        if entry["type"] == "attempt" and runs_before > earlier_runs and entry.get("description")
+    ]
+
+
 def since_last_iteration(session: Session) -> list[Entry]:
     """The loop's own entries about its latest iteration, if nothing has been judged since."""
     entries = [

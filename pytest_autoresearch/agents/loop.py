@@ -137,6 +137,8 @@ class _Loop:
         while True:
             self._heartbeat.allow(0)
             session = Session(files.log)
+            if _session_id(session) != state.session:
+                return "its session was cleared"
             prompt.refresh(files, session)
             if limit := self._limit_reached(session.segment):
                 return limit
@@ -218,7 +220,8 @@ class _Loop:
             f"The loop ended because {why}, after {count(state.done, 'iteration')} in "
             f"{minutes} min {seconds} s{tally and ': '}{tally}."
         )
-        log.append(files.log, {"type": "loop", "message": summary, "timestamp": log.now()})
+        if session.runs:
+            log.append(files.log, {"type": "loop", "message": summary, "timestamp": log.now()})
         self._say(f"{summary}\n{facts.standing(session.segment)}")
 
 
