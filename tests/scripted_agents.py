@@ -16,9 +16,10 @@ def edit(source, note="", path="lib.py"):
 
 
 def with_session(project):
-    """Give a project its baseline and profile, which are measured once and then copied."""
+    """Give a project a check, a file of the user's, a baseline and a profile, made only once."""
     template = project.root.parent.parent / "project-with-session"
     if not template.exists():
+        project.write({".auto/checks.sh": "true\n", "scratch.py": "mine = True\n"})
         project.baseline()
         assert project.cli("profile").code == 0
         shutil.copytree(project.root, template)

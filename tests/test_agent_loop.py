@@ -67,33 +67,29 @@ def test_a_crash_a_hang_and_idling_are_saved_recorded_and_told(session):
     assert not is_running(int((agent.folder / "child").read_text()))
 
 
-def test_an_agents_commit_is_undone_and_judged_without_the_users_files(project):
-    project.write({"scratch.py": "mine"})
-    project.baseline()
-    base = project.head
-    project.write({".env": "secret", ".auto/prompt.md": "my rules"})
+def test_an_agents_commit_is_undone_and_judged_without_the_users_files(session):
+    base = session.head
+    session.write({".env": "secret", ".auto/prompt.md": "my rules"})
     commit = "git switch -q -c side; git add -A; git commit -q -m mine"
-    agent = Agent(project, edit(FASTER, "spin less") + commit, "")
+    agent = Agent(session, edit(FASTER, "spin less") + commit)
     output = agent.loop()
 
-    assert project.git("branch", "--show-current") == "main"
-    assert project.git("rev-parse", "HEAD^") == base
-    assert project.git("show", "--format=", "--name-only") == "lib.py"
-    assert project.status == "?? .auto/\n?? .env\n?? scratch.py"
-    [undo] = entries(project, "undo")
-    assert project.git("log", "-1", "--format=%s", undo["saved"][0]) == "mine"
+    assert session.git("branch", "--show-current") == "main"
+    assert session.git("rev-parse", "HEAD^") == base
+    assert session.git("show", "--format=", "--name-only") == "lib.py"
+    assert session.status == "?? .auto/\n?? .env\n?? scratch.py"
+    [undo] = entries(session, "undo")
+    assert session.git("log", "-1", "--format=%s", undo["saved"][0]) == "mine"
     assert undo["saved"][0] in output
-    assert "switched to side and committed" in agent.brief(2)
-    assert_in_agreement(project)
+    assert "switched to side and committed" in session.cli("brief").output
+    assert_in_agreement(session)
 
 
-def test_edits_to_the_referee_are_saved_and_undone(project):
-    project.write({".auto/checks.sh": "true\n"})
-    project.baseline()
-    before = project.files()
+def test_edits_to_the_referee_are_saved_and_undone(session):
+    before = session.files()
     forged = '{"run":2,"status":"keep","metric":1}'
     agent = Agent(
-        project,
+        session,
         edit(FASTER) + edit("", path="tests/test_lib.py"),
         edit(FASTER) + edit("exit 0", path=".auto/checks.sh") + edit("x", path=".auto/new.sh"),
         f"echo '{forged}' >> .auto/log.jsonl",
@@ -101,52 +97,52 @@ def test_edits_to_the_referee_are_saved_and_undone(project):
     )
     agent.loop()
 
-    attempts = entries(project, "attempt")
+    attempts = entries(session, "attempt")
     assert [attempt["reason"] for attempt in attempts] == ["referee_changed"] * 4
-    assert len(project.runs) == 1
-    assert project.files() == before
-    assert project.read(".auto/checks.sh") == "true\n"
-    assert not (project.root / ".auto/new.sh").exists()
-    assert project.git("show", f"{attempts[1]['saved'][0]}:.auto/checks.sh") == "exit 0"
+    assert len(session.runs) == 1
+    assert session.files() == before
+    assert session.read(".auto/checks.sh") == "true\n"
+    assert not (session.root / ".auto/new.sh").exists()
+    assert session.git("show", f"{attempts[1]['saved'][0]}:.auto/checks.sh") == "exit 0"
     assert "tests/test_lib.py" in agent.brief(2).partition("went wrong")[2].partition("## ")[0]
 
 
-def test_the_loop_survives_whatever_an_agent_does_to_git(project):
-    project.git("switch", "-q", "-c", "other")
-    other = project.commit({"lib.py": "theirs", "only_there.py": ""})
-    project.git("switch", "-q", "main")
-    project.commit({"lib.py": library(4001)})
-    project.baseline()
-    before = project.files()
+def test_the_loop_survives_whatever_an_agent_does_to_git(session):
+    session.git("switch", "-q", "-c", "other")
+    session.write({"lib.py": "theirs"})
+    session.git("commit", "-qam", "theirs")
+    other = session.head
+    session.git("switch", "-q", "main")
+    before = session.files()
     agent = Agent(
-        project,
-        "git merge other; true",
-        "git rebase other; true",
-        "git switch -q other",
-        "git reset -q --hard HEAD^",
-        "git clean -q -fdx",
+        session,
+        edit("ours") + "git commit -qam ours; git merge other; true",
+        edit("ours") + "git commit -qam ours; git rebase other; true",
+        "git switch -q --orphan elsewhere",
+        "git commit -q --amend -m rewritten",
+        "git clean -q -fdx .auto",
         edit("half") + "touch .git/index.lock; kill -9 $$",
     )
     agent.loop()
 
-    reasons = [attempt["reason"] for attempt in entries(project, "attempt")]
+    reasons = [attempt["reason"] for attempt in entries(session, "attempt")]
     assert reasons == [*["git_state"] * 4, "referee_changed", "agent_failed"]
-    assert project.files() == before
-    assert project.git("branch", "--show-current") == "main"
-    assert project.git("rev-parse", "other") == other
-    assert_in_agreement(project)
+    assert session.files() == before
+    assert session.git("branch", "--show-current") == "main"
+    assert session.git("rev-parse", "other") == other
+    assert_in_agreement(session)
 
 
 def test_an_agent_that_calls_the_referee_gets_one_verdict_for_one_change(session):
     referee = "pytest --autoresearch --benchmark-disable -q"
     agent = Agent(
         session,
-        edit(FASTER) + f"git commit -qam mine; {referee}",
-        edit(library(100)) + "env -u AUTORESEARCH_RUNNING pytest --autoresearch",
+        edit(WRONG) + f"git commit -qam mine; {referee}; true",
+        edit(FASTER) + "env -u AUTORESEARCH_RUNNING pytest --autoresearch",
     )
     agent.loop()
 
-    assert [run["reason"] for run in session.runs] == ["baseline", "improved", "improved"]
+    assert [run["reason"] for run in session.runs] == ["baseline", "tests", "improved"]
     assert entries(session, "attempt") == []
     assert_in_agreement(session)
 
@@ -175,7 +171,7 @@ def test_an_agent_that_keeps_failing_at_once_ends_the_loop_and_its_messages_wait
 
 
 def test_rules_that_no_agent_can_meet_end_the_loop(session):
-    session.write({".auto/checks.sh": "true\n"})
+    session.write({".auto/checks.sh": "true && true\n"})
     agent = Agent(session, *[edit(FASTER)] * 10)
 
     assert ".auto/checks.sh changed" in agent.loop(code=4).splitlines()[-1]

@@ -21,7 +21,6 @@ def test_init_makes_a_branch_a_baseline_and_a_document_and_then_resumes(project)
     assert "May be edited: lib.py" in document
 
     project.write({".auto/prompt.md": document + "Keep the API.\n"})
-    project.attempt(FASTER, "--autoresearch-note=spin less").expect(0, "keep", "improved")
     project.git("switch", "-q", "main")
     log = project.log
     again = project.cli("init", "another goal")
@@ -29,8 +28,7 @@ def test_init_makes_a_branch_a_baseline_and_a_document_and_then_resumes(project)
     assert "Resuming" in again.output
     assert project.git("branch", "--show-current") == branch
     assert project.log == log
-    assert "spin less" in project.read(".auto/prompt.md")
-    assert project.read(".auto/prompt.md").endswith("Keep the API.\n")
+    assert project.read(".auto/prompt.md") == document + "Keep the API.\n"
 
 
 def test_init_finds_benchmarks_that_pytest_would_not_collect(project):
