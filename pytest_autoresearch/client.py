@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.log import Entry
-from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.journal.session import Run, Session
 from pytest_autoresearch.processes import Children
 
 
@@ -28,9 +28,10 @@ def ask_referee(
     children: Children,
     on_line: Callable[[str], object] | None = None,
     timeout: float = float("inf"),
+    baseline: Run | None = None,
 ) -> Answer:
     """Run the referee the way the baseline was run (folder and pytest arguments), plus `flags`."""
-    baseline = Session(files.log).last_baseline
+    baseline = baseline or Session(files.log).last_baseline
     rules = baseline.entry.get("rules", {}) if baseline else {}
     with tempfile.TemporaryDirectory(prefix="autoresearch-") as scratch:
         result = Path(scratch, "result.json")

@@ -93,9 +93,12 @@ def pytest_load_initial_conftests(
     finders = sys.meta_path[:]
     sys.meta_path[:] = [each for each in finders if not hasattr(each, "mark_rewrite")]
     try:
+        from pytest_autoresearch.inside.parent import fork_from_here
+
+        warm = fork_from_here()  # Before it is weighed down with what only this process needs.
         from pytest_autoresearch.experiment.entry import main
 
-        early_config.stash[_EXIT_CODE] = main(early_config, parser)
+        early_config.stash[_EXIT_CODE] = main(early_config, parser, warm)
     finally:
         sys.meta_path[:] = finders
     # The run is over. Leave the rest of pytest's start-up nothing to do on its way to the exit.

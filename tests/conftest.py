@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -6,7 +7,10 @@ import pytest
 from projects import Project
 
 # Plugins that only some tests are about. Loading them all would triple every pytest start.
-BLOCKED_PLUGINS = "anyio codspeed hypothesispytest platformdirs pytest_cov randomly timeout xdist xdist.looponfail"
+BLOCKED_PLUGINS = [
+    *("anyio", "codspeed", "hypothesispytest", "platformdirs", "pytest_cov"),
+    *("randomly", "timeout", "xdist", "xdist.looponfail"),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +30,7 @@ def isolated_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{p}" for p in BLOCKED_PLUGINS.split()))
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{p}" for p in BLOCKED_PLUGINS))
 
 
 @pytest.fixture
@@ -36,7 +40,12 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def session(project):
+def session(tmp_path, tmp_path_factory):
     """The same project, with its baseline recorded."""
-    project.baseline()
-    return project
+    recorded = tmp_path_factory.getbasetemp() / "recorded"
+    if not recorded.exists():
+        project = Project.create(tmp_path / "first")
+        project.baseline()
+        project.root.rename(recorded)
+    skipped = shutil.ignore_patterns("__pycache__")
+    return Project(shutil.copytree(recorded, tmp_path / "project", ignore=skipped))

@@ -138,7 +138,7 @@ def test_an_agent_that_calls_the_referee_gets_one_verdict_for_one_change(session
     agent = Agent(
         session,
         edit(WRONG) + f"git commit -qam mine; {referee}; true",
-        edit(FASTER) + "env -u AUTORESEARCH_RUNNING pytest --autoresearch",
+        edit(FASTER) + "env -u AUTORESEARCH_NOTE_FILE pytest --autoresearch",
     )
     agent.loop()
 

@@ -17,8 +17,6 @@ from pytest_autoresearch.errors import AutoresearchError
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.processes import Children
 
-# With this set, pytest ignores `--autoresearch`, so the agent cannot act as its own referee.
-INSIDE_A_RUN = "AUTORESEARCH_RUNNING"
 PLACEHOLDER = "{prompt}"
 _GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.5
@@ -66,7 +64,7 @@ def run_agent(
         process = children.start(
             [word.replace(PLACEHOLDER, text) for word in words],
             cwd=files.root,
-            env=os.environ | {note.VARIABLE: str(note.note_path(files)), INSIDE_A_RUN: "1"},
+            env=os.environ | {note.VARIABLE: str(note.note_path(files))},
             stdin=subprocess.DEVNULL if as_argument else source,
             stdout=sink,
             stderr=subprocess.STDOUT,

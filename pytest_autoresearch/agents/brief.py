@@ -85,7 +85,7 @@ def _loop_task(files: SessionFiles, backlog: str) -> list[str]:
         "`direction: <the family of ideas, in a few words>`, `learned: <what the next agent "
         "should know>` and `next_action_hint: <what to try if this fails>`, one a line.",
         "3. Exit. The loop then runs the tests, measures, and commits or reverts.",
-        "Do not commit, switch branches or run `pytest --autoresearch`; plain `pytest` is fine. "
+        "Do not commit or switch branches. For you, `pytest --autoresearch` is only a dry run. "
         f"Add ideas that you leave untried to {backlog}.",
     ]
 

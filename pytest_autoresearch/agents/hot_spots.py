@@ -1,11 +1,8 @@
 """Where the benchmarks spend their time. The last profile is kept, so a brief runs nothing."""
 
 import json
-import os
 from pathlib import Path
 
-from pytest_autoresearch.agents import note
-from pytest_autoresearch.agents.agent_process import INSIDE_A_RUN
 from pytest_autoresearch.client import ask_referee
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles, write_atomically
@@ -16,9 +13,6 @@ from pytest_autoresearch.text import one_line
 
 def measure(files: SessionFiles, children: Children, timeout: float = float("inf")) -> Entry:
     """Profile the working tree. A failure has a `message` in place of `functions`."""
-    if note.VARIABLE in os.environ:
-        # The loop keeps its agent from the referee, but a profile changes nothing.
-        os.environ.pop(INSIDE_A_RUN, None)
     answer = ask_referee(files, ["--autoresearch-profile"], children, timeout=timeout)
     ending = f"pytest ended with {describe_exit(answer.code)}:\n{answer.tail}"
     return answer.entry or {"message": ending}

@@ -65,7 +65,7 @@ def _check(stage: Stage, check: str | Path, tree: Tree) -> Failure | None:
 
 def _again(stage: Stage, tree: Tree, only: Sequence[str] | None, as_usual: bool = False) -> Gate:
     hooks = stage.run if as_usual else None
-    gate = Gate(tree, stage.children, stage.timeout, hooks, only, shown=False).wait()
+    gate = Gate(tree, stage.tools.launcher, stage.timeout, hooks, only, shown=False).wait()
     gate.close()
     return gate
 

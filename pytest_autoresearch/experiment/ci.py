@@ -21,12 +21,9 @@ class Target:
     branch: str
 
     def ref(self, repo: Repo) -> str:
-        # GitLab fetches no other branch, but names the commit that the request starts from.
-        named = (
-            f"origin/{self.branch}",
-            os.environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA"),
-            self.branch,
-        )
+        # GitLab fetches no other branch, but names a commit: the first for merged results.
+        commits = ("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", "CI_MERGE_REQUEST_DIFF_BASE_SHA")
+        named = (*map(os.environ.get, commits), f"origin/{self.branch}", self.branch)
         return next((ref for ref in named if ref and repo.resolve(ref)), f"origin/{self.branch}")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 from contextlib import ExitStack, suppress
 
@@ -12,6 +13,7 @@ from pytest_autoresearch.experiment import choice, ci, judging, settle
 from pytest_autoresearch.experiment.gate import Gate
 from pytest_autoresearch.experiment.invocation import Invocation, joined
 from pytest_autoresearch.experiment.stage import Stage
+from pytest_autoresearch.inside.parent import Forked
 from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.log import Entry
@@ -27,16 +29,20 @@ _EXIT_BY_STATUS = {"discard": 10, "regression": 10, "checks_failed": 1, "crash":
 _EXIT_BY_REASON = {"base_fails": 1, "interrupted": 2, "no_benchmarks": 5}
 
 
-def main(config: pytest.Config, parser: pytest.Parser) -> int:
-    invocation = Invocation(config, parser)
-    if invocation.misled_pytest:
-        return pytest.main(list(joined(invocation.typed)))
-    os.environ[RUNNING] = "1"
+def main(config: pytest.Config, parser: pytest.Parser, warm: Forked | None) -> int:
+    invocation = Invocation(config, parser, warm)
     try:
+        if invocation.misled_pytest:
+            return pytest.main(list(joined(invocation.typed)))
+        os.environ[RUNNING] = "1"
         with terminate_as_interrupt():
             return _Supervisor(invocation).run()
     finally:
-        del os.environ[RUNNING]
+        os.environ.pop(RUNNING, None)
+        if warm:
+            os.kill(warm.pid, signal.SIGKILL)
+            os.waitpid(warm.pid, 0)
+            warm.control.close()
 
 
 class _Supervisor:
@@ -139,7 +145,9 @@ class _Supervisor:
         try:
             if not gate.hooks and "after_run" in stage.rules.get("hooks", ()):
                 # The candidate took the gate down, and the hooks with it.
-                gate = Gate(stage.project.checkout, stage.children, stage.timeout, stage.run, [])
+                gate = Gate(
+                    stage.project.checkout, stage.tools.launcher, stage.timeout, stage.run, []
+                )
                 gate.wait()
             gate.ask("after_run", entry)
             gate.close()
@@ -153,6 +161,8 @@ class _Supervisor:
         notes = self._notes + (stage.notes if stage else [])
         if invocation.is_implied:
             notes.append("The flag came from addopts, so this was a dry run.")
+        if invocation.is_agents and "run" in entry:
+            notes.append("`autoresearch loop` judges the tree when the agent's turn is over.")
         metric, unit = (stage.settings.metric, stage.settings.unit) if stage else ("", "")
         try:
             if path := invocation.output_path(invocation.options.autoresearch_json):

@@ -1,13 +1,12 @@
 """Run the user's pytest as a process of its own, which a candidate is free to hang or kill."""
 
 import json
+import os
 import signal
-import subprocess
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,9 @@ from typing import Any
 from pytest_autoresearch.errors import Failure, Refusal
 from pytest_autoresearch.journal.files import write_atomically
 from pytest_autoresearch.journal.log import Entry
-from pytest_autoresearch.measure.project import Tree, python
-from pytest_autoresearch.processes import Children, describe_exit
+from pytest_autoresearch.measure.launcher import Launcher
+from pytest_autoresearch.measure.project import Tree
+from pytest_autoresearch.processes import describe_exit
 from pytest_autoresearch.text import count, some
 from pytest_autoresearch.values import Run
 
@@ -30,14 +30,13 @@ class Gate:
     def __init__(
         self,
         tree: Tree,
-        children: Children,
+        launcher: Launcher,
         timeout: float,
         run: Run | None = None,
         only: Sequence[str] | None = None,
         shown: bool = False,
     ) -> None:
         self.tree = tree
-        self._children = children
         self._timeout = timeout
         self._folder = Path(tempfile.mkdtemp(dir=tree.project.scratch))
         spec = {"isolation": tree.isolation(), "quiet": not shown, "only": only}
@@ -48,15 +47,12 @@ class Gate:
         self._read_up_to = 0
         self._events: dict[str, list[dict[str, Any]]] = {}
         self._timed_out = False
-        silent = dict.fromkeys(() if shown else ("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        plugin = ("-p", "pytest_autoresearch.inside.gate")
         self._began = time.monotonic()
-        self.seconds = 0.0
-        self._process = children.start(
-            [*python(), "-m", "pytest", *plugin, *tree.pytest_args("gate")],
-            cwd=tree.cwd,
-            env=tree.environment() | {"AUTORESEARCH_GATE": str(self._folder), "PWD": str(tree.cwd)},
-            **silent,
+        self._process = launcher.start_pytest(
+            ["-p", "pytest_autoresearch.inside.gate", *tree.pytest_args("gate")],
+            tree.cwd,
+            tree.environment() | {"AUTORESEARCH_GATE": str(self._folder), "PWD": str(tree.cwd)},
+            shown,
         )
 
     def wait(self) -> "Gate":
@@ -64,18 +60,17 @@ class Gate:
             self._await("finished", self._began + self._timeout)
         except KeyboardInterrupt:
             # Let pytest tear its fixtures down, as it would after Ctrl-C.
-            self._process.send_signal(signal.SIGINT)
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(2)
+            if not self._process.has_ended():
+                os.kill(self._process.pid, signal.SIGINT)
+                self._process.has_ended(within=2)
             raise
-        self.seconds = time.monotonic() - self._began
         return self
 
     def _await(self, event: str, until: float) -> None:
-        while not self._all(event) and self._process.poll() is None:
+        while not self._all(event) and not self._process.has_ended():
             if time.monotonic() > until:
                 self._timed_out = True
-                self._children.end(self._process)
+                self._process.end()
             time.sleep(_POLL_SECONDS if time.monotonic() - self._began < 5 else 0.05)
             self._read()
         self._read()
@@ -143,7 +138,7 @@ class Gate:
         if broken := self._all("broken"):
             names = some(each["id"] or "A conftest" for each in broken)
             return Failure("error", f"{names} could not be imported.", broken[0]["output"])
-        code = finished[0]["code"] if finished else self._process.returncode
+        code = finished[0]["code"] if finished else self._process.end()
         if code == _USAGE_ERROR and not where:
             message = "pytest did not accept its arguments or configuration; see its message above."
             raise Refusal("bad_setting", message)
@@ -185,9 +180,8 @@ class Gate:
     def close(self) -> None:
         """Let it finish its exit handlers and output, then end whatever it left running."""
         (self._folder / "over").touch()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(10 if self._all("finished") else 0)
-        self._children.end(self._process)
+        self._process.has_ended(within=10 if self._all("finished") else 0)
+        self._process.end()
 
 
 def function_of(test: str) -> str:

@@ -6,12 +6,14 @@ import shlex
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
 
 from pytest_autoresearch import settings
 from pytest_autoresearch.errors import Refusal
+from pytest_autoresearch.inside.parent import Forked
 from pytest_autoresearch.measure.pairing import Selection
 from pytest_autoresearch.plugin import FLAGS, OPTIONS
 from pytest_autoresearch.settings import Settings, Typed
@@ -38,7 +40,8 @@ def joined(args: Sequence[str]) -> Iterator[str]:
 
 
 class Invocation:
-    def __init__(self, config: pytest.Config, parser: pytest.Parser) -> None:
+    def __init__(self, config: pytest.Config, parser: pytest.Parser, warm: Forked | None) -> None:
+        self.warm = warm
         self.config = config
         self._parser = parser
         self.options: Namespace = config.known_args_namespace
@@ -49,9 +52,10 @@ class Invocation:
         self.args = [arg for arg in joined(self.typed) if not arg.startswith("--autoresearch")]
         # Only a flag typed for this very command may commit or revert.
         self.is_implied = "--autoresearch" not in self.typed
-        self.dry_run: bool = self.is_implied or any(
-            (self.options.autoresearch_dry_run, self.options.autoresearch_profile)
-        )
+        # In an agent's turn, the loop that started the agent owns the tree.
+        self.is_agents = "AUTORESEARCH_NOTE_FILE" in os.environ
+        asked = self.options.autoresearch_dry_run or self.options.autoresearch_profile
+        self.dry_run: bool = asked or self.is_implied or self.is_agents
 
     @property
     def misled_pytest(self) -> bool:
@@ -126,6 +130,11 @@ class Invocation:
             ]
         options = {name: value for name in _SELECTING if (value := getattr(chosen, name, None))}
         return Selection(paths, options)
+
+    def plugins(self) -> list[str]:
+        """The modules of the built-in and installed plugins that pytest has loaded."""
+        loaded = self.config.pluginmanager.get_plugins()
+        return sorted(plugin.__name__ for plugin in loaded if isinstance(plugin, ModuleType))
 
     def output_path(self, value: Any) -> Path | None:
         # Older pytest-benchmark releases hand over a file that they have opened.

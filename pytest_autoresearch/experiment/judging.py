@@ -25,6 +25,7 @@ def gate_in_checkout(stage: Stage, changes: list[Change]) -> Gate:
 def compare(stage: Stage, selection: Selection, rule: Rule, may_be_new: bool = False) -> Outcome:
     """Compare the two sides. Only a failure that is the candidate's own stays a Failure."""
     stage.progress("laying out both sides")
+    meter = None
     try:
         sides = [stage.side("base"), stage.side("candidate")]
         meter = Meter(stage.tools, sides, selection, may_be_new)
@@ -32,7 +33,23 @@ def compare(stage: Stage, selection: Selection, rule: Rule, may_be_new: bool = F
     except Failure as failure:
         if failure.side == "base":
             raise blame.base_fails(failure, "without the candidate's change") from None
+        if meter and failure.reason != "timeout" and _passes_alone(meter, selection):
+            advice = "only beside the base, or only now and then: look for a fixed port or path"
+            raise blame.base_fails(failure, advice) from None
         raise
+
+
+def _passes_alone(meter: Meter, selection: Selection) -> bool:
+    """Whether the candidate can repeat, with no twin beside it, the sample that it failed."""
+    alone = Meter(meter.tools, meter.sides[-1:], selection)
+    wanted, seed, stretches = meter.last_request
+    try:
+        alone.first_sample(seed)
+        if wanted:
+            alone.sample(wanted, seed, stretches)
+    except (Failure, Refusal):
+        return False
+    return all(alone.sources[metric] >= found for metric, found in meter.sources.items())
 
 
 def failed(failure: Failure | Refusal) -> Entry:

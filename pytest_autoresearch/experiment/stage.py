@@ -63,7 +63,7 @@ class Stage:
         self.rules = rules.in_force(session)
         self.prefix = f"{repo.relative(files.root)}/".lstrip("/")
         self.timeout = settings.timeout or (
-            max(_LEAST_TIMEOUT, _TIMEOUT_FACTOR * self.rules["seconds"])
+            max(_LEAST_TIMEOUT, _TIMEOUT_FACTOR * self.rules.get("seconds", 0))
             if self.rules
             else _TIMEOUT_WITHOUT_BASELINE
         )
@@ -91,11 +91,12 @@ class Stage:
             cwd=invocation.cwd,
             inifile=invocation.inifile,
             args=invocation.args,
+            plugins=invocation.plugins(),
             imports=imports,
             scratch=self._cache / "scratch",
         )
         self._sides = Sides(self.repo, self.project, self._cache, self.builder)
-        launcher = Launcher(self.children, self.project, self.timeout)
+        launcher = Launcher(self.children, self.project, self.timeout, invocation.warm)
         self._cleanup.callback(launcher.close)
         self.tools = Tools(self.settings, launcher, self.children, self.files.measure, self.timeout)
 
@@ -197,7 +198,7 @@ class Stage:
 
     def start_gate(self, tree: Tree) -> Gate:
         self.progress("gate")
-        self.gate = Gate(tree, self.children, self.timeout, self.run, shown=True)
+        self.gate = Gate(tree, self.tools.launcher, self.timeout, self.run, shown=True)
         self._cleanup.callback(self.gate.close)
         return self.gate
 

@@ -67,6 +67,7 @@ class _NoStandIns:
 def enter(isolation: Isolation) -> None:
     checkout, tree, names = isolation["checkout"], isolation["tree"], set(isolation["names"])
     if tree == checkout:
+        sys.path[:] = dict.fromkeys([*isolation["roots"], *sys.path])
         return
 
     def moved(entry: str) -> str:
@@ -75,10 +76,6 @@ def enter(isolation: Isolation) -> None:
         return tree + real[len(checkout) :] if inside else entry
 
     sys.path[:] = dict.fromkeys([*isolation["roots"], *map(moved, sys.path)])
-    inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        dict.fromkeys([*isolation["roots"], *map(moved, inherited)])
-    )
     finders: list[Any] = []
     for finder in sys.meta_path:
         if finder is PathFinder:
@@ -99,7 +96,7 @@ def audit(isolation: Isolation) -> tuple[list[str], dict[str, str]]:
         except AttributeError:
             continue
         package = name.partition(".")[0]
-        if not isinstance(file, str) or package == "pytest_autoresearch":
+        if not isinstance(file, str) or package in ("pytest_autoresearch", "__main__"):
             continue
         if is_installed(file):
             # Vendoring shims register other distributions' modules under the project's name.

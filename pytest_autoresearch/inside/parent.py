@@ -1,4 +1,4 @@
-"""Start workers: fork them from one warm process, or (the portable way) be one.
+"""Fork workers and gates from one warm process, or (the portable way) be a worker.
 
 The warm parent has imported pytest and its plugins, and nothing of the project.
 """
@@ -12,14 +12,27 @@ import random
 import socket
 import sys
 import traceback
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
 from pytest_autoresearch.inside import isolation
 from pytest_autoresearch.inside.channel import Channel
 
 _WORKER = "pytest_autoresearch.inside.worker"
+# What pytest and pytest-benchmark import only once they are running.
+_LATE_IMPORTS = ("_pytest._argcomplete", "pdb", "pytest_benchmark.storage.file", "tomllib")
+
+
+class Forked(NamedTuple):
+    pid: int
+    control: socket.socket
+
+
+def is_portable() -> bool:
+    """Whether to do without fork, CPU affinity and CPU time."""
+    return sys.platform != "linux" or os.environ.get("AUTORESEARCH_PORTABLE", "0") != "0"
 
 
 class _WouldImportProject(BaseException):
@@ -60,58 +73,113 @@ def _can_fork_safely() -> bool:
     return len(os.listdir("/proc/self/task")) == 1
 
 
-def _work(channel: Channel) -> NoReturn:
+def _has_loaded_project(checkout: str, names: list[str]) -> bool:
+    """As pytest will have if the project is one of its plugins, or a package that it imports."""
+    own, elsewhere = isolation.audit(
+        {"checkout": checkout, "tree": checkout, "roots": [], "names": names, "linked": []}
+    )
+    return bool(own or elsewhere)
+
+
+def _exit_after(job: Callable[[], int]) -> NoReturn:
+    """A forked process must not return into the code that its parent was running."""
     code = 1
     try:
-        spec = channel.receive()
-        errors = os.open(spec["errors"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-        os.dup2(errors, 2)
-        os.close(errors)
-        os.chdir(spec["cwd"])
-        os.environ["AUTORESEARCH_SEED"] = str(spec["seed"])
-        isolation.enter(spec["isolation"])
-        random.seed(spec["seed"])
-        importlib.import_module(_WORKER).serve(channel, spec)
+        code = job()
         atexit._run_exitfuncs()
-        code = 0
     except BaseException:
         traceback.print_exc()
     finally:
         with suppress(Exception):
+            sys.stdout.flush()
             sys.stderr.flush()
         os._exit(code)
 
 
-def _serve_forks(control: socket.socket) -> None:
+def _silence(*streams: int) -> None:
+    void = os.open(os.devnull, os.O_RDWR)
+    for stream in streams:
+        os.dup2(void, stream)
+    os.close(void)
+
+
+def _take_on(spec: Mapping[str, Any]) -> None:
+    os.chdir(spec["cwd"])
+    os.environ.clear()
+    os.environ.update(spec["env"])
+    importlib.invalidate_caches()
+
+
+def _work(channel: Channel) -> int:
+    _silence(0, 1)
+    spec = channel.receive()
+    errors = os.open(spec["errors"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    os.dup2(errors, 2)
+    os.close(errors)
+    _take_on(spec)
+    isolation.enter(spec["isolation"])
+    random.seed(spec["seed"])
+    importlib.import_module(_WORKER).serve(channel, spec)
+    return 0
+
+
+def _run_pytest(channel: Channel) -> int:
+    spec = channel.receive()
+    channel.close()
+    if not spec["shown"]:
+        _silence(0, 1, 2)
+    _take_on(spec)
+    sys.argv[1:] = spec["args"]
+    return int(importlib.import_module("pytest").main(spec["args"]))
+
+
+def _serve_forks(control: socket.socket) -> int:
     while True:
         message, pipes, _, _ = socket.recv_fds(control, 2**20, 2)
         if not message:
-            return
+            os._exit(0)
         request = json.loads(message)
         reply: Any
-        if request["do"] == "preload":
-            _preload([_WORKER, *request["modules"]], request["names"])
+        if request["do"] == "check":
+            reply = not _has_loaded_project(request["checkout"], request["names"])
+            reply = reply and _can_fork_safely()
+        elif request["do"] == "preload":
+            _preload([_WORKER, *_LATE_IMPORTS, *request["modules"]], request["names"])
             reply = _can_fork_safely()
         elif request["do"] == "wait":
-            reply = os.waitstatus_to_exitcode(os.waitpid(request["pid"], 0)[1])
+            pid, status = os.waitpid(request["pid"], 0 if request["block"] else os.WNOHANG)
+            reply = os.waitstatus_to_exitcode(status) if pid else None
         elif (reply := os.fork()) == 0:
             os.setsid()
             control.close()
-            _work(Channel.in_worker(*pipes))
+            job = _work if request["do"] == "work" else _run_pytest
+            _exit_after(partial(job, Channel.in_worker(*pipes)))
         for pipe in pipes:
             os.close(pipe)
         control.send(json.dumps(reply).encode())
 
 
+def fork_from_here() -> Forked | None:
+    """Make a warm parent of the starting pytest, which saves starting Python twice more."""
+    if is_portable() or len(os.listdir("/proc/self/task")) > 1:
+        return None
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if (pid := os.fork()) == 0:
+        os.setsid()
+        ours.close()
+        atexit._clear()
+        gc.freeze()
+        _exit_after(partial(_serve_forks, theirs))
+    theirs.close()
+    return Forked(pid, ours)
+
+
 def main() -> None:
     if len(sys.argv) > 1:
         _serve_forks(socket.socket(fileno=int(sys.argv[1])))
-        os._exit(0)
-    channel = Channel.in_worker(os.dup(0), os.dup(1))
-    void = os.open(os.devnull, os.O_RDWR)
-    os.dup2(void, 0)
-    os.dup2(void, 1)
-    _work(channel)
+    _exit_after(partial(_work, Channel.in_worker(os.dup(0), os.dup(1))))
 
 
 if __name__ == "__main__":

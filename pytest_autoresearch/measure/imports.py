@@ -10,8 +10,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from urllib.parse import urlparse
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlparse
 
 from pytest_autoresearch.errors import Refusal
 from pytest_autoresearch.inside.isolation import is_installed, is_under
@@ -114,9 +113,11 @@ def _installed_from(top: Path) -> dict[str, str]:
     for folder in site.getsitepackages():
         for record in Path(folder).glob("*.dist-info/direct_url.json"):
             origin = json.loads(record.read_bytes())
-            source = os.path.realpath(url2pathname(urlparse(origin["url"]).path))
+            source = unquote(urlparse(origin["url"]).path)
             is_copy = "dir_info" in origin and not origin["dir_info"].get("editable")
-            if is_copy and is_under(source, str(top)):
+            if is_copy and is_under(
+                os.path.realpath(source.removeprefix("/" * bool(top.drive))), str(top)
+            ):
                 distribution = importlib.metadata.Distribution.at(record.parent)
                 for file in distribution.files or ():
                     if file.suffix == ".py" and file.parts[0] != "..":

@@ -63,8 +63,10 @@ class Meter:
         self.descriptions: dict[str, Any] = {}
         self.loaded: list[set[str]] = [set() for _ in sides]
         self.sources: dict[str, set[str]] = {}
+        self.last_request: tuple[Mapping[str, Collection[str]], int, Mapping[str, float]]
 
     def first_sample(self, seed: int) -> Sample:
+        self.last_request = ({}, seed, {})
         needed, sample = self._settings.needed_metrics, Sample()
         mode = "time" if TIME in needed else "memory" if MEMORY in needed else "once"
         self._discover(sample, mode, seed)
@@ -92,6 +94,7 @@ class Meter:
     def sample(
         self, wanted: Mapping[str, Collection[str]], seed: int, stretches: Mapping[str, float]
     ) -> Sample:
+        self.last_request = (wanted, seed, stretches)
         sample = Sample()
         timed, traced = wanted.get(TIME, ()), wanted.get(MEMORY, ())
         rest = {

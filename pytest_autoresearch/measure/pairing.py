@@ -57,6 +57,7 @@ class Pair:
             worker.send(
                 side=side.name,
                 cwd=str(side.cwd),
+                env=side.environment() | {"AUTORESEARCH_SEED": str(seed), "PWD": str(side.cwd)},
                 errors=str(worker.errors),
                 isolation=side.isolation(),
                 seed=seed,

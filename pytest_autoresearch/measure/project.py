@@ -38,6 +38,7 @@ class Project:
     cwd: Path
     inifile: Path | None
     args: list[str]
+    plugins: list[str]
     imports: Imports
     scratch: Path
 

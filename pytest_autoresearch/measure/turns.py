@@ -13,21 +13,23 @@ import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
 from pytest_autoresearch.inside.calls import Batch
-from pytest_autoresearch.measure.launcher import Worker, is_portable
+from pytest_autoresearch.inside.parent import is_portable
+from pytest_autoresearch.measure.launcher import Worker
 
 BATCH_SECONDS = 0.0004
 ROUNDS = 16
 LONG_CALL_SECONDS = 0.008
 # What one side spends in the rounds of one pair, where 16 rounds would take longer.
-SIDE_SECONDS = 0.03
+SIDE_SECONDS = 0.016
+SINGLE_CALL_SECONDS = 0.05
 WARMUP_SECONDS = 0.1
 # A stretch is long enough to meet a cost that comes once in this many calls.
-STRETCH_CALLS = 256
+STRETCH_CALLS = 210
 STRETCH_SECONDS = 0.05
 _SHORTEST = 1e-9
 
@@ -45,6 +47,8 @@ class Pace:
 
     seconds: float  # Of one call on the slower side.
     waits: bool
+    # A long first call that takes as long as a repeat is itself the measurement.
+    needs_repeats: bool = True
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,8 @@ class Turns:
         if stretch_seconds:
             wanted = max(STRETCH_SECONDS, STRETCH_CALLS * pace.seconds)
             count = max(count, math.ceil(min(wanted, stretch_seconds) / batch_seconds))
+        if not pace.needs_repeats and stretch_seconds < pace.seconds * 2:
+            count = 0
         count = int(min(count, self._calls_left / calls))
         rounds = [self._round(calls, at_once) for _ in range(count)]
         if not rounds:
@@ -126,11 +132,17 @@ class Turns:
             for side in costs
         ]
         waits = any(sum(batch.waited for batch in side) > len(side) / 2 for side in sides)
+        firsts = tuple(map(self._cost, first))
+        alike = all(
+            abs(cold / median(side) - 1) < 0.25 for cold, side in zip(firsts, costs, strict=True)
+        )
         return Timing(
             typical=tuple(level * ratio for ratio in ratios),
             mean=tuple(sum(side) / len(side) for side in costs),
-            first=tuple(map(self._cost, first)),
-            pace=replace(pace, seconds=level * max(ratios), waits=waits),
+            first=firsts,
+            pace=Pace(
+                level * max(ratios), waits, needs_repeats=not alike or level < SINGLE_CALL_SECONDS
+            ),
             repeated=count > 0,
         )
 

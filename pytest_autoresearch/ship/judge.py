@@ -1,12 +1,9 @@
 """Have the referee gate a tree and measure it against a commit, in copies, logging nothing."""
 
 import shlex
-import tempfile
-from pathlib import Path
 
 from pytest_autoresearch.client import Answer, ask_referee
 from pytest_autoresearch.errors import AutoresearchError
-from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.log import Entry
 from pytest_autoresearch.journal.session import Run, Session
@@ -45,18 +42,15 @@ class Judge:
 
     def _ask(self, commit: str, like: Run) -> Answer:
         baselines = [run for run in self._session.runs if run.ours and run.is_baseline]
-        in_force = [run.entry for run in baselines if run.number < like.number][-1:]
+        in_force = next((run for run in reversed(baselines) if run.number < like.number), None)
         flags = [
-            *(flag for baseline in in_force for flag in _metric_flags(baseline)),
+            *(_metric_flags(in_force.entry) if in_force else ()),
             f"--autoresearch-base={self._start}",
             f"--autoresearch-candidate={commit}",
             "--autoresearch-dry-run",
         ]
-        with tempfile.TemporaryDirectory(prefix="autoresearch-") as scratch, Children() as children:
-            # pytest is started the way the last baseline of this excerpt was.
-            excerpt = Path(scratch, "log.jsonl")
-            log.append(excerpt, *in_force)
-            return ask_referee(self._files._replace(log=excerpt), flags, children)
+        with Children() as children:
+            return ask_referee(self._files, flags, children, baseline=in_force)
 
 
 def _metric_flags(baseline: Entry) -> list[str]:

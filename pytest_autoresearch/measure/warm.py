@@ -1,0 +1,142 @@
+"""Our end of a warm parent, and of the processes that are started with or without one."""
+
+import json
+import os
+import random
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from pytest_autoresearch import reaper
+from pytest_autoresearch.errors import Refusal
+from pytest_autoresearch.inside.channel import Channel
+from pytest_autoresearch.inside.parent import Forked
+from pytest_autoresearch.measure.project import Project, inherited_environment, python
+from pytest_autoresearch.processes import Children, deadline
+
+PARENT = ("-m", "pytest_autoresearch.inside.parent")
+_IMPORT_TIMEOUT = 600
+
+
+class Process:
+    """A process of ours that leads its own group, whoever its parent is."""
+
+    def __init__(self, pid: int, reap: Callable[[bool], int | None], children: Children) -> None:
+        self.pid = pid
+        self.code: int | None = None
+        self._reap = reap
+        self._children = children
+        children.watch(pid)
+
+    @classmethod
+    def spawned(cls, process: subprocess.Popen[bytes], children: Children) -> Self:
+        return cls(process.pid, lambda block: process.wait() if block else process.poll(), children)
+
+    def has_ended(self, within: float = 0.0) -> bool:
+        until = time.monotonic() + within
+        while self.code is None:
+            self._note(self._reap(False))
+            if self.code is None:
+                if time.monotonic() >= until:
+                    return False
+                time.sleep(0.002)
+        return True
+
+    def end(self, is_leaving: bool = False) -> int:
+        """End it and all that it started. One that `is_leaving` has no family left to look for."""
+        if self.code is None:
+            (reaper.end_group if is_leaving else reaper.end_tree)(self.pid)
+            self._note(self._reap(True))
+        assert self.code is not None
+        return self.code
+
+    def _note(self, code: int | None) -> None:
+        if code is not None:
+            self.code = code
+            reaper.end_group(self.pid)
+            self._children.forget(self.pid)
+
+
+class WarmParent:
+    def __init__(self, forked: Forked, children: Children, project: Project) -> None:
+        self.pid, self._control = forked
+        self._children = children
+        self._project = project
+        self._unanswered = 0
+        self._is_safe = True
+
+    @classmethod
+    def start(cls, children: Children, project: Project) -> Self:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            process = children.start(
+                [*python(), *PARENT, str(theirs.fileno())],
+                cwd=project.cwd,
+                env={"PYTHONHASHSEED": str(random.randrange(1, 2**32))} | inherited_environment(),
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+        return cls(Forked(process.pid, ours), children, project)
+
+    def check(self) -> bool:
+        """Whether it is free of the project's code, and of threads."""
+        self._ask_later({"do": "check", "checkout": str(self._project.top)})
+        return self.is_safe()
+
+    def preload(self, modules: Sequence[str]) -> None:
+        self._ask_later({"do": "preload", "modules": modules})
+
+    def _ask_later(self, request: dict[str, object]) -> None:
+        self._send(request | {"names": self._project.imports.names})
+        self._unanswered += 1
+
+    def is_safe(self) -> bool:
+        """Wait for the imports, and say whether they left it fit to fork."""
+        while self._unanswered:
+            with deadline(_IMPORT_TIMEOUT, self.pid):
+                self._is_safe = self._receive()
+            self._unanswered -= 1
+        return self._is_safe
+
+    def fork(self, job: str) -> tuple[Process, Channel]:
+        orders, replies = os.pipe(), os.pipe()
+        pid = self._ask({"do": job}, [orders[0], replies[1]])
+        os.close(orders[0])
+        os.close(replies[1])
+
+        def reap(block: bool) -> int | None:
+            try:
+                code: int | None = self._ask({"do": "wait", "pid": pid, "block": block})
+            except Refusal:
+                return 1
+            return code
+
+        return Process(pid, reap, self._children), Channel.over(replies[0], orders[1])
+
+    def _ask(self, request: Mapping[str, object], pipes: Sequence[int] = ()) -> Any:
+        self.is_safe()
+        self._send(request, pipes)
+        # Counted, so that an interrupt here does not leave an answer for the next question.
+        self._unanswered += 1
+        reply = self._receive()
+        self._unanswered -= 1
+        return reply
+
+    def _send(self, request: Mapping[str, object], pipes: Sequence[int] = ()) -> None:
+        with suppress(OSError):  # The next `_receive` tells.
+            socket.send_fds(self._control, [json.dumps(request).encode()], pipes)
+
+    def _receive(self) -> Any:
+        with suppress(OSError):
+            if reply := self._control.recv(64):
+                return json.loads(reply)
+        raise Refusal("interrupted", "The process that starts the workers has died. Run again.")
+
+    def close(self) -> None:
+        self._control.close()
+        reaper.end_group(self.pid)
