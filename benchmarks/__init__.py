@@ -1,0 +1,1 @@
+"""Error rates and costs of the real `pytest --autoresearch`. Run `python -m benchmarks`."""

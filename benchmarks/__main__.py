@@ -1,0 +1,41 @@
+"""Play edits of known effect through the real plugin and its peers, and print the tables."""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import accuracy, cost, hard_cases, results
+
+PARTS = {
+    "cost": cost.play,
+    "cases": hard_cases.play,
+    "verdicts": accuracy.verdicts,
+    "peers": accuracy.peers,
+    "ci": accuracy.ci_gate,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="*", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--scale", type=float, default=1, help="multiply the numbers of trials")
+    parser.add_argument("--trials", type=Path, help="add every trial to this file, and report all")
+    parser.add_argument("--plot", type=Path, help="draw the share kept against the true effect")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="autoresearch-benchmarks-") as scratch:
+        path = options.trials or Path(scratch, "trials.jsonl")
+        with path.open("a", buffering=1) as lines:
+            for part in options.only:
+                print(f"{part} ...", file=sys.stderr)
+                PARTS[part](
+                    Path(scratch), options.scale, lambda **t: lines.write(json.dumps(t) + "\n")
+                )
+        trials = [json.loads(line) for line in path.read_text().splitlines()]
+    print(results.tables(trials))
+    if options.plot:
+        results.plot(trials, options.plot)
+
+
+main()

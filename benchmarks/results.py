@@ -1,0 +1,95 @@
+"""Tables and a plot from the recorded trials."""
+
+from statistics import median
+
+from tabulate import tabulate
+
+from benchmarks.accuracy import EFFECTS
+from benchmarks.referees import MEDIAN, MINIMUM, OURS, PYPERF
+
+REFEREES = (OURS, MEDIAN, MINIMUM, PYPERF)
+ROWS = {
+    1.0: ("No-op kept", "at most 1%"),
+    0.97: ("3% gain kept", "at least 95%"),
+    0.98: ("2% gain kept", "at least 80%"),
+    1.03: ("3% slowdown kept", "never"),
+}
+
+
+def _where(trials, **wanted):
+    return [trial for trial in trials if trial.items() >= wanted.items()]
+
+
+def _share(flags):
+    flags = list(flags)
+    return f"{sum(flags) / len(flags):.1%} ({sum(flags)}/{len(flags)})" if flags else ""
+
+
+def _kept(trials, **wanted):
+    return _share(trial["kept"] for trial in _where(trials, **wanted))
+
+
+def tables(trials):
+    ours = _where(trials, referee=OURS)
+    verdicts = [
+        [name, target, *(_kept(trials, referee=referee, effect=effect) for referee in REFEREES)]
+        for effect, (name, target) in ROWS.items()
+    ]
+    held = (t["interval"][0] <= t["effect"] <= t["interval"][1] for t in ours)
+    verdicts.append(["Interval holds the truth", "99%", _share(held), "", "", ""])
+    cells = [
+        [
+            *cell.values(),
+            *(_kept(ours, effect=effect, **cell) for effect in ROWS),
+            f"{median(t['seconds'] for t in _where(ours, **cell)):.1f} s",
+        ]
+        for key in dict.fromkeys((t["load"], t["call"], t["size"]) for t in ours)
+        for cell in [dict(zip(("load", "call", "size"), key, strict=True))]
+    ]
+    alarms = [
+        [kind, _share(t["alarm"] for t in _where(trials, ci=kind))]
+        for kind in dict.fromkeys(t["ci"] for t in trials if "ci" in t)
+    ]
+    cases = [
+        [
+            name,
+            f"`{found[0]['expected']}`",
+            _share(t["reason"] == t["expected"] for t in found),
+            f"{median(t['seconds'] for t in found):.1f} s",
+        ]
+        for name in dict.fromkeys(t["case"] for t in trials if "case" in t)
+        for found in [_where(trials, case=name)]
+    ]
+    costs = [[t["cost"], t["target"], t["figure"]] for t in trials if "cost" in t]
+    return "\n\n".join(
+        tabulate(rows, headers, tablefmt="github", disable_numparse=True)
+        for rows, headers in (
+            (verdicts if _where(trials, effect=1.0) else [], ["", "Target", *REFEREES]),
+            (cells, ["Load", "Call", "Suite", *(name for name, _ in ROWS.values()), "Median run"]),
+            (alarms, ["CI gate, 50 benchmarks, busy", "Alarms"]),
+            (cases, ["Edit", "Right verdict", "Given", "Median run"]),
+            (costs, ["Cost", "At most", "Measured"]),
+        )
+        if rows
+    )
+
+
+def plot(trials, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 3.8), layout="constrained")
+    axes = figure.subplots()
+    for referee, marker in zip(REFEREES, "os^D", strict=True):
+        points = [
+            (100 * (1 - effect), 100 * sum(t["kept"] for t in found) / len(found))
+            for effect in EFFECTS
+            if (found := _where(trials, referee=referee, effect=effect))
+        ]
+        if points:
+            width = 2.5 if referee == OURS else 1
+            axes.plot(*zip(*points, strict=True), marker=marker, linewidth=width, label=referee)
+    axes.set(xlabel="True gain (%)", ylabel="Edits kept (%)", ylim=(-4, 104))
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=9)
+    figure.savefig(path, dpi=130)
