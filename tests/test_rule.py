@@ -71,8 +71,8 @@ def test_a_large_suite_finds_one_gain_and_one_loss():
 
 def test_later_pairs_go_only_to_open_benchmarks():
     ratios = {"b0": 0.9} | {f"b{n}": 1.0 for n in range(1, 50)}
-    _, series = play(Rule(), ratios, random.Random(3), 0.015)
-    assert "b0" in series.rounds[-1]
+    verdict, series = play(Rule(), ratios, random.Random(3), 0.015)
+    assert (verdict.reason, verdict.named) == ("improved", ("b0",))
     assert len(series.rounds[-1]) < 10
 
 

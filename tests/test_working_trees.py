@@ -353,14 +353,14 @@ def test_after_any_edits_and_a_revert_every_byte_comes_back(tmp_path_factory, ed
     project = committed_project(tmp_path_factory.mktemp("random"))
     for edit in edits:
         apply_edit(project, *edit)
-    before, repo = project.files(), Repo(project.root)
+    before, repo, is_users_own = project.files(), Repo(project.root), {"scratch.py"}.__contains__
     try:
-        taken = snapshot.take(repo, {"scratch.py"}.__contains__)
+        taken = snapshot.take(repo, is_users_own)
     except Refusal:
         assert project.files() == before
         return
     commit = candidates.save(repo, "refs/autoresearch/s/2", taken, "saved")
     candidates.revert(repo, taken.changes)
-    assert snapshot.take(repo, lambda _: True).changes == []
+    assert snapshot.take(repo, is_users_own).changes == []
     candidates.restore(repo, "refs/autoresearch/s/2", taken.head, commit)
     assert project.files() == before

@@ -95,7 +95,7 @@ class Invocation:
     def _ini(self, name: str) -> Typed:
         try:
             value = self.config.getini(name)
-        except TypeError:
+        except (TypeError, pytest.UsageError):
             # Native TOML gives numbers and lists, where pytest would insist on a string.
             value = self.config._inicfg[name].value
         return [str(each) for each in value] if isinstance(value, list) else str(value)
