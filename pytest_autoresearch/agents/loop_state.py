@@ -13,6 +13,8 @@ from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles, write_atomically
 from pytest_autoresearch.journal.log import Entry
 
+# Set for the loop's own referee runs, which alone may judge the tree while it runs.
+OWN_RUN = "AUTORESEARCH_LOOP"
 BEAT_SECONDS = 1.0
 # For any step that has no limit of its own, such as a git command.
 _STEP_SECONDS = 600.0
