@@ -134,11 +134,12 @@ def _run_pytest(channel: Channel) -> int:
 
 
 def _serve_forks(control: socket.socket) -> int:
+    exit_codes: dict[int, int] = {}
     while True:
         message, pipes, _, _ = socket.recv_fds(control, 2**20, 2)
         if not message:
             os._exit(0)
-        request = json.loads(message)
+        number, request = json.loads(message)
         reply: Any
         if request["do"] == "check":
             reply = not _has_loaded_project(request["checkout"], request["names"])
@@ -147,16 +148,20 @@ def _serve_forks(control: socket.socket) -> int:
             _preload([_WORKER, *_LATE_IMPORTS, *request["modules"]], request["names"])
             reply = _can_fork_safely()
         elif request["do"] == "wait":
-            pid, status = os.waitpid(request["pid"], 0 if request["block"] else os.WNOHANG)
-            reply = os.waitstatus_to_exitcode(status) if pid else None
+            with suppress(ChildProcessError):  # Asked before, by someone who was interrupted.
+                pid, status = os.waitpid(request["pid"], 0 if request["block"] else os.WNOHANG)
+                exit_codes[pid] = os.waitstatus_to_exitcode(status)
+            reply = exit_codes.get(request["pid"])
         elif (reply := os.fork()) == 0:
             os.setsid()
             control.close()
             job = _work if request["do"] == "work" else _run_pytest
             _exit_after(partial(job, Channel.in_worker(*pipes)))
+        else:
+            exit_codes.pop(reply, None)
         for pipe in pipes:
             os.close(pipe)
-        control.send(json.dumps(reply).encode())
+        control.send(json.dumps([number, reply]).encode())
 
 
 def fork_from_here() -> Forked | None:

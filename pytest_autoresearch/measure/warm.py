@@ -1,5 +1,6 @@
 """Our end of a warm parent, and of the processes that are started with or without one."""
 
+import itertools
 import json
 import os
 import random
@@ -65,7 +66,8 @@ class WarmParent:
         self.pid, self._control = forked
         self._children = children
         self._project = project
-        self._unanswered = 0
+        self._numbers = itertools.count(1)
+        self._pending: int | None = None
         self._is_safe = True
 
     @classmethod
@@ -92,15 +94,14 @@ class WarmParent:
         self._ask_later({"do": "preload", "modules": modules})
 
     def _ask_later(self, request: dict[str, object]) -> None:
-        self._send(request | {"names": self._project.imports.names})
-        self._unanswered += 1
+        self._pending = self._send(request | {"names": self._project.imports.names})
 
     def is_safe(self) -> bool:
         """Wait for the imports, and say whether they left it fit to fork."""
-        while self._unanswered:
+        if pending := self._pending:
+            self._pending = None
             with deadline(_IMPORT_TIMEOUT, self.pid):
-                self._is_safe = self._receive()
-            self._unanswered -= 1
+                self._is_safe = self._receive(pending)
         return self._is_safe
 
     def fork(self, job: str) -> tuple[Process, Channel]:
@@ -120,21 +121,21 @@ class WarmParent:
 
     def _ask(self, request: Mapping[str, object], pipes: Sequence[int] = ()) -> Any:
         self.is_safe()
-        self._send(request, pipes)
-        # Counted, so that an interrupt here does not leave an answer for the next question.
-        self._unanswered += 1
-        reply = self._receive()
-        self._unanswered -= 1
-        return reply
+        return self._receive(self._send(request, pipes))
 
-    def _send(self, request: Mapping[str, object], pipes: Sequence[int] = ()) -> None:
+    def _send(self, request: Mapping[str, object], pipes: Sequence[int] = ()) -> int:
+        number = next(self._numbers)
         with suppress(OSError):  # The next `_receive` tells.
-            socket.send_fds(self._control, [json.dumps(request).encode()], pipes)
+            socket.send_fds(self._control, [json.dumps([number, request]).encode()], pipes)
+        return number
 
-    def _receive(self) -> Any:
+    def _receive(self, number: int) -> Any:
+        """Skips the answers to questions that an interrupt left behind."""
         with suppress(OSError):
-            if reply := self._control.recv(64):
-                return json.loads(reply)
+            while reply := self._control.recv(64):
+                answered, answer = json.loads(reply)
+                if answered == number:
+                    return answer
         raise Refusal("interrupted", "The process that starts the workers has died. Run again.")
 
     def close(self) -> None:
