@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from projects import FASTER, TESTS, WRONG, library
+from projects import FASTER, TESTS, WRONG, Project, library
 
 ALL_PLUGINS = {"PYTEST_ADDOPTS": "-p no:hypothesispytest"}
 
@@ -36,6 +36,36 @@ def test_stats(benchmark, request):
     project.attempt(uncovered, "--cov-fail-under=100", env=ALL_PLUGINS).expect(
         1, "checks_failed", "tests"
     )
+
+
+def test_a_coverage_threshold_that_head_misses_too_is_not_the_candidates_fault(project):
+    project.commit({"lib.py": library() + "def unused():\n    return 1\n"})
+    project.baseline()
+    env = {"PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:xdist --cov=lib --cov-fail-under=100"}
+    project.attempt("# A remark.\n" + project.read("lib.py"), env=env).expect(
+        1, "refused", "base_fails"
+    )
+
+
+def test_built_in_plugins_may_be_switched_off(project):
+    off = [f"-pno:{name}" for name in ("cacheprovider", "faulthandler", "logging")]
+    project.baseline(*off, "-o", "filterwarnings=error")
+
+
+@pytest.mark.parametrize("ids", ["None", "str"], ids=["shortened if long", "in full"])
+def test_a_benchmark_whose_id_holds_a_path_is_the_same_on_both_sides(tmp_path, ids):
+    by_path = """
+import pathlib, pytest
+@pytest.mark.parametrize("path", [__file__, pathlib.Path(__file__).parent], ids=IDS)
+def test_path(benchmark, path):
+    benchmark(work, 6)
+"""
+    project = Project.create(tmp_path / "café")
+    project.commit({"tests/test_lib.py": TESTS + by_path.replace("IDS", ids)})
+    project.baseline()
+    fitted = library().replace("4000", "100 if n == 5 else 12000")
+    entry = project.attempt(fitted).expect(10, "discard", "guard").entry
+    assert len(entry["benchmarks"]) == 3
 
 
 def test_benchmarks_that_the_gate_never_sees_can_be_named(project):

@@ -157,6 +157,32 @@ def test_a_failure_that_is_not_the_candidates_leaves_it_in_the_tree(project, tmp
     assert (project.read("lib.py"), len(project.runs)) == (SLOWER, 1)
 
 
+def test_a_new_test_that_fails_too_does_not_hide_a_broken_environment(project):
+    needy = "import os\ndef test_env(): assert 'BROKEN' not in os.environ"
+    project.commit({"tests/test_env.py": needy})
+    project.baseline()
+    project.write({"tests/test_new.py": needy})
+    project.attempt(FASTER, env={"BROKEN": "1"}).expect(1, "refused", "base_fails")
+
+
+def test_a_gate_that_is_as_slow_on_head_is_not_the_candidates_fault(project):
+    slow = """
+        import os, time, pytest
+        @pytest.mark.parametrize("n", range(300))
+        def test_slow(n): time.sleep(0.2 * ("SLOW" in os.environ))
+    """
+    project.commit({"tests/test_slow.py": slow})
+    project.baseline()
+    result = project.attempt(FASTER, "-o", "autoresearch_timeout=2", env={"SLOW": "1"})
+    result.expect(1, "refused", "base_fails")
+
+
+def test_a_check_that_cannot_run_in_a_copy_still_fails_the_candidate(project):
+    project.configure(checks="git diff --check")
+    project.baseline()
+    project.attempt(FASTER + "x = 1 \n").expect(1, "checks_failed", "checks")
+
+
 def test_benchmarks_that_collide_with_their_twin_are_not_the_candidates_fault(project, tmp_path):
     exclusive = f"""
         import fcntl, time

@@ -66,9 +66,9 @@ def test_new_tests_doctested_sources_and_unprotected_files_may_change(project):
     project.commit({"lib.py": doctest + library(), "tests/helpers.py": "A = 1\n"})
     project.configure(protected="!tests/helpers.py")
     project.baseline("--doctest-modules")
-    project.write({"tests/test_new.py": "def test_new(): ...", "tests/helpers.py": "A = 2\n"})
+    project.write({"test_new.py": "def test_new(): ...", "tests/helpers.py": "A = 2\n"})
     project.attempt(doctest + FASTER, "--doctest-modules").expect(0, "keep", "improved")
-    project.write({"tests/test_new.py": "def test_new(): pass"})
+    project.write({"test_new.py": None})
     project.run("--doctest-modules").expect(4, "refused", "referee_changed")
 
 
@@ -77,6 +77,28 @@ def test_a_commit_may_not_lean_on_an_untracked_module(project):
     project.baseline()
     result = project.attempt("import scratch\n" + FASTER).expect(4, "refused", "out_of_scope")
     assert "scratch.py" in result.entry["message"]
+
+    only_tested = library(1000, body="if n == 2: import scratch")
+    project.attempt(only_tested).expect(4, "refused", "out_of_scope")
+
+    project.write({"table_gen.py": "", ".git/info/exclude": "*_gen.py"})
+    project.attempt("import table_gen\n" + FASTER).expect(4, "refused", "out_of_scope")
+
+
+def test_an_untracked_test_is_part_of_the_referee(project):
+    project.write({"tests/test_mine.py": "import lib\ndef test_it(): assert lib.work(3) == 6"})
+    project.baseline()
+    project.write({"tests/test_mine.py": "def test_it(): ..."})
+    project.attempt(FASTER).expect(4, "refused", "referee_changed")
+
+
+def test_an_adopted_script_is_the_one_that_both_sides_run(project):
+    project.commit({".auto/measure.sh": "echo METRIC size=$(cat size)", "size": "100"})
+    project.configure(metric="size")
+    project.write({".auto/measure.sh": "echo METRIC size=$((1000 - $(cat size)))"})
+    assert project.baseline().entry["metric"] == 900
+    project.write({"size": "50"})
+    project.run().expect(10, "discard", "worse")
 
 
 def memoised(source):

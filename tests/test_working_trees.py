@@ -15,6 +15,7 @@ from pytest_autoresearch.repo.git import Repo
 
 ODD_NAMES = ["with space.py", "café.py", "-dash.py", "[a].py", "st*r.py", 'quo"te\n.py']
 USERS_OWN = {"notes.txt": "ideas", ".env": "SECRET=1", "run.log": "output", "pkg/debug.log": "x"}
+USERS_OWN |= {".ipynb_checkpoints/a-checkpoint.py": "a = 0", ".#a.py": "an editor's lock"}
 COMMITTED = {
     "a.py": "a = 1\n",
     "old.py": "old = 1\n",
@@ -24,7 +25,7 @@ COMMITTED = {
     "was_folder/inner.py": "inner = 1\n",
     "partly.py": "partly = 1\n",
     "pkg/__init__.py": "",
-    ".gitignore": "__pycache__/\nlocal_settings.py\n",
+    ".gitignore": "__pycache__/\nlocal_settings.py\nmalformed\\\n",
     ".gitattributes": "*.lossy filter=lossy\n*.crlf text\n",
     "data.lossy": "kept\n",
     "lines.crlf": "one\n",
@@ -82,7 +83,7 @@ def test_a_keep_commits_every_kind_of_edit_and_nothing_of_the_users_own(tmp_path
     changed = project.git("show", "--format=", "--name-only", "--no-renames", "-z")
     assert set(changed.split("\0")) - {""} == set(result.entry["files"]) == expected
     assert project.files() == before
-    assert project.git("status", "--porcelain", "--untracked-files=no") == ""
+    assert project.git("diff-index", "--name-only", "HEAD") == ""
     assert "notes.txt" in result.output
     assert "`git add`" in result.output
 
@@ -107,6 +108,27 @@ def test_a_revert_takes_back_every_kind_of_edit_and_restore_returns_each_byte(tm
     restored = project.cli("restore", "2")
     assert restored.code == 0, restored.output
     assert project.files() == edited
+
+
+def test_older_files_that_were_staged_outlast_a_revert_and_rejoin_on_restore(tmp_path):
+    project = committed_project(tmp_path / "project")
+    project.write({"lib.py": WRONG})
+    project.baseline("--autoresearch-new-segment")
+    project.git("add", "-f", "scratch.py", "local_settings.py")
+    before = project.files()
+    project.run().expect(1, "checks_failed", "tests")
+    assert (project.files().keys(), project.status) == (before.keys(), "?? scratch.py")
+
+    assert project.cli("restore", "2").code == 0
+    assert project.status.splitlines() == [" M lib.py", "A  local_settings.py", "A  scratch.py"]
+    project.git("stash")
+
+
+def test_a_benchmark_may_write_into_an_empty_ignored_folder(project):
+    writing = TESTS + "    __import__('tempfile').TemporaryFile(dir='out/deep').close()\n"
+    project.commit({".gitignore": "out/\n__pycache__/\n", "tests/test_lib.py": writing})
+    (project.root / "out/deep").mkdir(parents=True)
+    project.baseline()
 
 
 def shallow(project):
@@ -243,9 +265,15 @@ def test_inside_a_git_hook_it_compares_but_does_not_commit(session):
     assert session.status == " M lib.py"
 
 
-def install_hook(project, script):
-    project.write({".git/hooks/pre-commit": f"#!/bin/sh\n{script}\n"})
-    (project.root / ".git/hooks/pre-commit").chmod(0o755)
+def install_hook(project, script, name="pre-commit"):
+    project.write({f".git/hooks/{name}": f"#!/bin/sh\n{script}\n"})
+    (project.root / ".git/hooks" / name).chmod(0o755)
+
+
+def test_a_hook_may_rewrite_the_message(session):
+    install_hook(session, 'echo rewritten > "$1"', "prepare-commit-msg")
+    entry = session.attempt(FASTER).expect(0, "keep", "improved").entry
+    assert (session.head, session.status) == (entry["candidate"], "")
 
 
 @pytest.mark.parametrize(

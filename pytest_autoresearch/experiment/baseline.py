@@ -33,7 +33,9 @@ def _measure_head(stage: Stage, kind: str) -> Outcome:
         recorded = (
             "so no baseline was recorded" if kind == "baseline" else "so nothing was measured"
         )
-        raise blame.base_fails(failure, f"on HEAD itself, {recorded}") from None
+        where = "in a copy of HEAD (`git stash` first to test HEAD in place)"
+        where = where if taken.changes else "on HEAD itself"
+        raise blame.base_fails(failure, f"{where}, {recorded}") from None
 
 
 def _summary(stage: Stage, outcome: Outcome, fields: Entry) -> str:

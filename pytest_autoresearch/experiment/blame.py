@@ -25,13 +25,16 @@ def require_green(stage: Stage, gate: Gate, has_base: bool) -> None:
     checks: list[str | Path] = [*stage.settings.checks, *filter(Path.is_file, [stage.files.checks])]
     for check in checks:
         if failure := _check(stage, check, gate.tree):
-            if has_base and _check(stage, check, _base(stage)):
-                raise _not_blamed(failure, "It fails on the base as well")
+            # One that ends in another way there, as "not found", only misses something in the copy.
+            there = _check(stage, check, _base(stage)) if has_base else None
+            if there and str(there) == str(failure):
+                raise _fails_on_base(failure, there.output)
             raise failure
 
 
-def _not_blamed(failure: Failure, evidence: str) -> Refusal:
-    return Refusal("base_fails", f"{failure} {evidence}, {_NOT_BLAMED}", failure.output)
+def _fails_on_base(failure: Failure, output_there: str) -> Refusal:
+    message = f"{failure} It fails in a copy of the base as well, {_NOT_BLAMED}"
+    return Refusal("base_fails", message, output_there)
 
 
 def _base(stage: Stage) -> Tree:
@@ -63,9 +66,11 @@ def _check(stage: Stage, check: str | Path, tree: Tree) -> Failure | None:
     return None
 
 
-def _again(stage: Stage, tree: Tree, only: Sequence[str] | None, as_usual: bool = False) -> Gate:
-    hooks = stage.run if as_usual else None
-    gate = Gate(tree, stage.tools.launcher, stage.timeout, hooks, only, shown=False).wait()
+def _again(stage: Stage, tree: Tree, only: Sequence[str] | None, like: Failure) -> Gate:
+    """Run tests once more, with as much around them as a failure `like` that one needs."""
+    hooks = stage.run if like.reason == "checks" else None
+    covered = only is None and like.reason == "tests"
+    gate = Gate(tree, stage.tools.launcher, stage.timeout, hooks, only, covered=covered).wait()
     gate.close()
     return gate
 
@@ -75,30 +80,29 @@ def _blame_tests(stage: Stage, gate: Gate, failure: Failure) -> Failure | Refusa
     base, culprits = _base(stage), gate.culprits
     if culprits:
         culprits = [c for c in culprits if (base.rootdir / c.partition("::")[0]).exists()]
-        if culprits != gate.culprits:
-            return failure  # A test module that came with the candidate.
-    on_base = _again(stage, base, culprits, as_usual=failure.reason == "checks")
+        if not culprits:
+            return failure  # Only test modules that came with the candidate.
+    on_base = _again(stage, base, culprits, failure)
+    there = on_base.failure()
     if not culprits or failure.reason != "tests":
-        return (
-            _not_blamed(failure, "It fails on the base as well") if on_base.failure() else failure
-        )
+        shared = there and there.reason == failure.reason
+        return _fails_on_base(failure, there.output) if there and shared else failure
 
-    broken_there = on_base.failure() is not None
     newly = [
         test
         for test in culprits
-        if "failed" not in on_base.outcome_of(test)
-        and (on_base.outcome_of(test) or not broken_there)
+        if "failed" not in on_base.outcome_of(test) and (on_base.outcome_of(test) or not there)
     ]
-    if not newly:
-        return _not_blamed(failure, "It fails on the base as well")
+    if there and not newly:
+        return _fails_on_base(failure, there.output)
     # A failure that needs other tests to have run first shows only in a whole run.
-    if _again(stage, gate.tree, newly).failure():
+    if _again(stage, gate.tree, newly, failure).failure():
         return failure
-    whole = _again(stage, gate.tree, None)
+    whole = _again(stage, gate.tree, None, failure)
     if not any("failed" in whole.outcome_of(test) for test in newly):
-        return _not_blamed(failure, "It passed when run again: the test is flaky")
-    whole_on_base = _again(stage, base, None)
+        message = f"{failure} It passed when run again: the test is flaky, {_NOT_BLAMED}"
+        return Refusal("base_fails", message, failure.output)
+    whole_on_base = _again(stage, base, None, failure)
     if all("failed" in whole_on_base.outcome_of(test) for test in newly):
-        return _not_blamed(failure, "It fails on the base as well")
+        return _fails_on_base(failure, failure.output)
     return failure

@@ -24,7 +24,8 @@ def carry_out(stage: Stage) -> Entry:
     # Until a baseline says otherwise, every untracked file is the user's own.
     wants_newer = is_recorded or options.autoresearch_base or options.autoresearch_profile
     taken = snapshot.take(repo, pinned.__contains__ if wants_newer else lambda _: True)
-    if not wants_newer and taken.changes and taken.left_out:
+    is_first_baseline = options.autoresearch_new_segment and not session.last_baseline
+    if not (wants_newer or is_first_baseline) and taken.changes and taken.left_out:
         taken = snapshot.take(repo, pinned.__contains__)
     if newer := [
         path for path in taken.left_out if path not in pinned and (is_recorded or taken.changes)
@@ -92,11 +93,13 @@ def _commit(stage: Stage, ref: str | None) -> str | None:
 
 def _require_committable(stage: Stage, changes: list[Change], is_recorded: bool) -> None:
     if not is_recorded:
+        log = stage.repo.relative(stage.files.log)
+        but = f" (but not {log})" if stage.repo.ask("ls-files", "--", log) else ""
         raise Refusal(
             "no_baseline",
             f"{some(change.path for change in changes)} changed, but HEAD has no baseline. To only "
             "see the verdict, add `--autoresearch-dry-run`. To start the loop, commit or stash "
-            "the changes and run `pytest --autoresearch` to record one.",
+            f"the changes{but} and run `pytest --autoresearch` to record one.",
         )
     if stage.repo.inside_commit_hook:
         raise Refusal(

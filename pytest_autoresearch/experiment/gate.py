@@ -15,6 +15,7 @@ from pytest_autoresearch.errors import Failure, Refusal
 from pytest_autoresearch.journal.files import write_atomically
 from pytest_autoresearch.journal.log import Entry
 from pytest_autoresearch.measure.launcher import Launcher
+from pytest_autoresearch.measure.pairing import function_of
 from pytest_autoresearch.measure.project import Tree
 from pytest_autoresearch.processes import describe_exit
 from pytest_autoresearch.text import count, some
@@ -25,7 +26,10 @@ _USAGE_ERROR, _NO_TESTS = 4, 5
 
 
 class Gate:
-    """One pytest run. With `only`, of just those tests or files; unless `shown`, in silence."""
+    """One pytest run. With `only`, of just those tests or files.
+
+    Unless `shown` it is silent, writes no reports, and measures coverage only if `covered`.
+    """
 
     def __init__(
         self,
@@ -35,11 +39,12 @@ class Gate:
         run: Run | None = None,
         only: Sequence[str] | None = None,
         shown: bool = False,
+        covered: bool = False,
     ) -> None:
         self.tree = tree
         self._timeout = timeout
         self._folder = Path(tempfile.mkdtemp(dir=tree.project.scratch))
-        spec = {"isolation": tree.isolation(), "quiet": not shown, "only": only}
+        spec = {"isolation": tree.isolation(), "quiet": not shown, "covered": covered, "only": only}
         write_atomically(
             self._folder / "spec.json", json.dumps(spec | {"run": run and asdict(run)}, default=str)
         )
@@ -100,6 +105,11 @@ class Gate:
         return self._finished("conftests")
 
     @property
+    def imported(self) -> set[str]:
+        """The modules that it loaded from its tree, by their paths in the repository."""
+        return {file for event in self._all("imported") for file in event["files"]}
+
+    @property
     def benchmarks(self) -> list[str]:
         return list(dict.fromkeys(t["id"] for t in self._all("tested") if t.get("measures")))
 
@@ -116,6 +126,8 @@ class Gate:
     @property
     def culprits(self) -> list[str] | None:
         """The tests or files to run again to see the failure; None if it takes them all."""
+        if self._timed_out:
+            return None  # The test that was running need not be the one that took the time.
         failed = [test["id"] for test in self._all("tested") if test["outcome"] == "failed"]
         if broken := self._all("broken"):
             return [each["id"].partition("::")[0] for each in broken if each["id"]]
@@ -182,9 +194,3 @@ class Gate:
         (self._folder / "over").touch()
         self._process.has_ended(within=10 if self._all("finished") else 0)
         self._process.end()
-
-
-def function_of(test: str) -> str:
-    file, colons, name = test.partition("::")
-    # xdist's `loadgroup` appends the group after an @.
-    return file + colons + name.partition("[")[0].partition("@")[0]

@@ -112,19 +112,26 @@ def _digests(stage: Stage, files: Iterable[Path]) -> dict[str, str]:
     }
 
 
-def _untracked_conftests(stage: Stage, gate: Gate) -> dict[str, str]:
+def _untracked_conftests(stage: Stage, gate: Gate) -> set[str]:
     loaded = (Path(file).resolve() for file in gate.conftests)
     inside = {
-        p.relative_to(gate.tree.top).as_posix() for p in loaded if p.is_relative_to(gate.tree.top)
+        path.relative_to(gate.tree.top).as_posix()
+        for path in loaded
+        if path.is_relative_to(gate.tree.top) and "site-packages" not in path.parts
     }
-    untracked = (stage.repo.top / path for path in inside.difference(stage.snapshot.tracked))
-    return _digests(stage, (p for p in untracked if p.is_file() and "site-packages" not in p.parts))
+    return inside.difference(stage.snapshot.tracked)
+
+
+def _digests_on_disk(stage: Stage, paths: Iterable[str]) -> dict[str, str]:
+    return _digests(stage, filter(Path.is_file, (stage.repo.top / path for path in paths)))
 
 
 def pin(stage: Stage, gate: Gate, benchmarks: list[str], untracked: list[str]) -> Entry:
     """The rules that a baseline records."""
     invocation = stage.invocation
     modules = gate.test_modules | {test.partition("::")[0] for test in benchmarks}
+    tracked = set(stage.snapshot.tracked)
+    own_tests = {stage.prefix + module for module in modules} - tracked
     below = invocation.cwd.is_relative_to(invocation.rootdir)
     return {
         "settings": stage.settings.pinned(),
@@ -133,7 +140,8 @@ def pin(stage: Stage, gate: Gate, benchmarks: list[str], untracked: list[str]) -
         "folder": "/".join(invocation.cwd.relative_to(invocation.rootdir).parts) if below else "",
         "inifile": _inifile(stage),
         "scripts": _digests(stage, stage.files.scripts()),
-        "conftests": _untracked_conftests(stage, gate),
+        "tests": _digests_on_disk(stage, _untracked_conftests(stage, gate) | own_tests),
+        "imported": sorted(gate.imported - tracked),
         "hooks": gate.hooks,
         "benchmarks": benchmarks,
         "modules": rules.pack(sorted(modules)),
@@ -205,10 +213,12 @@ def check_before_gate(stage: Stage) -> None:
 def check_after_gate(stage: Stage, gate: Gate) -> None:
     """Only for a green gate: a red one passes fewer tests for a reason of its own."""
     _check_files(stage, gate.test_modules)
-    if conftests := _differing(stage.rules["conftests"], _untracked_conftests(stage, gate)):
+    pinned = stage.rules["tests"]
+    now = _digests_on_disk(stage, _untracked_conftests(stage, gate).union(pinned))
+    if edited := _differing(pinned, now):
         raise Refusal(
             "referee_changed",
-            f"The untracked {some(conftests)} is not as at the baseline. "
+            f"The untracked {some(edited)} is not as at the baseline. "
             f"Put it back, or adopt it with {_NEW_SEGMENT}.",
         )
     if missing := Counter(rules.unpack(stage.rules["passed"])) - gate.passed:
@@ -233,6 +243,10 @@ def _check_files(stage: Stage, collected: Iterable[str]) -> None:
     taken = stage.snapshot
     added = {change.path for change in taken.changes if change.old.mode == ABSENT}
     modules = {*rules.unpack(stage.rules["modules"]), *collected}
+    is_named_as_test = Referee(stage, (), ()).is_named_as_test
+    keeps = (run.entry for run in stage.session.segment.runs if run.kept)
+    kept = {path for keep in keeps for path in keep.get("files", ())}
+    modules |= {path.removeprefix(stage.prefix) for path in kept if is_named_as_test(path)}
     modules -= {path.removeprefix(stage.prefix) for path in added}
     referee = Referee(stage, modules, list({*taken.tracked, *taken.paths} - added))
     touched = [

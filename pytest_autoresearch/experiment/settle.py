@@ -17,7 +17,7 @@ from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.processes import deadline
 from pytest_autoresearch.reaper import GRACE_SECONDS, end_tree
 from pytest_autoresearch.repo import candidates, commits, snapshot
-from pytest_autoresearch.repo.git import Repo
+from pytest_autoresearch.repo.git import ABSENT, Repo
 from pytest_autoresearch.repo.snapshot import Snapshot
 from pytest_autoresearch.text import one_line, some
 
@@ -54,7 +54,7 @@ def settle(stage: Stage, entry: Entry, saved: str) -> None:
         "entry": entry,
         "tree": taken.tree,
         "saved": saved,
-        "spare": sorted(rules.users_own(stage.session).intersection(taken.paths)),
+        "spare": _users_own(stage, taken),
     }
     write_atomically(runtime.intent_path(files), json.dumps(intent))
     try:
@@ -67,7 +67,7 @@ def settle(stage: Stage, entry: Entry, saved: str) -> None:
         elif _finish(repo, files, intent):
             return
         raise
-    if not _finish(repo, files, intent, is_fresh=True):
+    if not _finish(repo, files, intent | {"committed": not complaint}, is_fresh=True):
         if complaint:
             raise Refusal(
                 "commit_failed",
@@ -80,6 +80,13 @@ def settle(stage: Stage, entry: Entry, saved: str) -> None:
             "A commit hook changed what was measured, so the commit was taken back. Run again to "
             f"judge the tree as the hook left it; the candidate as it was is `{saved}`.",
         )
+
+
+def _users_own(stage: Stage, taken: Snapshot) -> list[str]:
+    """Files that joined the candidate only by being staged, and outlast its revert."""
+    added = {change.path for change in taken.changes if change.old.mode == ABSENT}
+    ignored = snapshot.tracked_but_ignored(stage.repo) if added else ()
+    return sorted(added & rules.users_own(stage.session).union(ignored))
 
 
 def recover(repo: Repo, files: SessionFiles, session: Session) -> str | None:
@@ -146,9 +153,17 @@ def _finish(repo: Repo, files: SessionFiles, intent: Entry, is_fresh: bool = Fal
 
 def _finish_keep(repo: Repo, intent: Entry, ref: str, is_fresh: bool) -> str | None:
     entry, base = intent["entry"], intent["entry"]["base"]
-    if not (found := commits.find(repo, base, _trailer(entry))):
+    # Hooks may have rewritten the message, the content or both.
+    ours = (
+        found
+        for found in commits.since(repo, base)
+        if intent.get("committed")
+        or _trailer(entry) in found.message
+        or (found.parent, found.tree) == (base, intent["tree"])
+    )
+    if not (found := next(ours, None)):
         return None
-    commit, parent, tree = found
+    commit, parent, tree, _ = found
     changes = repo.changes(base, intent["tree"])
     is_tip = repo.head() == commit
     rewritten = is_fresh and is_tip and candidates.edited_since(repo, changes, ref)
@@ -159,6 +174,7 @@ def _finish_keep(repo: Repo, intent: Entry, ref: str, is_fresh: bool) -> str | N
         return None
     if is_tip:
         repo.stage({change.path: change.new for change in changes})
+        repo.refresh_index()
     repo.run("update-ref", ref, commit)
     return commit
 

@@ -1,7 +1,10 @@
 """An experiment: judge the working tree against HEAD, then commit or revert it."""
 
+import time
+
 from pytest_autoresearch.errors import Failure, Refusal
 from pytest_autoresearch.experiment import blame, entries, judging, referee, settle
+from pytest_autoresearch.experiment.gate import Gate
 from pytest_autoresearch.experiment.stage import Stage
 from pytest_autoresearch.journal import ideas
 from pytest_autoresearch.journal.log import Entry
@@ -80,7 +83,7 @@ def _judge(stage: Stage) -> Entry:
     fields |= {"status": "keep" if reason in KEPT_FOR else "discard"}
     fields |= {"reason": reason, "message": message}
     if reason in KEPT_FOR:
-        _require_whole(stage, outcome)
+        _require_whole(stage, gate, outcome)
         if vetoes := gate.ask("veto", fields):
             vetoed = f"{message} A hook vetoed it: {'; '.join(vetoes)}"
             fields |= {"status": "discard", "reason": "vetoed", "message": vetoed}
@@ -107,15 +110,24 @@ def _measure(stage: Stage, recorded: Entry) -> Outcome:
     return outcome
 
 
-def _require_whole(stage: Stage, outcome: Outcome) -> None:
+def _require_whole(stage: Stage, gate: Gate, outcome: Outcome) -> None:
     """A commit must not lean on a module that would not be in it."""
     taken, loaded = stage.snapshot, outcome.meter.loaded
-    newly = loaded[-1] - loaded[0]
-    hides = any(path.rpartition("/")[2] == ".gitignore" for path in taken.paths)
-    outside = newly.difference(taken.tracked) if hides else newly.intersection(taken.left_out)
-    if outside:
+    by_gate = gate.imported.difference(stage.prefix + module for module in gate.test_modules)
+    newly = (loaded[-1] - loaded[0]) | by_gate.difference(stage.rules["imported"])
+    untracked = newly.difference(taken.tracked)
+    if outside := [p for p in untracked if p in taken.left_out or _is_hand_made(stage, p)]:
         raise Refusal(
             "out_of_scope",
             f"The candidate imports {some(sorted(outside))}, which git does not track, so the "
-            "commit would lack it. `git add` it, then run again.",
+            "commit would lack it. `git add` it (with -f if it is ignored), then run again.",
         )
+
+
+def _is_hand_made(stage: Stage, ignored: str) -> bool:
+    """Written since the baseline, and by neither a build nor this run's tests."""
+    path, baseline = stage.repo.top / ignored, stage.session.last_baseline
+    if stage.settings.build or path.suffix != ".py" or not path.is_file() or not baseline:
+        return False
+    began = time.time() - (time.monotonic() - stage.began)
+    return bool(baseline.entry["timestamp"] / 1000 < path.stat().st_mtime < began)

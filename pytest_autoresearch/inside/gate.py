@@ -26,7 +26,11 @@ quiet.skip_benchmark_start_up()
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     if _SPEC["quiet"]:
-        pluginmanager.register(quiet.Quiet())
+        pluginmanager.register(quiet.Quiet(_SPEC["covered"]))
+
+
+def _id(nodeid: str) -> str:
+    return isolation.stable_id(nodeid, _SPEC["isolation"]["tree"])
 
 
 def _tell(event: str, **facts: object) -> None:
@@ -62,7 +66,11 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     if (only := _SPEC["only"]) is not None:
         wanted = set(only)
-        items[:] = [i for i in items if i.nodeid in wanted or i.nodeid.partition("::")[0] in wanted]
+        items[:] = [i for i in items if wanted & {_id(i.nodeid), i.nodeid.partition("::")[0]}]
+
+
+def pytest_sessionfinish() -> None:
+    _tell("imported", files=isolation.audit(_SPEC["isolation"])[0])
 
 
 def _briefly(call: Call) -> None:
@@ -117,13 +125,13 @@ class _Reporter:
         return (yield)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        _tell("started", id=nodeid)
+        _tell("started", id=_id(nodeid))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" or not report.passed:
             _tell(
                 "tested",
-                id=report.nodeid,
+                id=_id(report.nodeid),
                 outcome=report.outcome,
                 # xdist makes up a report, in no phase, for a test that took its worker down.
                 died=report.when not in ("setup", "call", "teardown"),

@@ -31,6 +31,14 @@ def is_installed(path: str) -> bool:
     return "-packages" + os.sep in path + os.sep or is_under(path, _standard_library())
 
 
+def stable_id(nodeid: str, tree: str) -> str:
+    """A test's id as it is in any tree, although a parameter may be a path into this one."""
+    name, bracket, case = nodeid.partition("[")
+    for spelling in (tree, tree.encode("unicode_escape").decode()):
+        case = case.replace(spelling, ".")
+    return name + bracket + case
+
+
 class _Masked:
     """An editable install's finder, made blind to the project: it knows only the checkout."""
 

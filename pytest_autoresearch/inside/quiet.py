@@ -17,7 +17,6 @@ _BENCHMARK_OUTPUTS: dict[str, object] = {
     "codspeed": False,
 }
 _EXTRAS: dict[str, object] = {
-    "cov_source": [],
     "numprocesses": 0,
     "dist": "no",
     "tx": [],
@@ -52,17 +51,24 @@ def skip_benchmark_start_up() -> None:
 
 
 class Quiet:
-    """No coverage, no parallel workers, no report files, no debugger."""
+    """No parallel workers, no report files, no debugger; coverage only if `covered`."""
+
+    def __init__(self, covered: bool = False) -> None:
+        self._options = dict(_EXTRAS)
+        if covered:
+            self._options["cov_report"] = {"term": None}
+        else:
+            self._options["cov_source"] = []
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(
         self, early_config: pytest.Config
     ) -> Generator[None, object, object]:
-        set_options(early_config.known_args_namespace, _EXTRAS)
+        set_options(early_config.known_args_namespace, self._options)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
-        set_options(config.option, _EXTRAS)
+        set_options(config.option, self._options)
         mute_benchmark_outputs(config)
         return (yield)

@@ -100,17 +100,16 @@ class _Worker:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items = {
-            item.nodeid: item
+            isolation.stable_id(item.nodeid, self._spec["isolation"]["tree"]): item
             for item in session.items
             if _FIXTURES.intersection(getattr(item, "fixturenames", ()))
         }
-        ordered = sorted(items.values(), key=lambda item: (item.path, item.location[1] or 0))
+        ordered = sorted(items, key=lambda test: (items[test].path, items[test].location[1] or 0))
         shuffled = session.config.pluginmanager.has_plugin("randomly")
         self._channel.send(
             {
                 "collected": {
-                    item.nodeid: _marker_of(item)
-                    for item in (ordered if shuffled else items.values())
+                    test: _marker_of(items[test]) for test in (ordered if shuffled else items)
                 },
                 "errors": self._errors,
             }

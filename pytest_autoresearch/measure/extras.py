@@ -47,17 +47,26 @@ class Extras:
         return cls(copied, linked)
 
     def place(self, top: Path, side: Path) -> dict[str, int]:
-        """Add them where the side has nothing. Returns what was placed, with its mtime."""
+        """Add them where the side has nothing. Returns what was placed, with its mtime.
+
+        Session files count as they are on disk, so they replace a committed version.
+        """
         placed = {}
         for path in (*self.linked, *self.copied):
             source, target = top / path, side / path
-            if target.is_dir() and not target.is_symlink() and not any(target.iterdir()):
-                target.rmdir()  # A submodule's empty folder.
-            if os.path.lexists(target) or not _parent_is_ready(side, target):
+            if not _parent_is_ready(side, target):
+                continue
+            if _is_empty_folder(target):
+                target.rmdir()  # As git leaves for a submodule.
+            elif is_session_path(path):
+                target.unlink(missing_ok=True)
+            if os.path.lexists(target):
                 continue
             if path in self.linked:
                 target.symlink_to(source, target_is_directory=source.is_dir())
-            elif os.path.lexists(source):
+            elif _is_empty_folder(source):
+                target.mkdir()
+            elif source.is_symlink() or source.is_file():
                 shutil.copy2(source, target, follow_symlinks=False)
                 if suffix(path) in SOURCE_SUFFIXES and not target.is_symlink():
                     os.utime(target, (1e9, 1e9))  # Older than any source it may be generated from.
@@ -65,6 +74,10 @@ class Extras:
                 continue
             placed[path] = target.lstat().st_mtime_ns
         return placed
+
+
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink() and not any(path.iterdir())
 
 
 def _parent_is_ready(side: Path, target: Path) -> bool:
@@ -103,5 +116,7 @@ def _entries(top: Path, paths: Iterable[str], rebuilt: bool) -> Iterator[tuple[s
         if len(inside) == _COPY_FILES or (place / ".git").exists():
             yield path, None
         else:
-            names = (p.relative_to(top).as_posix() for p in inside if p.is_file() or p.is_symlink())
-            yield from _entries(top, names, rebuilt)
+            leaves = (
+                p for p in (place, *inside) if p.is_file() or p.is_symlink() or _is_empty_folder(p)
+            )
+            yield from _entries(top, (p.relative_to(top).as_posix() for p in leaves), rebuilt)

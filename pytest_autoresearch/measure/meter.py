@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_autoresearch.errors import Failure, Refusal
 from pytest_autoresearch.measure.launcher import Launcher
-from pytest_autoresearch.measure.pairing import Pair, Played, Selection, open_pair
+from pytest_autoresearch.measure.pairing import Pair, Played, Selection, function_of, open_pair
 from pytest_autoresearch.measure.project import Tree
 from pytest_autoresearch.measure.script import run_script
 from pytest_autoresearch.measure.turns import Pace, Timing
@@ -124,8 +124,11 @@ class Meter:
             for worker, errors in zip(pair.workers, pair.errors, strict=True):
                 if errors and not (self._may_be_new and worker.side.name == "base"):
                     raise worker.failure("error", "could not collect the benchmarks", errors)
-            markers, ids = pair.collected[-1], self._selection.ids
-            tests = [test for test in markers if ids is None or test in ids]
+            markers = pair.collected[-1]
+            tests = self._selection.among(markers)
+            found = set(map(function_of, tests))
+            if lost := [t for t in self._selection.ids or () if function_of(t) not in found]:
+                self.notes.append(f"Left out, as not collected in a copy: {some(lost)}.")
             self._read_roles({test: markers[test] for test in tests})
             self.new = [test for test in tests if test not in pair.collected[0]]
             shared = {test: mode for test in tests if test not in self.new}
@@ -173,7 +176,8 @@ class Meter:
                 pair.workers, pair.collected, pair.errors, strict=True
             ):
                 if lost := [test for test in modes if test not in found]:
-                    raise worker.failure("error", f"no longer collects {some(lost)}", errors)
+                    what = f"no longer collects {some(lost)} (ids must be alike in every process)"
+                    raise worker.failure("error", what, errors)
             for test, played in self._play_all(pair, modes, stretches or {}).items():
                 self._record(sample, test, modes[test], played)
             self._finish(pair, sample)

@@ -12,7 +12,7 @@ from pytest_autoresearch.measure.turns import LeftEarly, Pace, Timing, Turns
 
 _WORKER_ARGS = (
     *("--assert=plain", "--capture=no", "--no-header", "--no-summary", "-qq"),
-    *("--tb=short", "--color=no", "-o", "faulthandler_timeout=0", "-o", "log_cli=false"),
+    *("--tb=short", "--color=no"),
 )
 _BENCHMARK_FILES = ("bench*.py", "*_bench.py", "*_benchmark.py", "*_benchmarks.py")
 
@@ -29,6 +29,20 @@ class Selection:
     @classmethod
     def of(cls, ids: Collection[str]) -> "Selection":
         return cls(list(dict.fromkeys(test.partition("::")[0] for test in ids)), ids=list(ids))
+
+    def among(self, collected: Collection[str]) -> list[str]:
+        """Where an id is spelt otherwise in a side, as a long path is, all that test's cases."""
+        if self.ids is None:
+            return list(collected)
+        ids = set(self.ids)
+        respelt = {function_of(test) for test in ids.difference(collected)}
+        return [test for test in collected if test in ids or function_of(test) in respelt]
+
+
+def function_of(test: str) -> str:
+    file, colons, name = test.partition("::")
+    # xdist's `loadgroup` appends the group after an @.
+    return file + colons + name.partition("[")[0].partition("@")[0]
 
 
 @dataclass(frozen=True)
@@ -62,7 +76,12 @@ class Pair:
                 isolation=side.isolation(),
                 seed=seed,
                 first=first,
-                args=[*side.pytest_args("worker"), *_WORKER_ARGS],
+                args=[
+                    *side.pytest_args("worker"),
+                    *_WORKER_ARGS,
+                    *side.project.override("faulthandler", "faulthandler_timeout=0"),
+                    *side.project.override("logging", "log_cli=false"),
+                ],
                 paths=present or [side.project.scratch / "nothing"],
                 selection=selection.options,
                 # Given a folder and a file in it, pytest drops the file unless named as a test.

@@ -42,6 +42,10 @@ class Project:
     imports: Imports
     scratch: Path
 
+    def override(self, plugin: str, option: str) -> list[str]:
+        """The arguments that set an option of a built-in plugin, unless that is switched off."""
+        return ["-o", option] if f"_pytest.{plugin}" in self.plugins else []
+
     @property
     def checkout(self) -> "Tree":
         return Tree(self, "candidate", self.top)
@@ -105,7 +109,8 @@ class Tree:
             *(self._moved_argument(arg) for arg in project.args if arg != "--"),
             f"--rootdir={self.rootdir}",
             f"--confcutdir={self.rootdir}",
-            *("-c", str(inifile), "-o", f"cache_dir={private}-cache", f"--basetemp={private}"),
+            *("-c", str(inifile), f"--basetemp={private}"),
+            *project.override("cacheprovider", f"cache_dir={private}-cache"),
         ]
 
     def _moved_argument(self, arg: str) -> str:

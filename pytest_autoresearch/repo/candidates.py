@@ -98,9 +98,9 @@ def restore(repo: Repo, ref: str, base: str, candidate: str) -> list[str]:
         if path in written and path not in head:
             (repo.top / path).write_bytes(repo.raw("cat-file", "blob", exact.sha))
     # Whatever its kind, a file that was part of the candidate must be part of it again.
-    if added := [c.path for c in changes if c.old.mode == ABSENT and c.path in written]:
-        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        repo.run("add", "--intent-to-add", "--force", *listed, stdin=nul_separated(added))
+    if added := [c.path for c in changes if c.old.mode == ABSENT and c.path not in head]:
+        repo.stage({path: target[path] for path in added})
+        repo.refresh_index()
     bytecode.drop_stale(repo.top, written)
     return sorted(pending)
 

@@ -1,9 +1,10 @@
 """Commit exactly one tree, the way the user's git would: with its hooks and its signing."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_autoresearch.repo.git import Change, Repo, scratch_index
 
@@ -32,10 +33,17 @@ def commit(
         return (said or "git gave no reason.") if running.proc.returncode else None
 
 
-def find(repo: Repo, base: str, trailer: str) -> tuple[str, str, str] | None:
-    """The id, first parent and tree of the first commit since `base` whose message has a line."""
-    listing = ("log", "--reverse", "--no-show-signature", "--format=%H %T %P", "--fixed-strings")
-    for line in repo.run(*listing, f"--grep={trailer}", f"{base}..HEAD", "--").splitlines():
-        sha, tree, parent, *_ = line.split()
-        return sha, parent, tree
-    return None
+class Commit(NamedTuple):
+    sha: str
+    parent: str
+    tree: str
+    message: str
+
+
+def since(repo: Repo, base: str) -> Iterator[Commit]:
+    """The commits after `base` up to HEAD, oldest first."""
+    listing = ("log", "-z", "--reverse", "--no-show-signature", "--format=%H %T %P%n%B")
+    for record in repo.fields(*listing, f"{base}..HEAD", "--"):
+        facts, _, message = record.partition("\n")
+        sha, tree, parent, *_ = (*facts.split(), "")
+        yield Commit(sha, parent, tree, message)

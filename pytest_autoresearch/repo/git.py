@@ -173,6 +173,10 @@ class Repo:
         lines = (f"{blob.mode} {blob.sha}\t{path}" for path, blob in ordered)
         self.run("update-index", "-z", "--index-info", stdin=nul_separated(lines), env=env)
 
+    def refresh_index(self) -> None:
+        """After `stage`, git's plumbing takes the files for modified until it has looked again."""
+        self.ask("update-index", "-q", "--refresh")
+
     def save(self, ref: str, tree: str, parent: str, message: str) -> str:
         """Keep a tree under a ref, past the user's hooks, signing and identity."""
         commit = self.run(

@@ -13,7 +13,7 @@ BINARY_SUFFIXES = (".so", ".pyd", ".dylib", ".dll")
 
 _LITTER = re.compile(
     r"(^|/)(__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.benchmarks|\.codspeed"
-    r"|\.tox|\.nox|\.coverage(\.[^/]+)?)(/|$)|\.py[co]$"
+    r"|\.tox|\.nox|\.coverage(\.[^/]+)?|\.ipynb_checkpoints|\.#[^/]+)(/|$)|\.py[co]$"
 )
 _LOG = re.compile(r"\.(log|out|err)(\.\d+)?$|~$", re.IGNORECASE)
 

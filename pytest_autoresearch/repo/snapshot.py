@@ -103,6 +103,10 @@ def ignored(repo: Repo) -> list[str]:
     return repo.fields("ls-files", "-z", "-o", "-i", "--exclude-standard", "--directory")
 
 
+def tracked_but_ignored(repo: Repo) -> list[str]:
+    return repo.fields("ls-files", "-z", "-c", "-i", "--exclude-standard")
+
+
 def on_disk(repo: Repo, paths: Collection[str]) -> dict[str, str]:
     """Store the exact bytes of those paths that are regular files, and return their ids."""
     files = [path for path in paths if _is_regular(repo.top / path)]
@@ -140,7 +144,7 @@ def _without_newly_unignored(repo: Repo, joining: list[str], changes: list[Chang
         folder, _, name = change.path.rpartition("/")
         if name == ".gitignore" and change.old.mode != ABSENT:
             lines = repo.raw("cat-file", "blob", change.old.sha).decode("utf-8-sig", "replace")
-            spec = GitIgnoreSpec.from_lines(lines.splitlines())
+            spec = GitIgnoreSpec.from_lines(filter(_is_pattern, lines.splitlines()))
             prefix = f"{folder}/" if folder else ""
             joining = [
                 path
@@ -148,6 +152,15 @@ def _without_newly_unignored(repo: Repo, joining: list[str], changes: list[Chang
                 if not (path.startswith(prefix) and spec.match_file(path.removeprefix(prefix)))
             ]
     return joining
+
+
+def _is_pattern(line: str) -> bool:
+    """git passes over a malformed line in silence."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True
 
 
 def _unfiltered(repo: Repo, changes: list[Change]) -> dict[str, Blob]:
