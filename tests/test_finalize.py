@@ -91,3 +91,23 @@ def test_a_group_that_fails_alone_depends_on_the_others_and_an_interrupt_leaves_
     assert "cost -30.0% (unconfirmed): a gain in one sample" in first
     assert "it fails alone, and depends on the other branches" in second
     assert "All together: cost -50.0%" in closing
+
+
+def test_guards_and_checks_that_the_first_commit_cannot_serve_are_skipped(begun):
+    begun.configure(max_pairs=1)
+    begun.baseline()
+    accuracy = "def test_accuracy(record_metric):\n    record_metric('accuracy', 1)\n"
+    record(begun, 70, {"lex.py": "COST = 30\n"})
+    begun.write({"lint.sh": "true\n", "tests/test_accuracy.py": accuracy})
+    begun.configure(guards="accuracy >= 0.9", checks="sh lint.sh")
+    begun.baseline()
+    record(begun, 60, {"lex.py": "COST = 20\n"})
+    # No run was kept under this one.
+    begun.write({"pytest.ini": begun.read("pytest.ini").replace("sh lint.sh", "false")})
+
+    result = view_json(begun.root, "finalize")
+
+    [branch] = result["branches"]
+    assert (branch["status"], branch["ratio"]) == ("improved", pytest.approx(0.6))
+    [warning] = result["warnings"]
+    assert "`accuracy >= 0.9`, `sh lint.sh`" in warning

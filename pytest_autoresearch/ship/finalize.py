@@ -58,7 +58,7 @@ def finalize(
         "base": history.start,
         "final": history.final,
         "left_out": plan.left_out,
-        "warnings": _warnings(history, plan, whole) + session.warnings,
+        "warnings": _warnings(history, plan, whole, judge.skipped) + session.warnings,
     }
 
 
@@ -75,7 +75,7 @@ def _describe(repo: Repo, session: Session, plan: Plan) -> list[Entry]:
     ]
 
 
-def _warnings(history: History, plan: Plan, whole: Entry) -> list[str]:
+def _warnings(history: History, plan: Plan, whole: Entry, skipped: list[str]) -> list[str]:
     found = []
     for runs, why in (
         (history.lost, "no longer in the branch's history"),
@@ -83,6 +83,11 @@ def _warnings(history: History, plan: Plan, whole: Entry) -> list[str]:
     ):
         if runs:
             found.append(f"Kept runs in no branch, as they are {why}: {some(map(str, runs), 30)}.")
+    if skipped:
+        found.append(
+            f"Guards and checks that were skipped, as {history.start[:7]} itself does not pass "
+            f"them: {some((f'`{line}`' for line in skipped), 10)}."
+        )
     if whole["status"] == "fails" and plan.left_out:
         found.append(
             "The kept runs fail without your own commits. Merge those first, and rebase the "
