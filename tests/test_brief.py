@@ -127,3 +127,34 @@ def test_the_document_keeps_every_byte_of_the_users(project):
     assert b"a later idea" in document
     assert b"<script>" not in document
     assert document.count(b"\n") == document.count(b"\r\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_all_of_the_users_text_reaches_the_brief(project, encoding):
+    mine = "## Keep it naïve\n## Do not touch b.py\n"
+    project.write({".auto/prompt.md": mine.encode(encoding)})
+    write_log(project)
+    files = SessionFiles.at(project.root)
+    prompt.create(files, Session(files.log), "a faster parser")
+
+    assert section(project.cli("brief").output, "From").split("\n")[2:4] == [
+        "#### Keep it naïve",
+        "#### Do not touch b.py",
+    ]
+    document = files.prompt.read_text(encoding)
+    assert document.startswith(mine)
+    assert "## Objective" in document
+
+
+def test_an_idea_need_not_be_one_line_of_a_list(project):
+    backlog = (
+        "# Ideas\n\nuse numpy\n\n## Cache tokens\nby line\n"
+        "- [x] done\n  long ago\n- [ ] scan\n  by hand\nintern names\n"
+    )
+    project.write({".auto/ideas.md": backlog})
+    assert section(brief_of(project), "Ideas").splitlines()[2:] == [
+        "- intern names",
+        "- scan by hand",
+        "- Cache tokens by line",
+        "- use numpy",
+    ]

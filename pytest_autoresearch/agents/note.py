@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_autoresearch.agents.encoding import encoding_of
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.text import one_line
 
@@ -33,7 +34,8 @@ def read_note(path: Path) -> Note:
     if not path.is_file():
         return Note("", {})
     with path.open("rb") as source:
-        text = source.read(_READ_BYTES).decode("utf-8-sig", "replace")
+        content = source.read(_READ_BYTES)
+    text = content.decode(encoding_of(content), "replace").removeprefix("\ufeff")
     lines = [line for line in map(one_line, text.splitlines()) if line] or [""]
     hypothesis = re.sub(r"^(#+ +)?(hypothesis *[:=] *)?", "", lines[0], flags=re.IGNORECASE)
     asi: dict[str, str] = {}

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from pytest_autoresearch.agents import facts, history
+from pytest_autoresearch.agents.encoding import encoding_of
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.text import one_line
@@ -63,14 +64,14 @@ def refresh(files: SessionFiles, session: Session) -> None:
 
 
 def users_text(files: SessionFiles) -> list[str]:
-    """The user's lines, less comments, blank lines and headings with nothing under them."""
+    """The user's lines, less comments, blank lines and our own heading if it is empty."""
     text = _SECTION.sub(b"", _read(files.prompt)).decode("utf-8-sig", "replace")
     lines = re.sub("<!--.*?-->", "", text, flags=re.DOTALL).splitlines()
     lines = [line.rstrip() for line in lines if line.strip()]
     return [
         line
         for line, following in zip(lines, [*lines[1:], "## "], strict=False)
-        if not (line.startswith("## ") and following.startswith("## "))
+        if not (line == _CONSTRAINTS.partition("\n")[0] and following.startswith("## "))
     ]
 
 
@@ -104,12 +105,21 @@ def _in_style_of(document: bytes, text: str) -> bytes:
 
 
 def _read(path: Path) -> bytes:
+    """The document in an encoding in which our marks are plain ASCII."""
+    content = _stored(path)
+    encoding = encoding_of(content)
+    return content if encoding == "utf-8" else content.decode(encoding, "replace").encode()
+
+
+def _stored(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() else b""
 
 
 def _write(path: Path, content: bytes) -> None:
     # As bytes, since the user's text may be in any encoding, and through a link if it is one.
     path = path.resolve()
+    if (encoding := encoding_of(_stored(path))) != "utf-8":
+        content = content.decode().encode(encoding)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.write_bytes(content)

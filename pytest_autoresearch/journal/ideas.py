@@ -5,7 +5,9 @@ from pathlib import Path
 
 from pytest_autoresearch.text import one_line
 
-_ITEM = re.compile(r"^\s*(?:[-*+]|\d+[.)])\s+(?!\[[xX]\])(?:\[ \]\s*)?(\S.*?)\s*$", re.MULTILINE)
+_BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])(?:\s+|$)(?:\[ \]\s*)?")
+_HEADING = re.compile(r"#+(?:\s+|$)")
+_TITLE_OR_COMMENT = re.compile(r"\A\s*# [^\n]*|<!--.*?-->", re.DOTALL)
 
 
 def _text(path: Path) -> str:
@@ -13,14 +15,28 @@ def _text(path: Path) -> str:
 
 
 def read_ideas(path: Path) -> list[str]:
-    """The list's items that are not ticked off."""
-    return _ITEM.findall(_text(path))
+    """The list's items that are not ticked off, and any other heading or paragraph."""
+    ideas: list[str] = []
+    # An item goes on in indented lines, and a paragraph or heading up to a blank line.
+    in_item = in_paragraph = False
+    for line in _TITLE_OR_COMMENT.sub("", _text(path)).splitlines():
+        if not line.strip():
+            in_paragraph = False
+        elif mark := _BULLET.match(line) or _HEADING.match(line):
+            ideas.append(line[mark.end() :].strip())
+            in_item, in_paragraph = mark.re is _BULLET, mark.re is _HEADING
+        elif in_paragraph or (in_item and line[0].isspace()):
+            ideas[-1] = f"{ideas[-1]} {line.strip()}".lstrip()
+        else:
+            ideas.append(line.strip())
+            in_item, in_paragraph = False, True
+    return [idea for idea in ideas if idea.strip("-*_=") and not idea.lower().startswith("[x]")]
 
 
 def add_idea(path: Path, idea: str) -> bool:
     """Append an idea, unless the backlog has it already."""
     line, text = one_line(idea), _text(path)
-    if not line or line.casefold() in map(str.casefold, _ITEM.findall(text)):
+    if not line or line.casefold() in map(str.casefold, read_ideas(path)):
         return False
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a", encoding="utf-8") as backlog:
