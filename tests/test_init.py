@@ -1,7 +1,12 @@
 import json
 import re
 
+import pytest
+from logs import view_json
 from projects import FASTER, WRONG
+
+from pytest_autoresearch.agents.configured import refuse_conflicts
+from pytest_autoresearch.errors import AutoresearchError
 
 BENCHMARK = "from lib import work\n\ndef test_outside(timed):\n    timed(work, 3)\n"
 FIXTURE = "import pytest\n\n@pytest.fixture\ndef timed(benchmark):\n    return benchmark\n"
@@ -70,6 +75,52 @@ def test_init_on_a_red_suite_leaves_no_branch_and_no_document(project):
     assert "test_work" in result.output
     assert project.git("branch") == "* main"
     assert not (project.root / ".auto/prompt.md").exists()
+
+
+def test_the_branch_that_init_makes_for_a_running_session_becomes_its_own(session):
+    assert session.cli("init", "faster").code == 0
+    branch = session.git("branch", "--show-current")
+    assert view_json(session.root, "status")["warnings"] == []
+
+    session.git("switch", "-q", "main")
+    assert f"git switch {branch}" in view_json(session.root, "status")["warnings"][0]
+    assert session.cli("init", "another goal").code == 0
+    assert session.git("branch", "--show-current") == branch
+
+
+def test_init_refuses_an_option_that_the_configuration_file_would_overrule(project):
+    project.configure(metric="size")
+    result = project.cli("init", "more", "--metric", "foo", "--direction", "higher")
+
+    assert result.code == 4
+    assert "autoresearch_metric is `size`, not `foo`" in result.output
+    assert project.git("branch") == "* main"
+    assert not (project.root / ".auto").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("pytest.toml", "pytest"),
+        ("pyproject.toml", "tool.pytest"),
+        ("pyproject.toml", "tool.pytest.ini_options"),
+        ("tox.ini", "pytest"),
+        ("setup.cfg", "tool:pytest"),
+    ],
+)
+def test_a_conflict_is_one_of_meaning_in_any_file_that_pytest_reads(tmp_path, name, table):
+    (tmp_path / name).write_text(f"[{table}]\nautoresearch_min_effect = 2\n")
+    refuse_conflicts(tmp_path, {"min_effect": "2.0", "direction": "higher"})
+    with pytest.raises(AutoresearchError, match=name):
+        refuse_conflicts(tmp_path, {"min_effect": "2%"})
+
+
+def test_init_points_to_the_metric_option_where_nothing_is_timed(project):
+    project.commit(
+        {"tests/test_lib.py": "def test_it(record_metric):\n    record_metric('n', 1)\n"}
+    )
+    result = project.cli("init", "smaller")
+    assert (result.code, "--metric NAME" in result.output) == (4, True)
 
 
 def test_profile_names_the_projects_functions_and_feeds_the_brief(session):

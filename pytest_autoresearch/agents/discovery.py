@@ -19,7 +19,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 def find_benchmarks(repo: Repo, root: Path, children: Children) -> tuple[list[str], list[str]]:
     """The files to name to pytest (none if it finds them all), and those it cannot collect."""
-    found = _files_with_benchmarks(repo, root)
+    found = _files_using(repo, root, _FIXTURES)
     collected = _collected(root, [], children) if found else set()
     beyond = [path for path in found if path not in collected]
     if not beyond:
@@ -32,14 +32,19 @@ def find_benchmarks(repo: Repo, root: Path, children: Children) -> tuple[list[st
     return chosen, [path for path in beyond if path not in usable]
 
 
-def _files_with_benchmarks(repo: Repo, root: Path) -> list[str]:
+def reporting_metrics(repo: Repo, root: Path) -> list[str]:
+    """The files with tests that use `record_metric`."""
+    return _files_using(repo, root, frozenset({"record_metric"}))
+
+
+def _files_using(repo: Repo, root: Path, fixtures: frozenset[str]) -> list[str]:
     prefix = f"{repo.relative(root)}/".lstrip("/")
     tracked = (path.removeprefix(prefix) for path in repo.paths("HEAD") if path.startswith(prefix))
     paths = [path for path in tracked if path.endswith(".py") and _is_ours(root, path)]
     # A project's own fixtures may stand between its tests and pytest-benchmark's.
     names: set[str] = set()
     tests: list[str] = []
-    wanted = set(_FIXTURES)
+    wanted = set(fixtures)
     while wanted != names:
         names, tests = set(wanted), []
         for path in paths:

@@ -3,9 +3,10 @@
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 
-from pytest_autoresearch.agents import discovery, facts, hot_spots, loop_state, prompt
+from pytest_autoresearch.agents import configured, discovery, facts, hot_spots, loop_state, prompt
 from pytest_autoresearch.client import ask_referee
 from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.rules import users_own
 from pytest_autoresearch.journal.session import Session
@@ -27,6 +28,7 @@ def initialise(
     repo, session = Repo(files.root), Session(files.log)
     repo.require_settled()
     require_clean(repo, session)
+    configured.refuse_conflicts(files.root, settings)
     previous = repo.branch()
     branch = _branch_to_resume(repo, session) or session_branch.name_for(repo, goal)
     is_new = not session_branch.exists(repo, branch)
@@ -51,6 +53,8 @@ def initialise(
         if is_new:
             session_branch.abandon(repo, branch, previous)
         raise
+    if session.branch != branch:
+        log.append(files.log, {"type": "init", "branch": branch, "timestamp": log.now()})
     prompt.create(files, session, goal)
     hot_spots.bring_up_to_date(files, children, repo.head())
     say(f"Branch: {branch}")
@@ -86,6 +90,12 @@ def record_baseline(files: SessionFiles, children: Children, flags: Sequence[str
     }
     if entry.get("reason") != "baseline":
         message = f"No baseline was recorded. {entry.get('message', '')}\n{entry.get('output', '')}"
+        lacks_time = entry.get("reason") == "no_benchmarks" and "measures time" in message
+        if lacks_time and (found := discovery.reporting_metrics(Repo(files.root), files.root)):
+            message = (
+                f"{message.strip()}\nTo improve what {some(found)} reports with `record_metric`, "
+                "name it: `autoresearch init GOAL --metric NAME`."
+            )
         raise AutoresearchError(message.strip())
     return Session(files.log)
 
@@ -93,7 +103,8 @@ def record_baseline(files: SessionFiles, children: Children, flags: Sequence[str
 def _branch_to_resume(repo: Repo, session: Session) -> str | None:
     if session.recorded is None:
         return None
-    for branch in (repo.branch(), *(run.entry.get("branch") for run in reversed(session.runs))):
+    earlier = (run.entry.get("branch") for run in reversed(session.runs))
+    for branch in (repo.branch(), session.branch, *earlier):
         if str(branch).startswith(session_branch.PREFIX):
             return str(branch) if session_branch.exists(repo, str(branch)) else None
     return None

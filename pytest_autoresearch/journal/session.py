@@ -257,6 +257,16 @@ class Session:
         """The run whose `rules` are in force."""
         return next((run for run in reversed(self.runs) if run.is_baseline and run.ours), None)
 
+    @property
+    def branch(self) -> str | None:
+        """That of this plugin's last run, unless `init` has moved the session since."""
+        last = next((i for i in reversed(range(len(self.runs))) if self.runs[i].ours), None)
+        if last is None:
+            return None
+        moves = (e for before, e in reversed(self.events) if before > last and e["type"] == "init")
+        branch = next(moves, self.runs[last].entry).get("branch")
+        return branch if isinstance(branch, str) else None
+
     def run(self, number: int) -> Run:
         for run in self.runs:
             if run.number == number:
