@@ -8,15 +8,30 @@ from pytest_autoresearch.journal.log import Entry
 from pytest_autoresearch.journal.session import STALE_FLAG, STALE_LIMIT, Session
 from pytest_autoresearch.repo.position import distance, is_commit_id, position
 from pytest_autoresearch.text import count
+from pytest_autoresearch.views.loop_facts import killed_in
 
 
-def concerns(files: SessionFiles, session: Session, holder: Entry | None) -> list[str]:
-    """`holder` is the note beside the lock, if there is one."""
-    if holder and holder["alive"]:
+def concerns(
+    files: SessionFiles, session: Session, holder: Entry | None, loop: Entry | None
+) -> list[str]:
+    """`holder` is the note beside a run's lock, and `loop` a living loop, if there is one."""
+    if loop:
+        now = [
+            f"A loop is at work (process {loop['pid']}), and takes any edit in this working tree "
+            "for its agent's. `autoresearch stop` ends it after this iteration."
+        ]
+    elif holder and holder["alive"]:
         # HEAD and the log disagree for a moment during every keep, so git is not asked now.
         now = [
             f"A run is in progress (process {holder.get('pid')}). "
             "Leave the working tree alone until it ends."
+        ]
+    elif iteration := killed_in(files, session):
+        now = [
+            f"A loop was cut short in {iteration}, and its agent's edits may still be in the "
+            "working tree. Go on with `autoresearch loop --resume`, or give it up with "
+            "`autoresearch stop`.",
+            *_out_of_step(files, session),
         ]
     else:
         now = _cut_short(files, holder) + _out_of_step(files, session)
@@ -58,9 +73,8 @@ def _out_of_step(files: SessionFiles, session: Session) -> list[str]:
         return []
     if not (head := position(files.root)):
         return []
-    branch = next(run for run in reversed(session.runs) if run.ours).entry.get("branch")
     found = []
-    if isinstance(branch, str) and branch != head.branch:
+    if (branch := session.branch) and branch != head.branch:
         here = f"on branch {head.branch}" if head.branch else "on a detached HEAD"
         found.append(
             f"You are {here}, but the session's branch is {branch}. "

@@ -11,6 +11,7 @@ from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.columns import columns
 from pytest_autoresearch.views.concerns import concerns
 from pytest_autoresearch.views.facts import run_facts, segment_facts
+from pytest_autoresearch.views.loop_facts import running_loop
 from pytest_autoresearch.views.skim import skim
 
 LAST_RUNS = 5
@@ -30,11 +31,11 @@ def overview(files: SessionFiles, session: Session | None = None) -> Entry:
 def present(files: SessionFiles, session: Session) -> Entry:
     """The part that can change while the log does not."""
     holder = runtime.holder_of(runtime.lock_path(files))
-    running = None
-    if holder and holder["alive"]:
-        running = {key: holder.get(key) for key in ("pid", "what", "phase", "description")}
-        running["started"] = round(holder["started"] * 1000)
-    return {"running": running, "warnings": concerns(files, session, holder)}
+    loop, running = running_loop(files), None
+    if busy := holder if holder and holder["alive"] else loop:
+        running = {key: busy.get(key) for key in ("pid", "what", "phase", "description")}
+        running["started"] = round(busy["started"] * 1000)
+    return {"running": running, "warnings": concerns(files, session, holder, loop)}
 
 
 def render_status(files: SessionFiles) -> str:
