@@ -3,10 +3,13 @@ import signal
 import time
 
 import pytest
+from logs import view_json
 from projects import FASTER, SLOWER, WRONG, is_running, library, wait_until
 from scripted_agents import HANG, Agent, assert_in_agreement, edit, entries, with_session
 
 from pytest_autoresearch.agents.note import read_note
+from pytest_autoresearch.agents.program import require_runnable
+from pytest_autoresearch.errors import AutoresearchError
 
 
 @pytest.fixture
@@ -94,17 +97,57 @@ def test_edits_to_the_referee_are_saved_and_undone(session):
         edit(FASTER) + edit("exit 0", path=".auto/checks.sh") + edit("x", path=".auto/new.sh"),
         f"echo '{forged}' >> .auto/log.jsonl",
         edit(FASTER) + edit("[pytest]", path="pytest.toml"),
+        edit(FASTER) + """echo '{"type":"config","metricName":"other"}' >> .auto/log.jsonl""",
+        edit(FASTER) + edit("1", path="tests/data.txt"),
     )
     agent.loop()
 
     attempts = entries(session, "attempt")
-    assert [attempt["reason"] for attempt in attempts] == ["referee_changed"] * 4
+    assert [attempt["reason"] for attempt in attempts] == ["referee_changed"] * 6
+    assert len(entries(session, "config")) == 1
     assert len(session.runs) == 1
     assert session.files() == before
     assert session.read(".auto/checks.sh") == "true\n"
     assert not (session.root / ".auto/new.sh").exists()
     assert session.git("show", f"{attempts[1]['saved'][0]}:.auto/checks.sh") == "exit 0"
     assert "tests/test_lib.py" in agent.brief(2).partition("went wrong")[2].partition("## ")[0]
+
+
+def test_an_agents_new_files_share_the_fate_of_its_change(session):
+    reads = library(1000, top="open(__file__.replace('lib.py', 'table.json')).close()")
+    agent = Agent(
+        session,
+        edit("junk", path="tests/junk.txt") + "sleep 0.1; echo >> scratch.py; exit 1",
+        edit("a thought", path="notes.txt"),
+        edit(reads) + "echo 1 | tee table.json .env run.log server.pem",
+    )
+    output = agent.loop()
+
+    failed, idle = entries(session, "attempt")
+    assert (failed["reason"], idle["reason"]) == ("agent_failed", "no_change")
+    assert session.git("show", f"{failed['saved'][0]}:tests/junk.txt") == "junk"
+    assert session.git("show", f"{idle['saved'][0]}:notes.txt") == "a thought"
+    assert "untracked scratch.py changed" in agent.brief(2)
+    assert session.git("show", "--format=", "--name-only").split() == ["lib.py", "table.json"]
+    assert session.status.split()[1::2] == [".auto/", ".env", "run.log", "scratch.py", "server.pem"]
+    for told in (output, session.cli("brief").output):
+        assert "left in the tree: .env, run.log, server.pem" in told
+    assert_in_agreement(session)
+
+
+def test_a_note_outside_the_scope_is_left_out_but_a_file_that_the_code_names_is_not(project):
+    project.configure(editable="lib.py")
+    agent = Agent(
+        project,
+        edit(FASTER + "# reads table.json") + edit("1", path="table.json"),
+        edit(WRONG) + edit("a thought", path="notes.txt"),
+    )
+    output = agent.loop()
+
+    assert [attempt["reason"] for attempt in entries(project, "attempt")] == ["out_of_scope"]
+    assert (project.runs[-1]["reason"], project.runs[-1]["files"]) == ("tests", ["lib.py"])
+    assert project.status == "?? notes.txt"
+    assert "left in the tree: notes.txt" in output
 
 
 def test_the_loop_survives_whatever_an_agent_does_to_git(session):
@@ -138,7 +181,7 @@ def test_an_agent_that_calls_the_referee_gets_one_verdict_for_one_change(session
     agent = Agent(
         session,
         edit(WRONG) + f"git commit -qam mine; {referee}; true",
-        edit(FASTER) + "env -u AUTORESEARCH_NOTE_FILE pytest --autoresearch",
+        edit(FASTER) + "env -u AUTORESEARCH_NOTE_FILE pytest --autoresearch; true",
     )
     agent.loop()
 
@@ -202,13 +245,21 @@ def test_the_loop_ends_at_a_target_after_its_time_and_past_twenty_stale(session)
 
 def test_a_killed_loop_leaves_no_agent_and_resumes_where_it_was(session):
     before = session.files()
-    agent = Agent(session, "", edit("half done") + HANG)
+    agent = Agent(session, "", edit("half done") + edit("1", path="table.json") + HANG)
     with agent.start() as loop:
         pid = agent.hanging()
+        at_work = view_json(session.root, "status")
         assert "at work in this tree" in agent.loop(code=4)
         loop.kill()
     wait_until(lambda: not is_running(pid))
+    killed = view_json(session.root, "status")
     output = agent.loop()
+
+    assert (at_work["running"]["pid"], at_work["running"]["phase"]) == (loop.pid, "agent")
+    assert "autoresearch stop" in at_work["warnings"][0]
+    assert killed["running"] is None
+    assert "loop was cut short in iteration 2 of 2" in killed["warnings"][0]
+    assert view_json(session.root, "status")["warnings"] == []
 
     _, cut_short, _ = entries(session, "attempt")
     assert cut_short["reason"] == "interrupted"
@@ -288,9 +339,36 @@ def test_bad_options_are_refused_before_anything_runs(project, flags, told):
     assert project.log == []
 
 
-def test_a_note_reads_the_same_with_a_bom_crlf_and_blank_lines(tmp_path):
+@pytest.mark.parametrize(
+    ("script", "mode", "told"),
+    [
+        (b"#!/bin/sh\n", 0o644, "chmod \\+x"),
+        (b"#!/bin/sh\r\n", 0o755, "CRLF"),
+        (b"echo hello\n", 0o755, "does not begin with a `#!` line"),
+        (b"#!/no/such/shell\n", 0o755, "names /no/such/shell"),
+    ],
+)
+def test_a_script_that_cannot_start_is_told_why(tmp_path, script, mode, told):
+    (tmp_path / "agent").write_bytes(script)
+    (tmp_path / "agent").chmod(mode)
+    with pytest.raises(AutoresearchError, match=told):
+        require_runnable(tmp_path, "./agent")
+
+
+def test_an_agent_that_never_started_leaves_no_iteration_to_finish(session):
+    program = session.root.parent / "for-another-system"
+    program.write_bytes(b"\0" * 64)
+    program.chmod(0o755)
+    result = session.cli("loop", "--agent", program)
+
+    assert (result.code, "could not be started" in result.output) == (4, True)
+    assert "cut short" not in Agent(session, "").loop()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_note_reads_the_same_with_a_bom_crlf_and_blank_lines(tmp_path, encoding):
     path = tmp_path / "note"
     text = "\ufeff\r\nHypothesis: a set\r\n\r\nDirection = lookups\r\nrevisits_run: #7\r\nIt helps."
-    path.write_bytes(text.encode())
+    path.write_bytes(text.encode(encoding))
     asi = {"direction": "lookups", "revisits_run": "7", "details": "It helps."}
     assert read_note(path) == ("a set", asi)

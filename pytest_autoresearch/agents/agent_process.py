@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import subprocess
 import time
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from pytest_autoresearch.agents import loop_state, note
+from pytest_autoresearch.agents.program import require_runnable
 from pytest_autoresearch.errors import AutoresearchError
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.processes import Children
@@ -39,11 +39,7 @@ def split_command(files: SessionFiles, command: str) -> list[str]:
         raise AutoresearchError(f"--agent cannot be split into words: {error}.") from None
     if not words:
         raise AutoresearchError("--agent is empty. Give the command that starts the agent.")
-    if not shutil.which(files.root / words[0] if os.sep in words[0] else words[0]):
-        raise AutoresearchError(
-            f"--agent: there is no program {words[0]!r} on PATH or in {files.root}. The command "
-            "runs without a shell; for pipes or variables, use `sh -c '...'`."
-        )
+    require_runnable(files.root, words[0])
     return words
 
 
@@ -62,14 +58,20 @@ def run_agent(
     began = time.monotonic()
     # Files, not pipes: an agent that reads nothing, or writes without end, blocks nobody.
     with brief.open("rb") as source, output.open("a+b", buffering=0) as sink:
-        process = children.start(
-            [word.replace(PLACEHOLDER, text) for word in words],
-            cwd=files.root,
-            env=inherited | {note.VARIABLE: str(note.note_path(files))},
-            stdin=subprocess.DEVNULL if as_argument else source,
-            stdout=sink,
-            stderr=subprocess.STDOUT,
-        )
+        try:
+            process = children.start(
+                [word.replace(PLACEHOLDER, text) for word in words],
+                cwd=files.root,
+                env=inherited | {note.VARIABLE: str(note.note_path(files))},
+                stdin=subprocess.DEVNULL if as_argument else source,
+                stdout=sink,
+                stderr=subprocess.STDOUT,
+            )
+        except OSError as error:
+            raise AutoresearchError(
+                f"--agent: {words[0]!r} could not be started ({error.strerror}). "
+                f"Check that it runs by hand in {files.root}."
+            ) from None
         # Agents start their tools in process groups of their own, which outlive the agent's.
         offspring: set[psutil.Process] = set()
         try:

@@ -86,6 +86,7 @@ def _loop_task(files: SessionFiles, backlog: str) -> list[str]:
         "should know>` and `next_action_hint: <what to try if this fails>`, one a line.",
         "3. Exit. The loop then runs the tests, measures, and commits or reverts.",
         "Do not commit or switch branches. For you, `pytest --autoresearch` is only a dry run. "
+        "New files become part of your change, so remove your scratch files. "
         f"Add ideas that you leave untried to {backlog}.",
     ]
 
@@ -180,7 +181,7 @@ def _near_misses(segment: Segment) -> list[str]:
 
 
 def _ideas(files: SessionFiles) -> list[str]:
-    return _items(one_line(idea, 240) for idea in reversed(read_ideas(files.ideas)))
+    return _items(one_line(idea, 480) for idea in reversed(read_ideas(files.ideas)))
 
 
 def _items(lines: Iterable[str]) -> list[str]:

@@ -36,6 +36,9 @@ class Checkpoint:
     def drop(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
+    def taken_at(self) -> float:
+        return (self._folder / "outside-git").stat().st_mtime
+
     def was_there(self) -> Callable[[str], bool]:
         """Tells whether a path was an untracked or ignored file of the user's before the turn."""
         listed = set(json.loads((self._folder / "outside-git").read_text()))
@@ -66,7 +69,7 @@ class Checkpoint:
         return tampered, saved
 
     def _log_is_sound(self, session_id: str, first_new_run: int) -> bool:
-        """It has only grown, and by no run but those that the referee has saved."""
+        """It has only grown, and by no run or header but those that the referee has saved."""
         if not self._files.log.is_file():
             return False
         with self._copy_of(self._files.log).open("rb") as old, self._files.log.open("rb") as new:
@@ -75,9 +78,12 @@ class Checkpoint:
                     return False
             if not new.read(1):
                 return True
-        return all(
+        session, before = Session(self._files.log), Session(self._copy_of(self._files.log))
+        # The referee writes a header only together with a baseline.
+        opened = session.segments[len(before.segments) :]
+        return all(segment.runs and segment.runs[0].is_baseline for segment in opened) and all(
             self._repo.resolve(candidates.ref_for(session_id, run.number))
-            for run in Session(self._files.log).runs
+            for run in session.runs
             if run.number >= first_new_run
         )
 

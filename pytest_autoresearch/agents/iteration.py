@@ -1,5 +1,6 @@
 """One iteration: an agent's turn, the verdict, and the way back to the last kept commit."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from pytest_autoresearch import reaper
-from pytest_autoresearch.agents import brief, history, mailbox, note
+from pytest_autoresearch.agents import brief, history, mailbox, new_files, note
 from pytest_autoresearch.agents.agent_process import Turn, run_agent
 from pytest_autoresearch.agents.checkpoint import Checkpoint
 from pytest_autoresearch.agents.loop_state import Heartbeat, State
@@ -17,10 +18,10 @@ from pytest_autoresearch.errors import AutoresearchError
 from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import SessionFiles, write_atomically
 from pytest_autoresearch.journal.ideas import add_idea
-from pytest_autoresearch.journal.rules import users_own
+from pytest_autoresearch.journal.rules import in_force, users_own
 from pytest_autoresearch.journal.session import Session, as_number
 from pytest_autoresearch.processes import Children, describe_exit
-from pytest_autoresearch.repo import candidates, rewind, snapshot
+from pytest_autoresearch.repo import candidates, kinds, rewind, snapshot
 from pytest_autoresearch.repo.git import Repo
 from pytest_autoresearch.text import one_line, some
 
@@ -49,7 +50,7 @@ class Iteration:
         self._files, self._repo, self._children = files, repo, children
         self._state, self._heartbeat, self._say = state, heartbeat, say
         self._checkpoint = Checkpoint(files, repo)
-        # What had to be undone, as sentences, and the refs that hold it.
+        # What had to be undone or left out, as sentences, and the refs that hold it.
         self._undone: list[str] = []
         self._saved: list[str] = []
         # The end of the failure's output, or the refusal's message.
@@ -61,7 +62,9 @@ class Iteration:
         state, messages = self._state, mailbox.waiting(self._files)
         turn = self._agents_turn(session, list(messages.values()), timeout)
         obstacle = self._take_back()
-        changed = bool(self._snapshot().changes)
+        self._adopt_new_files()
+        taken = self._snapshot()
+        changed = new_files.is_a_change(self._repo, taken)
         failed = turn.code != 0 and not turn.timed_out
         at_once = failed and not changed and turn.seconds < _AT_ONCE_SECONDS
         state.quick_failures = state.quick_failures + 1 if at_once else 0
@@ -78,12 +81,18 @@ class Iteration:
             return self._set_aside("agent_failed", message, turn.tail)
         if obstacle:
             return self._set_aside(obstacle, "Its change was not judged.")
-        if not changed:
-            return self._report_runs() or self._set_aside("no_change", "The agent changed nothing.")
-        return self._judge("referee")
+        if changed:
+            return self._judge("referee")
+        if taken.changes:
+            message = f"The agent changed nothing, and only added {some(taken.paths)}."
+            return self._set_aside("no_change", message)
+        return self._report_runs() or self._set_aside("no_change", "The agent changed nothing.")
 
-    def recover(self, judge: bool) -> str:
-        """Clean up after an iteration that was cut short, judging a finished change if asked."""
+    def recover(self, judge: bool, died: float = math.inf) -> str:
+        """Clean up after an iteration that was cut short, judging a finished change if asked.
+
+        Files that appeared after `died` are a person's.
+        """
         state = self._state
         self._outlast_predecessors()
         # Only the referee may finish a commit or revert that it began.
@@ -91,6 +100,8 @@ class Iteration:
             time.sleep(reaper.GRACE_SECONDS)  # What its `git commit` is given to end in.
             return self._judge("retry")
         obstacle = self._take_back()
+        if state.phase == "agent":
+            self._adopt_new_files(died)
         changed = bool(self._snapshot().changes)
         if not changed and (outcome := self._report_runs()):
             return outcome
@@ -115,7 +126,11 @@ class Iteration:
 
         self._heartbeat.allow(timeout)
         command = state.options.agent
-        turn = run_agent(files, self._children, command, brief_path, output, timeout, remember)
+        try:
+            turn = run_agent(files, self._children, command, brief_path, output, timeout, remember)
+        except AutoresearchError:
+            state.phase = None  # It never started, so the next loop has nothing to finish.
+            raise
         self._heartbeat.allow(0)
         return turn
 
@@ -154,9 +169,45 @@ class Iteration:
             return "referee_changed"
         return None if found.builds_on_base else "git_state"
 
-    def _snapshot(self) -> snapshot.Snapshot:
+    def _adopt_new_files(self, until: float = math.inf) -> None:
+        """Stage what the agent made: left out, it would sway every later run and be in no clone."""
+        repo, is_users = self._repo, self._is_users_own()
+        left_out = snapshot.take(repo, is_users).left_out
+        made = {path for path in left_out if not is_users(path)}
+        made.difference_update(new_files.written_after(repo, made, until))
+        if joining := {path for path in made if new_files.may_join(repo, path)}:
+            rewind.stage_new(repo, sorted(joining))
+        self._tell_left_out(sorted(made - joining))
+        code = (p for p in left_out if is_users(p) and kinds.joins_experiment(repo.top, p))
+        if edited := new_files.written_after(repo, code, self._checkpoint.taken_at()):
+            self._undone.append(
+                f"The user's untracked {some(edited, 5)} changed during the agent's turn, which "
+                "the loop cannot undo."
+            )
+
+    def _leave_out_scratch(self) -> bool:
+        """Unstage the agent's notes, if it has any, which must not cost it its change."""
+        repo = self._repo
+        prefix = f"{repo.relative(self._files.root)}/".lstrip("/")
+        editable = in_force(Session(self._files.log)).get("settings", {}).get("editable", [])
+        if notes := new_files.scratch(repo, self._snapshot(), prefix, editable):
+            repo.stage({change.path: change.old for change in notes})
+            self._tell_left_out([change.path for change in notes])
+        return bool(notes)
+
+    def _tell_left_out(self, paths: list[str]) -> None:
+        if paths:
+            self._undone.append(
+                f"Left out, and left in the tree: {some(paths, 5)}. No commit will hold that, so "
+                "the code must not depend on it."
+            )
+
+    def _is_users_own(self) -> Callable[[str], bool]:
         pinned, was_there = users_own(Session(self._files.log)), self._checkpoint.was_there()
-        return snapshot.take(self._repo, lambda path: path in pinned or was_there(path))
+        return lambda path: path in pinned or was_there(path)
+
+    def _snapshot(self) -> snapshot.Snapshot:
+        return snapshot.take(self._repo, self._is_users_own())
 
     def _judge(self, phase: str) -> str:
         files = self._files
@@ -165,6 +216,9 @@ class Iteration:
         self._say("judging the change")
         runs_before = Session(files.log).next_number
         answer = self._ask_referee()
+        # Only the referee knows its own files, and it refuses those before it looks at the scope.
+        if (answer.entry or {}).get("reason") == "out_of_scope" and self._leave_out_scratch():
+            answer = self._ask_referee()
         if runtime.intent_path(files).exists():
             answer = self._ask_referee()
         if runtime.intent_path(files).exists():

@@ -97,7 +97,7 @@ class _Loop:
             state.phase = None
         else:
             self._say("The last loop was cut short. Finishing its iteration.")
-            self._count(self._iteration().recover(judge=True))
+            self._count(self._iteration().recover(judge=True, died=last_beat + _DYING_SECONDS))
         state.save(files)
 
     def _begin(self, options: Options | None, killed: bool) -> None:

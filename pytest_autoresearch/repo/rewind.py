@@ -81,7 +81,7 @@ def tidy_index(repo: Repo, was_there: Callable[[str], bool]) -> None:
         and joins_experiment(repo.top, f"{path}.py")
     ]
     if joining:
-        repo.run("update-index", "--add", "--remove", "-z", "--stdin", stdin=nul_separated(joining))
+        stage_new(repo, joining)
     foreign = {
         path: old
         for path, old, new in repo.changes("HEAD", repo.run("write-tree"))
@@ -94,6 +94,11 @@ def tidy_index(repo: Repo, was_there: Callable[[str], bool]) -> None:
     foreign |= {path: nothing for path in announced if was_there(path) or is_litter(path)}
     if foreign:
         repo.stage(foreign)
+
+
+def stage_new(repo: Repo, paths: Iterable[str]) -> None:
+    add = ("-c", "core.safecrlf=false", "update-index", "--add", "--remove", "--replace")
+    repo.run(*add, "-z", "--stdin", stdin=nul_separated(paths))
 
 
 def outside_git(repo: Repo) -> list[str]:
