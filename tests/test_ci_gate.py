@@ -54,18 +54,20 @@ def test_the_requests_benchmarks_run_on_both_sides(project):
     project.commit({"tests/test_lib.py": TESTS + old})
     project.git("checkout", "-q", "--detach")
     added = "def test_added(benchmark): benchmark(work, 7)\n"
-    novel = "from lib import novel\ndef test_novel(benchmark): benchmark(novel)\n"
-    files = {"tests/test_lib.py": TESTS + added, "tests/test_novel.py": novel}
-    project.commit(files | {"lib.py": FASTER + "def novel(): ...\n"})
+    added += "def test_novel(benchmark): benchmark(novel)\n"
+    tests = TESTS.replace("import work", "import novel, work") + added
+    project.commit({"tests/test_lib.py": tests, "lib.py": SLOWER + "def novel(): ...\n"})
 
-    entry = project.run(*BASE).expect(0, "pass", None).entry
+    entry = project.run(*BASE, "--benchmark-json=b.json").expect(10, "regression", None).entry
+    assert len(json.loads(project.read("b.json"))["benchmarks"]) == 3
     assert [test.partition("::")[2] for test in entry["benchmarks"]] == ["test_speed", "test_added"]
-    assert entry["new"] == ["tests/test_novel.py::test_novel"]
+    assert entry["new"] == ["tests/test_lib.py::test_novel"]
     assert entry["removed"] == ["tests/test_lib.py::test_old"]
 
-    project.commit({"tests/conftest.py": "from lib import novel"})
+    project.commit({"tests/conftest.py": "import lib\nlib.novel()"})
     result = project.run(*BASE).expect(0, "pass", None)
     assert "Warning: nothing was compared" in result.output
+    assert "'novel'" in result.output
     assert len(result.entry["new"]) == 3
 
 
@@ -79,6 +81,15 @@ def test_a_shallow_pull_request_job_is_told_what_to_fetch(project, tmp_path, var
 
     job.git(*shlex.split(message.split("`")[1])[1:])
     assert variable in job.run(env={variable: "main"}).expect(10, "regression", None).output
+
+
+def test_the_fetch_command_serves_a_relative_base(project, tmp_path):
+    project.commit({"lib.py": FASTER})
+    job = Project(tmp_path / "job")
+    project.git("clone", "-q", "--depth=1", project.root.as_uri(), job.root)
+    message = job.run("--autoresearch-base=HEAD~1").entry["message"]
+    job.git(*shlex.split(message.split("`")[1])[1:])
+    assert job.git("rev-parse", "HEAD~1") == project.git("rev-parse", "HEAD~1")
 
 
 def test_any_other_job_says_that_nothing_was_compared(project):

@@ -1,6 +1,7 @@
 """What a CI job tells us through its environment, and what we tell it."""
 
 import os
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,13 +48,14 @@ def merge_base(repo: Repo, ref: str, head: str) -> str:
     if target and not is_shallow:
         raise Refusal("git_state", f"{ref} has no commit in common with HEAD. Name another base.")
     remotes = repo.run("remote").split()
-    remote, _, branch = ref.partition("/")
+    name = re.split("[~^]", ref)[0]
+    remote, _, branch = name.partition("/")
     if remote in remotes:
-        wanted = f"+refs/heads/{branch}:refs/remotes/{ref}"
+        wanted = f"+refs/heads/{branch}:refs/remotes/{name}"
     else:
-        is_commit = len(ref) >= 40 and ref.isalnum()
+        is_commit = len(name) >= 40 and name.isalnum()
         remote = "origin" if "origin" in remotes or not remotes else remotes[0]
-        wanted = ref if is_commit or target else f"{ref}:{ref}"
+        wanted = repo.resolve(name) or (name if is_commit else f"{name}:{name}")
     command = shlex.join(
         ["git", "fetch", "--no-tags", *["--unshallow"] * is_shallow, remote, wanted]
     )

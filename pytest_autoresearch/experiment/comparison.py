@@ -1,15 +1,19 @@
 """Compare with a commit that needs no baseline, using the candidate's tests on both sides."""
 
-from pytest_autoresearch.errors import Failure
+from contextlib import suppress
+
+from pytest_autoresearch.errors import Failure, Refusal
 from pytest_autoresearch.experiment import blame, entries, judging
 from pytest_autoresearch.experiment.gate import Gate
+from pytest_autoresearch.experiment.lenient_imports import tolerating_new_imports
 from pytest_autoresearch.experiment.referee import Referee
 from pytest_autoresearch.experiment.stage import Stage
 from pytest_autoresearch.experiment.trial import KEPT_FOR
 from pytest_autoresearch.journal.log import Entry
-from pytest_autoresearch.measure.compare import Outcome, new_seed
+from pytest_autoresearch.measure.compare import Outcome, measure, new_seed
+from pytest_autoresearch.measure.meter import Meter
 from pytest_autoresearch.measure.pairing import Selection, open_pair
-from pytest_autoresearch.repo.git import ABSENT, GITLINK, Change
+from pytest_autoresearch.repo.git import ABSENT, GITLINK, SYMLINK, Blob, Change, Repo
 from pytest_autoresearch.text import count, some
 
 
@@ -64,10 +68,12 @@ def _compare(stage: Stage, base: str, candidate: str | None, is_comparison: bool
         removed = _share_referee(stage, gate, base, changes, selection)
         rule = stage.rule(is_comparison)
         outcome = stage.keep_outcome(judging.compare(stage, selection, rule, may_be_new=True))
+        if outcome.meter.new and getattr(stage.invocation.options, "benchmark_json", None):
+            _time_new_benchmarks(stage, outcome)
     except Failure as failure:
         return entries.NOT_MEASURED | judging.failed(failure)
     new = outcome.meter.new
-    for tests, what in ((new, "new, as the base cannot run it"), (removed, "removed")):
+    for tests, what in ((new, "new, which the base cannot run"), (removed, "removed")):
         if tests:
             stage.notes.append(f"{count(len(tests), 'benchmark')} {what}: {some(tests, 10)}.")
     return entries.measured(outcome) | {
@@ -75,6 +81,16 @@ def _compare(stage: Stage, base: str, candidate: str | None, is_comparison: bool
         "new": new,
         "removed": removed,
     }
+
+
+def _time_new_benchmarks(stage: Stage, outcome: Outcome) -> None:
+    """They have no verdict, but a dashboard wants their first figures."""
+    meter = outcome.meter
+    alone = Meter(stage.tools, meter.sides[-1:], Selection.of(meter.new))
+    with suppress(Refusal):  # None of them has the metric.
+        measure(alone, outcome.rule, stage.progress)
+    meter.descriptions |= alone.descriptions
+    meter.candidate_seconds |= alone.candidate_seconds
 
 
 def _message(stage: Stage, outcome: Outcome) -> str:
@@ -106,9 +122,17 @@ def _share_referee(
         )
     ]
     gone = _benchmarks_in(stage, "base", before) - _benchmarks_in(stage, "candidate", before)
-    tree = stage.repo.edit_tree(base, {change.path: change.new for change in touched})
+    tree = stage.repo.edit_tree(base, {c.path: _for_base(stage.repo, c) for c in touched})
     stage.lay_out({"base": tree})
     return sorted(gone)
+
+
+def _for_base(repo: Repo, change: Change) -> Blob:
+    if not change.path.endswith(".py") or change.new.mode in (ABSENT, SYMLINK):
+        return change.new
+    old = b"" if change.old.mode == ABSENT else repo.raw("cat-file", "blob", change.old.sha)
+    source = tolerating_new_imports(old, repo.raw("cat-file", "blob", change.new.sha))
+    return Blob(change.new.mode, repo.run("hash-object", "-w", "--stdin", stdin=source))
 
 
 def _benchmarks_in(stage: Stage, name: str, files: list[str]) -> set[str]:

@@ -1,0 +1,41 @@
+"""Let the base load a pull request's test module, although that imports names which are new."""
+
+import ast
+import copy
+
+_Import = ast.Import | ast.ImportFrom
+
+
+def tolerating_new_imports(old: bytes, new: bytes) -> bytes:
+    """The new source, with each import that the old one lacks allowed to fail."""
+    try:
+        before, module = ast.parse(old), ast.parse(new)
+    except (SyntaxError, ValueError):
+        return new
+    known = {ast.dump(single) for statement in before.body for single in _split(statement)}
+    body = [single for statement in module.body for single in _split(statement)]
+    module.body = [
+        _tolerant(each) if _may_fail(each) and ast.dump(each) not in known else each
+        for each in body
+    ]
+    return new if module.body == body else ast.unparse(module).encode()
+
+
+def _may_fail(statement: ast.stmt) -> bool:
+    return isinstance(statement, _Import) and getattr(statement, "module", "") != "__future__"
+
+
+def _split(statement: ast.stmt) -> list[ast.stmt]:
+    """An import of several names, as one statement for each."""
+    if not isinstance(statement, _Import):
+        return [statement]
+    singles: list[ast.stmt] = []
+    for name in statement.names:
+        single = copy.copy(statement)
+        single.names = [name]
+        singles.append(single)
+    return singles
+
+
+def _tolerant(statement: ast.stmt) -> ast.stmt:
+    return ast.parse(f"try: {ast.unparse(statement)}\nexcept ImportError: pass").body[0]
