@@ -70,14 +70,14 @@ class Settings:
         }
 
 
-def refuse_unknown(names: Iterable[str]) -> None:
-    for name in names:
-        if name not in OPTIONS:
-            closest = difflib.get_close_matches(name.lower(), OPTIONS, n=1)
+def refuse_unknown(keys: Iterable[str]) -> None:
+    for key in keys:
+        if key.removeprefix("autoresearch_") not in OPTIONS:
+            closest = difflib.get_close_matches(key[len("autoresearch_") :].lower(), OPTIONS, n=1)
             hint = f"Did you mean autoresearch_{closest[0]}? " if closest else ""
             raise Refusal(
                 "bad_setting",
-                f"There is no option autoresearch_{name}. {hint}"
+                f"There is no option {key}. {hint}"
                 f"The options are: {', '.join(OPTIONS)}, each after `autoresearch_`.",
             )
 

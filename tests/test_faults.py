@@ -8,6 +8,8 @@ import time
 import pytest
 from projects import FASTER, SLOWER, TESTS, WRONG, is_running, library, wait_until
 
+from pytest_autoresearch.journal import runtime
+from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.measure import cache
 from pytest_autoresearch.repo.git import Repo
 
@@ -115,6 +117,12 @@ def test_no_process_outlives_a_killed_run(session, tmp_path, where, how):
         session.attempt(WRONG).expect(1, "checks_failed", "tests")
     else:
         assert session.log[-1]["reason"] == "interrupted"
+
+
+def test_while_a_loop_owns_the_tree_no_other_run_may_judge_it(session):
+    with runtime.hold(runtime.loop_lock_path(SessionFiles.at(session.root)), "a loop"):
+        assert "autoresearch stop" in session.attempt(WRONG).expect(4, "refused", "locked").output
+    assert session.read("lib.py") == WRONG
 
 
 def test_a_benchmark_that_hangs_is_stopped_with_its_children(session, tmp_path):

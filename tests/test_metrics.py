@@ -35,7 +35,7 @@ def test_an_exact_metric_is_decided_at_once_in_either_sign(project):
     ]
     project.attempt(scoring(0.25)).expect(10, "discard", "no_effect")
     project.attempt(scoring(-1)).expect(10, "discard", "worse")
-    for broken in ("float('nan')", "float('inf')", "None"):
+    for broken in ("float('nan')", "1e308", "None"):
         result = project.attempt(scoring(broken)).expect(1, "crash", "error")
         assert "top-1 score" in result.entry["message"]
 
@@ -91,7 +91,8 @@ def script_project(root, script, **chosen):
 
 def test_a_script_measures_each_sides_own_tree_however_it_was_saved(tmp_path):
     script = (
-        b"\xef\xbb\xbfset -e\r\n\r\nyes | head -c 3000000\r\necho METRIC bytes=$(wc -c <lib.py)\r\n"
+        b"\xef\xbb\xbfset -e\r\n\r\nyes | head -c 3000000\r\n"
+        b"printf '99%%\\r'; echo METRIC bytes=$(wc -c <lib.py)\r\n"
     )
     project = script_project(tmp_path / "project", script, metric="bytes")
     assert project.baseline().entry["metric"] == 105

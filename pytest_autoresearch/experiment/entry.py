@@ -94,6 +94,8 @@ class _Supervisor:
             )
         repo = Repo(invocation.rootdir)
         repo.head()
+        if not (invocation.dry_run or runtime.LOOPS_OWN_RUN in os.environ):
+            runtime.require_no_loop(files)
         folder = cleanup.enter_context(cache.claim(repo, _WHAT))
         if not invocation.dry_run:
             repo.hide_from_status(UNLISTED)

@@ -85,7 +85,7 @@ class Invocation:
     def settings(self, defaults: Mapping[str, str]) -> Settings:
         keys = [*self.config._get_unknown_ini_keys(), *self._overrides()]
         ours = [key for key in keys if key.lower().startswith((_PREFIX, "autoresearch-"))]
-        settings.refuse_unknown([*(key.removeprefix(_PREFIX) for key in ours), *defaults])
+        settings.refuse_unknown([*ours, *(_PREFIX + name for name in defaults)])
         typed = {name: value for name in OPTIONS if (value := self._ini(_PREFIX + name))}
         return settings.parse({**defaults, **typed})
 

@@ -289,7 +289,8 @@ def max_iterations_in_config(stage: Stage) -> float | None:
         config = json.loads(path.read_bytes())
         folder = (stage.files.root / (config.get("workingDir") or ".")).resolve()
     except (ValueError, AttributeError, TypeError) as error:
-        message = f"{path} is not a JSON object of settings ({error}). Fix or remove it."
+        why = f" ({error})" if isinstance(error, ValueError) else ""
+        message = f"{path} is not a JSON object of settings{why}. Fix or remove it."
         raise Refusal("bad_setting", message) from None
     if folder != stage.files.root:
         message = f"{path} sets workingDir, so this session belongs in {folder}. Run pytest there."

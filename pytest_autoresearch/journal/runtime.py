@@ -11,9 +11,16 @@ from pytest_autoresearch.errors import Refusal
 from pytest_autoresearch.journal.files import SessionFiles, write_atomically
 from pytest_autoresearch.journal.log import Entry
 
+# Set for the loop's own referee runs, which alone may judge the tree while it runs.
+LOOPS_OWN_RUN = "AUTORESEARCH_LOOP"
+
 
 def lock_path(files: SessionFiles) -> Path:
     return files.runtime / "lock"
+
+
+def loop_lock_path(files: SessionFiles) -> Path:
+    return files.runtime / "loop.lock"
 
 
 def intent_path(files: SessionFiles) -> Path:
@@ -85,3 +92,17 @@ def holder_of(lock: Path) -> Entry | None:
     except (psutil.Error, KeyError, TypeError):
         alive = False
     return state | {"alive": alive}
+
+
+def living_loop(files: SessionFiles) -> Entry | None:
+    holder = holder_of(loop_lock_path(files))
+    return holder if holder and holder["alive"] else None
+
+
+def require_no_loop(files: SessionFiles) -> None:
+    if loop := living_loop(files):
+        raise Refusal(
+            "locked",
+            f"`autoresearch loop` (process {loop['pid']}) owns this working tree, and has every "
+            "change judged itself. `autoresearch stop` ends it.",
+        )

@@ -21,6 +21,8 @@ from pytest_autoresearch.text import some
 
 HOOK = "pytest_autoresearch_metrics"
 _SLOW_START_SECONDS = 0.4
+# The squares of larger values would overflow.
+_LARGEST = 1e100
 
 # By metric and source, one value for each side.
 Values = dict[str, dict[str, tuple[float, ...]]]
@@ -124,6 +126,9 @@ class Meter:
             for worker, errors in zip(pair.workers, pair.errors, strict=True):
                 if errors and not (self._may_be_new and worker.side.name == "base"):
                     raise worker.failure("error", "could not collect the benchmarks", errors)
+                if errors:
+                    cause = errors.strip().rpartition("\n")[2].removeprefix("E").strip()
+                    self.notes.append(f"The base could not collect all benchmarks: {cause}")
             markers = pair.collected[-1]
             tests = self._selection.among(markers)
             found = set(map(function_of, tests))
@@ -242,7 +247,8 @@ class Meter:
                 ]
                 for side, value in zip(self.sides, values, strict=True):
                     if not math.isfinite(value):
-                        what = "is missing or not a number" if math.isnan(value) else "is infinite"
+                        what = f"is infinite, or beyond {_LARGEST:g},"
+                        what = "is missing or not a number" if math.isnan(value) else what
                         message = f"The metric {metric} {what} in {source} on the {side.name}."
                         raise Failure("error", message, side=side.name)
 
@@ -272,4 +278,7 @@ def _merge(sample: Sample, source: str, reported: Sequence[Mapping[str, float]])
     """A metric that one side lacks is NaN there. The built-in names are the plugin's own."""
     for metric in dict.fromkeys(name for side in reported for name in side):
         if metric not in (TIME, MEMORY):
-            sample.values[metric][source] = tuple(side.get(metric, math.nan) for side in reported)
+            values = (side.get(metric, math.nan) for side in reported)
+            sample.values[metric][source] = tuple(
+                math.inf if abs(value) > _LARGEST else value for value in values
+            )

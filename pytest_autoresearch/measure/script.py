@@ -33,7 +33,8 @@ def run_script(
     printed: dict[str, str] = {}
 
     def read(line: str) -> None:
-        if found := _METRIC_LINE.fullmatch(line):
+        # A progress bar ends in a carriage return.
+        if found := _METRIC_LINE.fullmatch(line.rpartition("\r")[2]):
             name = found[1]
             if len(printed) < _MOST_METRICS or name in printed or name in settings.needed_metrics:
                 printed[name] = found[2]
