@@ -9,6 +9,9 @@ from statistics import mean, median
 from benchmarks import referees
 from benchmarks.workloads import Workload, run
 
+# Call, benchmarks, our runs for each effect, plain runs.
+SUITES = (("200 ns", 4, 10, 3), ("500 µs", 4, 10, 3), ("100 ms", 4, 4, 3), ("500 µs", 50, 4, 1))
+
 _IDLE_PROBE = """\
 import time, pytest
 from _pytest.config import get_config
@@ -21,8 +24,8 @@ print(time.perf_counter() - began)
 
 def play(scratch, scale, record):
     chance = random.Random(1)
-    for size, repeats, plain_repeats in ((4, 10, 3), (50, 3, 1)):
-        workload = Workload(scratch, "500 µs", size)
+    for call, size, repeats, plain_repeats in SUITES:
+        workload, suite = Workload(scratch, call, size), f"{size} × {call}"
         plain = [run(workload.folder, "-m", "pytest", check=True) for _ in range(plain_repeats)]
         seconds, peaks = mean(each.seconds for each in plain), []
         for name, effect, target in (("no-op", 1.0, 0.6), ("20% gain", 0.8, 0.75)):
@@ -33,9 +36,9 @@ def play(scratch, scale, record):
             ours = mean(entry["seconds"] for entry in entries)
             peaks += [entry["peak_mib"] for entry in entries]
             figure = f"{ours / seconds:.2f}x ({ours:.1f} s against {seconds:.1f} s)"
-            record(cost=f"Whole run, {size} benchmarks, {name}", target=f"{target}x", figure=figure)
+            record(cost=f"Whole run, {suite}, {name}", target=f"{target}x", figure=figure)
         figure = f"{max(peaks) - max(each.peak_mib for each in plain):+.0f} MiB"
-        record(cost=f"Peak memory, {size} benchmarks", target="+50 MB", figure=figure)
+        record(cost=f"Peak memory, {suite}", target="+50 MB", figure=figure)
 
     small, long_log = Workload(scratch, "500 µs", 4), Workload(scratch, "500 µs", 4)
     _lengthen_log(long_log, chance)

@@ -43,7 +43,8 @@ def _source(definitions, steps):
 def _timer(definitions, steps):
     names = {}
     exec(_source(definitions, [steps]), names)
-    return timeit.Timer("work(0)", globals=names)
+    # Called as pytest-benchmark calls it, which is much of a 200 ns call.
+    return timeit.Timer("f(*args, **kwargs)", "f, args, kwargs = work, (0,), {}", globals=names)
 
 
 @cache
