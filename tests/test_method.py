@@ -29,6 +29,22 @@ def test_work_spread_over_threads_is_a_gain_and_gets_every_cpu(project, tmp_path
     assert set((tmp_path / "cpus").read_text().split()) == {str(len(os.sched_getaffinity(0)))}
 
 
+def test_a_process_pool_that_is_left_open_shuts_down_as_at_any_exit(project, tmp_path):
+    top = f"""
+        import atexit, time
+        from concurrent.futures import ProcessPoolExecutor
+        atexit.register(lambda: open("{tmp_path}/exits", "a").write("."))
+        POOL = ProcessPoolExecutor(4)
+    """
+    serial = "for _ in range(4): POOL.submit(time.sleep, 0.02).result()"
+    project.commit({"lib.py": library(1, top=top, body=serial)})
+    project.baseline()
+    (tmp_path / "exits").unlink()
+    spread = library(1, top=top, body="list(POOL.map(time.sleep, [0.02] * 4))")
+    entry = project.attempt(spread).expect(0, "keep", "improved").entry
+    assert len((tmp_path / "exits").read_text()) > 2 * entry["pairs"]
+
+
 def every_200th_call(steps, spike):
     body = f"""
         calls.append(n)

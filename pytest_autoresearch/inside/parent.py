@@ -11,6 +11,7 @@ import os
 import random
 import socket
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
@@ -86,6 +87,8 @@ def _exit_after(job: Callable[[], int]) -> NoReturn:
     code = 1
     try:
         code = job()
+        # In the interpreter's order: a process pool is told to stop by the first of these.
+        threading._shutdown()  # type: ignore[attr-defined]
         atexit._run_exitfuncs()
     except BaseException:
         traceback.print_exc()

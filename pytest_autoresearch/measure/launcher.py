@@ -15,7 +15,9 @@ from pytest_autoresearch.inside.channel import Channel
 from pytest_autoresearch.inside.parent import Forked, is_portable
 from pytest_autoresearch.measure.project import Project, Tree, python
 from pytest_autoresearch.measure.warm import PARENT, Process, WarmParent
-from pytest_autoresearch.processes import Children, describe_exit
+from pytest_autoresearch.processes import Children, deadline, describe_exit
+
+_EXIT_SECONDS = 5
 
 
 class Worker:
@@ -54,10 +56,8 @@ class Worker:
 
     def await_exit(self) -> None:
         """Give the project's exit handlers their time."""
-        self.waiting_since = time.monotonic()
-        with suppress(EOFError):
+        with suppress(EOFError), deadline(_EXIT_SECONDS, self.process.pid):
             self._channel.receive()
-        self.waiting_since = None
         self.close(finished=True)
 
     def close(self, finished: bool = False) -> int:
