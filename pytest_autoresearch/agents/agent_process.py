@@ -11,9 +11,10 @@ from pathlib import Path
 
 import psutil
 
-from pytest_autoresearch.agents import loop_state, note
+from pytest_autoresearch.agents import note
 from pytest_autoresearch.agents.program import require_runnable
 from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.processes import Children
 
@@ -54,7 +55,7 @@ def run_agent(
 ) -> Turn:
     words, text = split_command(files, command), brief.read_text(encoding="utf-8")
     as_argument = any(PLACEHOLDER in word for word in words)
-    inherited = {name: value for name, value in os.environ.items() if name != loop_state.OWN_RUN}
+    inherited = {name: value for name, value in os.environ.items() if name != runtime.LOOPS_OWN_RUN}
     began = time.monotonic()
     # Files, not pipes: an agent that reads nothing, or writes without end, blocks nobody.
     with brief.open("rb") as source, output.open("a+b", buffering=0) as sink:

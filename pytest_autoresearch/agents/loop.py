@@ -30,12 +30,12 @@ def run_loop(files: SessionFiles, options: Options | None, say: Say) -> None:
     """Run a loop to its end. Without options, go on with the one that was killed."""
     repo = Repo(files.root)
     repo.hide_from_status(UNLISTED)
-    os.environ[loop_state.OWN_RUN] = "1"
+    os.environ[runtime.LOOPS_OWN_RUN] = "1"
     with (
         terminate_as_interrupt(),
         # Projects that share a working tree have a lock each, but would undo each other's edits.
         runtime.hold(repo.git_dir / "autoresearch-loop.lock", "`autoresearch loop`"),
-        runtime.hold(loop_state.lock_path(files), "`autoresearch loop`"),
+        runtime.hold(runtime.loop_lock_path(files), "`autoresearch loop`"),
         Children() as children,
     ):
         _Loop(files, repo, children, say).run(options)

@@ -8,13 +8,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from pytest_autoresearch.errors import AutoresearchError
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles, write_atomically
-from pytest_autoresearch.journal.log import Entry
 
-# Set for the loop's own referee runs, which alone may judge the tree while it runs.
-OWN_RUN = "AUTORESEARCH_LOOP"
 BEAT_SECONDS = 1.0
 # For any step that has no limit of its own, such as a git command.
 _STEP_SECONDS = 600.0
@@ -102,23 +98,6 @@ def last_beat(files: SessionFiles) -> float:
     with suppress(FileNotFoundError):
         return (files.runtime / "heartbeat").stat().st_mtime
     return 0.0
-
-
-def lock_path(files: SessionFiles) -> Path:
-    return files.runtime / "loop.lock"
-
-
-def living_loop(files: SessionFiles) -> Entry | None:
-    holder = runtime.holder_of(lock_path(files))
-    return holder if holder and holder["alive"] else None
-
-
-def require_no_loop(files: SessionFiles) -> None:
-    if loop := living_loop(files):
-        raise AutoresearchError(
-            f"`autoresearch loop` (process {loop['pid']}) owns this working tree, and has every "
-            "change judged itself. `autoresearch stop` ends it."
-        )
 
 
 def _state_path(files: SessionFiles) -> Path:

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-from pytest_autoresearch.agents import brief, loop_state, mailbox, prompt, start
+from pytest_autoresearch.agents import brief, mailbox, prompt, start
 from pytest_autoresearch.agents.note import Note
 from pytest_autoresearch.client import ask_referee
 from pytest_autoresearch.errors import AutoresearchError
@@ -91,7 +91,7 @@ class _Tools:
         notes = {one_line(key): one_line(str(value), 2000) for key, value in (asi or {}).items()}
         flags = Note(one_line(description, 2000), notes).flags()
         with _errors_for_the_agent():
-            loop_state.require_no_loop(files)
+            runtime.require_no_loop(files)
             answer = await self._with_progress(
                 context, lambda children: ask_referee(files, flags, children)
             )

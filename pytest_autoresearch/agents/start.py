@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 
-from pytest_autoresearch.agents import configured, discovery, facts, hot_spots, loop_state, prompt
+from pytest_autoresearch.agents import configured, discovery, facts, hot_spots, prompt
 from pytest_autoresearch.client import ask_referee
 from pytest_autoresearch.errors import AutoresearchError
-from pytest_autoresearch.journal import log
+from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.rules import users_own
 from pytest_autoresearch.journal.session import Session
@@ -24,7 +24,7 @@ def initialise(
     goal = one_line(goal)
     if not goal:
         raise AutoresearchError("The goal is empty. Say in a few words what should improve.")
-    loop_state.require_no_loop(files)
+    runtime.require_no_loop(files)
     repo, session = Repo(files.root), Session(files.log)
     repo.require_settled()
     require_clean(repo, session)

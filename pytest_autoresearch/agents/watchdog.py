@@ -10,6 +10,7 @@ import psutil
 from pytest_autoresearch.agents import loop_state
 from pytest_autoresearch.agents.loop import killed_loop
 from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
 
 _MISSED_INTERVALS = 3
@@ -21,7 +22,7 @@ def check(files: SessionFiles, interval: float) -> str | None:
     if not killed_loop(files):
         return None
     trouble = "was gone"
-    if loop := loop_state.living_loop(files):
+    if loop := runtime.living_loop(files):
         if not _is_silent(files, _MISSED_INTERVALS * interval):
             return None
         trouble = f"had no heartbeat for {time.time() - loop_state.last_beat(files):.0f} s"
@@ -41,12 +42,12 @@ def _is_silent(files: SessionFiles, seconds: float) -> bool:
         return False
     # After the machine wakes from sleep, a healthy loop's heartbeat is old for a moment.
     time.sleep(2 * loop_state.BEAT_SECONDS)
-    return loop_state.last_beat(files) == beat and loop_state.living_loop(files) is not None
+    return loop_state.last_beat(files) == beat and runtime.living_loop(files) is not None
 
 
 def _wait_for_death(files: SessionFiles) -> None:
     give_up = time.monotonic() + _START_SECONDS
-    while loop_state.living_loop(files) and time.monotonic() < give_up:
+    while runtime.living_loop(files) and time.monotonic() < give_up:
         time.sleep(0.05)
 
 
@@ -63,7 +64,7 @@ def _restart(files: SessionFiles, trouble: str) -> str:
             start_new_session=True,
         )
     give_up = time.monotonic() + _START_SECONDS
-    while not loop_state.living_loop(files) and time.monotonic() < give_up:
+    while not runtime.living_loop(files) and time.monotonic() < give_up:
         with suppress(psutil.TimeoutExpired):
             if process.wait(0.05):
                 raise AutoresearchError(f"The loop {trouble} and did not restart. See {output}.")

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.session import Session, as_number
 from pytest_autoresearch.text import printable
@@ -169,11 +170,11 @@ def _loop(files: SessionFiles, options: argparse.Namespace) -> int:
 
 
 def _steer(files: SessionFiles, options: argparse.Namespace) -> int:
-    from pytest_autoresearch.agents import loop_state, mailbox
+    from pytest_autoresearch.agents import mailbox
 
     _existing_session(files)
     mailbox.send(files, " ".join(options.text))
-    idle = "" if loop_state.living_loop(files) else " No loop is running now."
+    idle = "" if runtime.living_loop(files) else " No loop is running now."
     print(f"Queued for the next iteration.{idle}")
     return 0
 
@@ -182,7 +183,7 @@ def _stop(files: SessionFiles, _options: argparse.Namespace) -> int:
     from pytest_autoresearch.agents import loop_state, mailbox
 
     state = loop_state.State.load(files)
-    if loop := loop_state.living_loop(files):
+    if loop := runtime.living_loop(files):
         mailbox.stop_request(files).touch()
         print(f"The loop (process {loop['pid']}) will end after its current iteration.")
     elif state and not state.ended:

@@ -64,14 +64,13 @@ def _idea(files: SessionFiles, options: argparse.Namespace) -> int:
 
 
 def _clear(files: SessionFiles, _options: argparse.Namespace) -> int:
-    from pytest_autoresearch.agents.loop_state import require_no_loop
     from pytest_autoresearch.repo.git import Repo
 
     # The log is not read, so that one too large or too damaged for that can still be cleared.
     if not files.log.exists():
         print("There is no session to clear.")
         return 0
-    require_no_loop(files)
+    runtime.require_no_loop(files)
     with suppress(Refusal):
         Repo(files.root).hide_from_status(UNLISTED)
     with runtime.hold(runtime.lock_path(files), "autoresearch clear"):

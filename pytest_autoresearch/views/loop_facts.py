@@ -8,7 +8,7 @@ from pytest_autoresearch.journal.session import Session
 
 def running_loop(files: SessionFiles) -> Entry | None:
     """A living loop, with the keys of a lock's holder."""
-    holder = runtime.holder_of(files.runtime / "loop.lock")
+    holder = runtime.holder_of(runtime.loop_lock_path(files))
     if not holder or not holder["alive"]:
         return None
     state = _unfinished(files)
