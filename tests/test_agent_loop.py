@@ -115,6 +115,7 @@ def test_edits_to_the_referee_are_saved_and_undone(session):
 
 def test_an_agents_new_files_share_the_fate_of_its_change(session):
     reads = library(1000, top="open(__file__.replace('lib.py', 'table.json')).close()")
+    reads += "# Private although named: server.pem\n"
     agent = Agent(
         session,
         edit("junk", path="tests/junk.txt") + "sleep 0.1; echo >> scratch.py; exit 1",
@@ -126,10 +127,10 @@ def test_an_agents_new_files_share_the_fate_of_its_change(session):
     failed, idle = entries(session, "attempt")
     assert (failed["reason"], idle["reason"]) == ("agent_failed", "no_change")
     assert session.git("show", f"{failed['saved'][0]}:tests/junk.txt") == "junk"
-    assert session.git("show", f"{idle['saved'][0]}:notes.txt") == "a thought"
     assert "untracked scratch.py changed" in agent.brief(2)
     assert session.git("show", "--format=", "--name-only").split() == ["lib.py", "table.json"]
-    assert session.status.split()[1::2] == [".auto/", ".env", "run.log", "scratch.py", "server.pem"]
+    left = [".auto/", ".env", "notes.txt", "run.log", "scratch.py", "server.pem"]
+    assert session.status.split()[1::2] == left
     for told in (output, session.cli("brief").output):
         assert "left in the tree: .env, run.log, server.pem" in told
     assert_in_agreement(session)
@@ -245,7 +246,7 @@ def test_the_loop_ends_at_a_target_after_its_time_and_past_twenty_stale(session)
 
 def test_a_killed_loop_leaves_no_agent_and_resumes_where_it_was(session):
     before = session.files()
-    agent = Agent(session, "", edit("half done") + edit("1", path="table.json") + HANG)
+    agent = Agent(session, "", edit("half done: table.json") + edit("1", path="table.json") + HANG)
     with agent.start() as loop:
         pid = agent.hanging()
         at_work = view_json(session.root, "status")
@@ -263,7 +264,7 @@ def test_a_killed_loop_leaves_no_agent_and_resumes_where_it_was(session):
 
     _, cut_short, _ = entries(session, "attempt")
     assert cut_short["reason"] == "interrupted"
-    assert session.git("show", f"{cut_short['saved'][0]}:lib.py") == "half done"
+    assert session.git("show", f"{cut_short['saved'][0]}:lib.py") == "half done: table.json"
     assert session.files() == before
     assert agent.turns == 3
     assert "2 iterations" in output
@@ -309,7 +310,7 @@ def test_an_interrupt_ends_the_agent_and_leaves_a_clean_tree(session):
     assert "interrupted" in output
     assert not is_running(pid)
     [attempt] = entries(session, "attempt")
-    assert session.git("show", f"{attempt['saved'][0]}:lib.py") == "half done"
+    assert session.git("show", f"{attempt['saved'][0]}:lib.py") == "half done: table.json"
     assert_in_agreement(session)
 
 

@@ -86,7 +86,7 @@ def _loop_task(files: SessionFiles, backlog: str) -> list[str]:
         "should know>` and `next_action_hint: <what to try if this fails>`, one a line.",
         "3. Exit. The loop then runs the tests, measures, and commits or reverts.",
         "Do not commit or switch branches. For you, `pytest --autoresearch` is only a dry run. "
-        "New files become part of your change, so remove your scratch files. "
+        "`git add` a new data file that your change needs, and remove your scratch files. "
         f"Add ideas that you leave untried to {backlog}.",
     ]
 

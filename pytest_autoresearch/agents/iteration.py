@@ -18,7 +18,7 @@ from pytest_autoresearch.errors import AutoresearchError
 from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import SessionFiles, write_atomically
 from pytest_autoresearch.journal.ideas import add_idea
-from pytest_autoresearch.journal.rules import in_force, users_own
+from pytest_autoresearch.journal.rules import in_force, unpack, users_own
 from pytest_autoresearch.journal.session import Session, as_number
 from pytest_autoresearch.processes import Children, describe_exit
 from pytest_autoresearch.repo import candidates, kinds, rewind, snapshot
@@ -170,36 +170,26 @@ class Iteration:
         return None if found.builds_on_base else "git_state"
 
     def _adopt_new_files(self, until: float = math.inf) -> None:
-        """Stage what the agent made: left out, it would sway every later run and be in no clone."""
+        """Stage the agent's data files: left out, they would sway later runs and be in no clone."""
         repo, is_users = self._repo, self._is_users_own()
-        left_out = snapshot.take(repo, is_users).left_out
+        taken = snapshot.take(repo, is_users)
+        left_out = taken.left_out
         made = {path for path in left_out if not is_users(path)}
         made.difference_update(new_files.written_after(repo, made, until))
-        if joining := {path for path in made if new_files.may_join(repo, path)}:
+        modules = unpack(in_force(Session(self._files.log))["modules"])
+        prefix = f"{repo.relative(self._files.root)}/".lstrip("/")
+        if joining := new_files.needed(repo, taken, made, (prefix + m for m in modules)):
             rewind.stage_new(repo, sorted(joining))
-        self._tell_left_out(sorted(made - joining))
+        if notes := sorted(made - joining):
+            self._undone.append(
+                f"Left out, and left in the tree: {some(notes, 5)}. No commit will hold that; "
+                "`git add` a file that the code needs."
+            )
         code = (p for p in left_out if is_users(p) and kinds.joins_experiment(repo.top, p))
         if edited := new_files.written_after(repo, code, self._checkpoint.taken_at()):
             self._undone.append(
                 f"The user's untracked {some(edited, 5)} changed during the agent's turn, which "
                 "the loop cannot undo."
-            )
-
-    def _leave_out_scratch(self) -> bool:
-        """Unstage the agent's notes, if it has any, which must not cost it its change."""
-        repo = self._repo
-        prefix = f"{repo.relative(self._files.root)}/".lstrip("/")
-        editable = in_force(Session(self._files.log)).get("settings", {}).get("editable", [])
-        if notes := new_files.scratch(repo, self._snapshot(), prefix, editable):
-            repo.stage({change.path: change.old for change in notes})
-            self._tell_left_out([change.path for change in notes])
-        return bool(notes)
-
-    def _tell_left_out(self, paths: list[str]) -> None:
-        if paths:
-            self._undone.append(
-                f"Left out, and left in the tree: {some(paths, 5)}. No commit will hold that, so "
-                "the code must not depend on it."
             )
 
     def _is_users_own(self) -> Callable[[str], bool]:
@@ -216,9 +206,6 @@ class Iteration:
         self._say("judging the change")
         runs_before = Session(files.log).next_number
         answer = self._ask_referee()
-        # Only the referee knows its own files, and it refuses those before it looks at the scope.
-        if (answer.entry or {}).get("reason") == "out_of_scope" and self._leave_out_scratch():
-            answer = self._ask_referee()
         if runtime.intent_path(files).exists():
             answer = self._ask_referee()
         if runtime.intent_path(files).exists():

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from pathspec import GitIgnoreSpec
-
 from pytest_autoresearch.journal.files import PYTEST_CONFIG_NAMES
 from pytest_autoresearch.repo import kinds
 from pytest_autoresearch.repo.git import ABSENT, SYMLINK, Change, Repo
@@ -20,8 +18,31 @@ _PRIVATE = re.compile(
 )
 
 
-def may_join(repo: Repo, path: str) -> bool:
-    """Whether the loop may put a new file into git unasked."""
+def needed(repo: Repo, taken: Snapshot, made: Iterable[str], modules: Iterable[str]) -> set[str]:
+    """Those that a changed file names, or that lie among the test `modules`. The rest are notes."""
+    sources = [
+        repo.raw("cat-file", "blob", change.new.sha).decode(errors="replace")
+        for change in taken.changes
+        if change.new.mode not in (ABSENT, SYMLINK)
+    ]
+    among_tests = {
+        folder
+        for module in map(PurePosixPath, modules)
+        for folder in module.parents[:-1]
+        if folder == module.parent or folder.name.lower() in ("test", "tests")
+    }
+    return {
+        path
+        for path in made
+        if _may_join(repo, path)
+        and (
+            among_tests.intersection(PurePosixPath(path).parents)
+            or any(PurePosixPath(path).name in source for source in sources)
+        )
+    }
+
+
+def _may_join(repo: Repo, path: str) -> bool:
     if path.endswith(("/", *kinds.BINARY_SUFFIXES)) or _PRIVATE.search(path):
         return False
     return not any(kinds.is_environment(repo.top / f) for f in PurePosixPath(path).parents[:-1])
@@ -37,7 +58,7 @@ def written_after(repo: Repo, paths: Iterable[str], moment: float) -> list[str]:
     return found
 
 
-def loose(repo: Repo, taken: Snapshot) -> list[Change]:
+def _loose(repo: Repo, taken: Snapshot) -> list[Change]:
     """The added files that are in the candidate only because they are staged."""
     return [
         change
@@ -50,20 +71,4 @@ def loose(repo: Repo, taken: Snapshot) -> list[Change]:
 
 def is_a_change(repo: Repo, taken: Snapshot) -> bool:
     """Loose files alone, such as an agent's notes, are not worth a measurement."""
-    return len(taken.changes) > len(loose(repo, taken))
-
-
-def scratch(repo: Repo, taken: Snapshot, prefix: str, editable: list[str]) -> list[Change]:
-    """The loose files that lie outside what may be edited, and that no changed file names."""
-    scope, added = GitIgnoreSpec.from_lines(editable or ["*"]), loose(repo, taken)
-    sources = [
-        repo.raw("cat-file", "blob", change.new.sha).decode(errors="replace")
-        for change in set(taken.changes).difference(added)
-        if change.new.mode not in (ABSENT, SYMLINK)
-    ]
-    return [
-        change
-        for change in added
-        if not (change.path.startswith(prefix) and scope.match_file(change.path[len(prefix) :]))
-        and not any(PurePosixPath(change.path).name in source for source in sources)
-    ]
+    return len(taken.changes) > len(_loose(repo, taken))
