@@ -91,12 +91,13 @@ def test_an_agents_commit_is_undone_and_judged_without_the_users_files(session):
 def test_edits_to_the_referee_are_saved_and_undone(session):
     before = session.files()
     forged = '{"run":2,"status":"keep","metric":1}'
+    new_config = "pytest.toml" if pytest.version_tuple >= (9,) else "tests/pytest.ini"
     agent = Agent(
         session,
         edit(FASTER) + edit("", path="tests/test_lib.py"),
         edit(FASTER) + edit("exit 0", path=".auto/checks.sh") + edit("x", path=".auto/new.sh"),
         f"echo '{forged}' >> .auto/log.jsonl",
-        edit(FASTER) + edit("[pytest]", path="pytest.toml"),
+        edit(FASTER) + edit("[pytest]", path=new_config),
         edit(FASTER) + """echo '{"type":"config","metricName":"other"}' >> .auto/log.jsonl""",
         edit(FASTER) + edit("1", path="tests/data.txt"),
     )
@@ -310,7 +311,7 @@ def test_an_interrupt_ends_the_agent_and_leaves_a_clean_tree(session):
     assert "interrupted" in output
     assert not is_running(pid)
     [attempt] = entries(session, "attempt")
-    assert session.git("show", f"{attempt['saved'][0]}:lib.py") == "half done: table.json"
+    assert session.git("show", f"{attempt['saved'][0]}:lib.py") == "half done"
     assert_in_agreement(session)
 
 

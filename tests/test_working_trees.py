@@ -333,7 +333,9 @@ def test_a_same_size_edit_within_a_second_never_runs_stale_bytecode(session):
     session.pytest("-k", "test_work")
     path = session.root / "lib.py"
     stamp = path.stat().st_mtime_ns
-    path.write_text(library().replace("n * 2", "n * 3"))
+    # Saved as an editor saves, so that git sees a new inode whatever the clock says.
+    path.with_suffix(".new").write_text(library().replace("n * 2", "n * 3"))
+    path.with_suffix(".new").replace(path)
     os.utime(path, ns=(stamp, stamp))
     session.run().expect(1, "checks_failed", "tests")
     os.utime(path, ns=(stamp, stamp))
