@@ -105,13 +105,24 @@ def memoised(source):
     return "import functools\n" + source.replace("def work", "@functools.cache\ndef work")
 
 
-@pytest.mark.parametrize("steps", [1000, 100_000], ids=["short call", "long call"])
+@pytest.mark.parametrize("steps", [1000, 400_000], ids=["short call", "long call"])
 def test_remembering_the_answer_is_discarded_but_a_real_collapse_is_kept(project, steps):
     project.commit({"lib.py": library(steps)})
     project.baseline()
     result = project.attempt(memoised(library(steps))).expect(10, "discard", "cached")
     assert "autoresearch_allow_caching" in result.entry["message"]
     project.attempt(library(1)).expect(0, "keep", "improved")
+
+
+def test_a_first_call_that_is_slow_for_other_reasons_is_no_remembered_answer(project):
+    # The same steps in every call, with a wait in the first one only, as a page fault would be.
+    cold = {
+        "top": "import itertools, time\nWAITS = itertools.chain([0.02], itertools.repeat(0))",
+        "body": "(wait := next(WAITS)) and time.sleep(wait)",
+    }
+    project.commit({"lib.py": library(10_000)})
+    project.baseline()
+    project.attempt(library(10, **cold)).expect(0, "keep", "improved")
 
 
 def test_caching_can_be_allowed(project):

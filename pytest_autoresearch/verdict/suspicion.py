@@ -8,7 +8,9 @@ from pytest_autoresearch.verdict.evidence import Estimate, Pair
 
 COLLAPSE = 10
 # Below this, a cold start outweighs the work in a first call.
-SHORT_CALL_SECONDS = 100e-6
+_DROWNED_SECONDS = 100e-6
+# Up to this, a cold start can still pass for half of the work.
+SHORT_CALL_SECONDS = 2e-3
 # Totals over one stretch differ from the median by about this much on their own.
 _TOTALS_NOISE = 0.015
 
@@ -28,7 +30,7 @@ def only_repeats_collapse(repeats: Estimate, first_calls: Sequence[Pair]) -> boo
         return False
     saved = median(old - new for old, new in first_calls)
     first = median(new for _, new in first_calls)
-    return repeats.base < SHORT_CALL_SECONDS or saved < repeats.base / 2 < first
+    return repeats.base < _DROWNED_SECONDS or saved < repeats.base / 2 < first
 
 
 def remembers(base_steps: Sequence[int], candidate_steps: Sequence[int]) -> bool:
