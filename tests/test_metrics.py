@@ -91,7 +91,7 @@ def script_project(root, script, **chosen):
 
 def test_a_script_measures_each_sides_own_tree_however_it_was_saved(tmp_path):
     script = (
-        b"\xef\xbb\xbfset -e\r\n\r\nyes | head -c 3000000\r\n"
+        b"\xef\xbb\xbfset -e\r\n\r\nseq -f %080g 40000\r\n"
         b"printf '99%%\\r'; echo METRIC bytes=$(wc -c <lib.py)\r\n"
     )
     project = script_project(tmp_path / "project", script, metric="bytes")
