@@ -21,8 +21,8 @@ TRIALS = {
     ("500 µs", 50): (1, 3, 0, 1, 1, 0),
 }
 # The peers take longer, so they get one benchmark of 500 µs.
-PYTEST_BENCHMARK_TRIALS = (4, 10, 3, 4, 4, 3)
-PYPERF_TRIALS = (1, 2, 0, 1, 1, 1)
+PYTEST_BENCHMARK_TRIALS = (8, 20, 8, 8, 8, 8)
+PYPERF_TRIALS = (2, 5, 2, 2, 2, 2)
 CI_TRIALS = {"no-op": 24, "one 10% slower": 12}
 
 _SPIN = """\
@@ -86,18 +86,13 @@ def verdicts(scratch, scale, record):
 def peers(scratch, scale, record):
     def play(load, trials):
         workload, chance = Workload(scratch, "500 µs", 1), random.Random(load)
-        saved = referees.SavedRun(workload)
         for decide, effect in trials:
-            workload.edit([effect], chance)
-            for referee, kept in decide(saved).items():
+            for referee, kept in decide(workload, workload.source([effect], chance)).items():
                 record(referee=referee, load=load, effect=effect, kept=kept)
 
     trials = [
-        *(
-            (referees.SavedRun.by_pytest_benchmark, e)
-            for e in _effects(PYTEST_BENCHMARK_TRIALS, scale)
-        ),
-        *((referees.SavedRun.by_pyperf, e) for e in _effects(PYPERF_TRIALS, scale)),
+        *((referees.by_pytest_benchmark, e) for e in _effects(PYTEST_BENCHMARK_TRIALS, scale)),
+        *((referees.by_pyperf, e) for e in _effects(PYPERF_TRIALS, scale)),
     ]
     for load in ("idle", "busy"):
         _in_lanes(load, lambda some, load=load: play(load, some), trials)

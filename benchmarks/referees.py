@@ -1,4 +1,4 @@
-"""Each way of deciding whether to keep the edit that is in a workload's tree."""
+"""Each way of deciding whether to keep an edit to a workload."""
 
 import json
 import subprocess
@@ -26,36 +26,33 @@ def ours(workload, *flags):
     return entry | {"seconds": done.seconds, "peak_mib": done.peak_mib}
 
 
-class SavedRun:
-    """The peers measure the base once, and hold every edit against that."""
+def by_pytest_benchmark(workload, edit):
+    """The base is measured just before each edit, so that one lucky run decides one trial only."""
+    workload.put(workload.source([1.0] * workload.size))
+    saved = _pytest_benchmark(workload)
+    workload.put(edit)
+    now = _pytest_benchmark(workload)
+    return {MEDIAN: now["median"] < saved["median"], MINIMUM: now["min"] * 1.05 < saved["min"]}
 
-    def __init__(self, workload):
-        self._workload = workload
-        workload.put(workload.source([1.0] * workload.size))
-        self._saved = self._pytest_benchmark()
-        self._pyperf("base")
 
-    def _pytest_benchmark(self):
-        path = self._workload.folder.with_name("benchmark.json")
-        run(self._workload.folder, "-m", "pytest", f"--benchmark-json={path}", check=True)
-        rows = json.loads(path.read_text())["benchmarks"]
-        return {key: geometric_mean(r["stats"][key] for r in rows) for key in ("median", "min")}
+def by_pyperf(workload, edit):
+    workload.put(workload.source([1.0] * workload.size))
+    saved = _pyperf(workload, "base")
+    workload.put(edit)
+    compare = [sys.executable, "-m", "pyperf", "compare_to", saved, _pyperf(workload, "edited")]
+    return {PYPERF: "faster" in subprocess.check_output(compare, text=True)}
 
-    def _pyperf(self, name):
-        path = self._workload.folder.with_name(f"{name}.json")
-        path.unlink(missing_ok=True)
-        timeit = ("-m", "pyperf", "timeit", "-o", path, "-s", "from lib import work", "work(0)")
-        run(self._workload.folder, *timeit, check=True)
-        return path
 
-    def by_pytest_benchmark(self):
-        now = self._pytest_benchmark()
-        return {
-            MEDIAN: now["median"] < self._saved["median"],
-            MINIMUM: now["min"] * 1.05 < self._saved["min"],
-        }
+def _pytest_benchmark(workload):
+    path = workload.folder.with_name("benchmark.json")
+    run(workload.folder, "-m", "pytest", f"--benchmark-json={path}", check=True)
+    rows = json.loads(path.read_text())["benchmarks"]
+    return {key: geometric_mean(r["stats"][key] for r in rows) for key in ("median", "min")}
 
-    def by_pyperf(self):
-        edited = self._pyperf("edited")
-        compare = [sys.executable, "-m", "pyperf", "compare_to", edited.with_stem("base"), edited]
-        return {PYPERF: "faster" in subprocess.check_output(compare, text=True)}
+
+def _pyperf(workload, name):
+    path = workload.folder.with_name(f"{name}.json")
+    path.unlink(missing_ok=True)
+    timeit = ("-m", "pyperf", "timeit", "-o", path, "-s", "from lib import work", "work(0)")
+    run(workload.folder, *timeit, check=True)
+    return path
