@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from benchmarks import referees
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Workload, calibrate
 
 EFFECTS = (1.03, 1.0, 0.99, 0.98, 0.97, 0.95)
 # For each call length and suite size, the trials of each effect under each load.
@@ -23,7 +23,7 @@ TRIALS = {
 # The peers take longer, so they get one benchmark of 500 µs.
 PYTEST_BENCHMARK_TRIALS = (8, 20, 8, 8, 8, 8)
 PYPERF_TRIALS = (2, 5, 2, 2, 2, 2)
-CI_TRIALS = {"no-op": 24, "one 10% slower": 12}
+CI_TRIALS = {"no-op": 100, "one 10% slower": 40}
 
 _SPIN = """\
 import os, sys
@@ -55,6 +55,7 @@ def _effects(counts, scale):
 
 def _in_lanes(load, play, items):
     """Idle trials run alone. Busy ones run two at a time, which only adds to the noise."""
+    calibrate()
     lanes = 2 if load == "busy" else 1
     with neighbours(load), ThreadPoolExecutor(lanes) as pool:
         list(pool.map(play, (items[lane::lanes] for lane in range(lanes))))

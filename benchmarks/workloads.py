@@ -59,6 +59,12 @@ def _steps(call):
     return 500, 1000 / (ratios[100] - 1)
 
 
+def calibrate():
+    """Do this before any load or thread starts: a base and its edits need the same steps."""
+    for call in CALLS:
+        _steps(call)
+
+
 def no_op(definitions, chance):
     """An edit that does the same work from other places in memory."""
     word = "".join(chance.choices("abcdefghijklmnopqrstuvwxyz", k=chance.randint(3, 20)))
