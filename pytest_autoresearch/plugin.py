@@ -87,7 +87,13 @@ def pytest_load_initial_conftests(
         for name in FLAGS:
             if getattr(options, f"autoresearch_{name}".replace("-", "_")) not in (None, False):
                 raise pytest.UsageError(f"--autoresearch-{name} needs --autoresearch as well")
-        return (yield)
+        loaded = yield
+        if any(arg.startswith("--auto") for arg in args):
+            from pytest_autoresearch import flags
+
+            for flag in filter(flags.resembles_ours, flags.undefined(parser, args)):
+                raise pytest.UsageError(flags.complaint(parser, flag))
+        return loaded
 
     # Rewriting the assertions of our own modules would cost more than importing them.
     finders = sys.meta_path[:]
@@ -98,7 +104,7 @@ def pytest_load_initial_conftests(
         warm = fork_from_here()  # Before it is weighed down with what only this process needs.
         from pytest_autoresearch.experiment.entry import main
 
-        early_config.stash[_EXIT_CODE] = main(early_config, parser, warm)
+        early_config.stash[_EXIT_CODE] = main(early_config, parser, args, warm)
     finally:
         sys.meta_path[:] = finders
     # The run is over. Leave the rest of pytest's start-up nothing to do on its way to the exit.

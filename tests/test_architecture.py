@@ -10,7 +10,7 @@ import pytest_autoresearch
 PACKAGE = Path(pytest_autoresearch.__file__).parent
 # Each may import those before it.
 LAYERS = """
-    errors text values hookspecs reaper plugin processes verdict settings journal repo inside
+    errors text values hookspecs flags reaper plugin processes verdict settings journal repo inside
     measure views client experiment ship agents cli __main__
 """.split()  # noqa: SIM905
 # The plugin loads these only once the flag is given.

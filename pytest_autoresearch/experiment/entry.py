@@ -29,8 +29,8 @@ _EXIT_BY_STATUS = {"discard": 10, "regression": 10, "checks_failed": 1, "crash":
 _EXIT_BY_REASON = {"base_fails": 1, "interrupted": 2, "no_benchmarks": 5}
 
 
-def main(config: pytest.Config, parser: pytest.Parser, warm: Forked | None) -> int:
-    invocation = Invocation(config, parser, warm)
+def main(config: pytest.Config, parser: pytest.Parser, args: list[str], warm: Forked | None) -> int:
+    invocation = Invocation(config, parser, args, warm)
     try:
         if invocation.misled_pytest:
             return pytest.main(list(joined(invocation.typed)))
@@ -88,6 +88,7 @@ class _Supervisor:
 
     def _open(self, cleanup: ExitStack) -> Stage:
         invocation, files = self._invocation, self._files
+        invocation.require_defined_flags()
         if not invocation.config.pluginmanager.has_plugin("benchmark"):
             raise Refusal(
                 "no_benchmarks", "pytest-benchmark is switched off. Drop `-p no:benchmark`."

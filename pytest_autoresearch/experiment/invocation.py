@@ -3,6 +3,8 @@
 import glob
 import os
 import shlex
+import subprocess
+import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any
 
 import pytest
 
-from pytest_autoresearch import settings
+from pytest_autoresearch import flags, settings
 from pytest_autoresearch.errors import Refusal
 from pytest_autoresearch.inside.parent import Forked
 from pytest_autoresearch.measure.pairing import Selection
@@ -20,6 +22,7 @@ from pytest_autoresearch.settings import Settings, Typed
 
 _PREFIX = "autoresearch_"
 _WITH_VALUE = {f"--autoresearch-{name}" for name, (value, _) in FLAGS.items() if value}
+_OURS = {"--autoresearch", *(f"--autoresearch-{name}" for name in FLAGS)}
 _SELECTING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob")
 # pytest's own options that decide what passes or what is timed.
 _JUDGING_FLAGS = ("benchmark_disable_gc", "benchmark_warmup")
@@ -40,7 +43,10 @@ def joined(args: Sequence[str]) -> Iterator[str]:
 
 
 class Invocation:
-    def __init__(self, config: pytest.Config, parser: pytest.Parser, warm: Forked | None) -> None:
+    def __init__(
+        self, config: pytest.Config, parser: pytest.Parser, args: list[str], warm: Forked | None
+    ) -> None:
+        self._undefined = flags.undefined(parser, args)
         self.warm = warm
         self.config = config
         self._parser = parser
@@ -49,7 +55,7 @@ class Invocation:
         self.cwd = config.invocation_params.dir.resolve()
         self.inifile = config.inipath and config.inipath.parent.resolve() / config.inipath.name
         self.typed = [os.fspath(arg) for arg in config.invocation_params.args]
-        self.args = [arg for arg in joined(self.typed) if not arg.startswith("--autoresearch")]
+        self.args = [arg for arg in joined(self.typed) if arg.partition("=")[0] not in _OURS]
         # Only a flag typed for this very command may commit or revert.
         self.is_implied = "--autoresearch" not in self.typed
         # In an agent's turn, the loop that started the agent owns the tree.
@@ -62,6 +68,14 @@ class Invocation:
         """pytest picks its rootdir before it knows our flags, and takes their values for paths."""
         pairs = zip(self.typed, self.typed[1:], strict=False)
         return any(flag in _WITH_VALUE and os.path.exists(value) for flag, value in pairs)
+
+    def require_defined_flags(self) -> None:
+        """Refuse a misspelling of one of our flags. Any other is for the gate to accept or not."""
+        for flag in filter(flags.resembles_ours, self._undefined):
+            # A conftest may define it, and only another process may import those.
+            trial = [sys.executable, "-m", "pytest", "--markers", *self.args]
+            if subprocess.run(trial, capture_output=True).returncode == pytest.ExitCode.USAGE_ERROR:
+                raise Refusal("bad_setting", flags.complaint(self._parser, flag))
 
     def pairs(self, flag: str) -> dict[str, str]:
         found = {}

@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from pytest_autoresearch import flags
 from pytest_autoresearch.inside import isolation, quiet
 from pytest_autoresearch.inside.calls import Call, take_over
 from pytest_autoresearch.values import Result, Run
@@ -41,9 +42,14 @@ def _tell(event: str, **facts: object) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_load_initial_conftests() -> Generator[None, object, object]:
+def pytest_load_initial_conftests(
+    parser: pytest.Parser, args: list[str]
+) -> Generator[None, object, object]:
     try:
-        return (yield)
+        loaded = yield
+        for flag in flags.undefined(parser, args):
+            raise pytest.UsageError(flags.complaint(parser, flag))
+        return loaded
     except pytest.UsageError:
         raise
     except BaseException as error:

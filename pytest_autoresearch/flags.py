@@ -1,0 +1,25 @@
+"""Flags that nobody defines, and what was probably meant."""
+
+import difflib
+from collections.abc import Sequence
+
+import pytest
+
+
+def undefined(parser: pytest.Parser, args: Sequence[str]) -> list[str]:
+    """The flags that neither pytest nor a plugin loaded so far has added to the parser."""
+    unknown = parser.parse_known_and_unknown_args(args)[1]
+    return [arg.partition("=")[0] for arg in unknown if arg.startswith("-")]
+
+
+def resembles_ours(flag: str) -> bool:
+    start = flag.lstrip("-").lower()[: len("autoresearch")]
+    return bool(difflib.get_close_matches(start, ["autoresearch"], cutoff=0.8))
+
+
+def complaint(parser: pytest.Parser, flag: str) -> str:
+    groups = (parser._anonymous, *parser._groups)
+    defined = [name for group in groups for option in group.options for name in option.names()]
+    nearest = difflib.get_close_matches(flag.lower(), defined, n=1)
+    advice = f"Did you mean {nearest[0]}?" if nearest else "`pytest --help` lists the flags."
+    return f"There is no flag {flag}. {advice}"
