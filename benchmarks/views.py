@@ -10,12 +10,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 import logs
 from projects import Project
-
-from pytest_autoresearch.journal import log
 
 
 def session(root: Path, runs: int) -> Project:
@@ -23,7 +21,7 @@ def session(root: Path, runs: int) -> Project:
     project = Project.create(root)
     base, head = project.head, project.commit({"lib.py": "faster = True\n"})
     entries = [entry | {"base": base} for entry in logs.long_session(runs, head)]
-    log.append(root / ".auto/log.jsonl", *entries)
+    logs.write(root, *entries)
     size = (root / ".auto/log.jsonl").stat().st_size
     print(f"{runs:,} runs, {size / 1e6:.1f} MB")
     return project
@@ -41,7 +39,11 @@ def report(what: str, action: Callable[[], object], repeats: int = 15) -> None:
 
 
 def command(project: Project, *args: str) -> Callable[[], None]:
-    return lambda: logs.view(project.root, *args).check_returncode()
+    def run() -> None:
+        if (result := project.cli(*args, python=sys.executable)).code:
+            sys.exit(result.output)
+
+    return run
 
 
 def time_dashboard(project: Project) -> None:

@@ -9,45 +9,10 @@ from collections.abc import Callable, Generator
 import pytest
 
 from pytest_autoresearch import hookspecs
+from pytest_autoresearch.model.options import FLAGS, OPTIONS, READER, RUNNING
 
-# Set for everything that a run starts, so that a pytest in there ignores the flag.
-RUNNING = "AUTORESEARCH_RUNNING"
-RECORDED = pytest.StashKey[dict[str, float]]()
 _EXIT_CODE = pytest.StashKey[int]()
 
-OPTIONS = {
-    "objective": "the goal, in words",
-    "benchmarks": "pytest arguments that select the metric's tests",
-    "metric": "time (default), peak_memory, or a metric that tests or .auto/measure.sh report",
-    "direction": "lower (default) or higher is better",
-    "unit": "the metric's unit",
-    "min_effect": "the smallest gain worth a commit (default 1%)",
-    "max_regression": "how much worse one benchmark may get (default 5%)",
-    "allow_caching": "accept gains that come only from remembering a repeated call",
-    "guards": "limits on other metrics, one a line",
-    "editable": "what an experiment may change, in gitignore syntax",
-    "protected": "what it may not change besides the tests, in gitignore syntax",
-    "build": "command that builds a tree in place",
-    "checks": "further gate commands, one a line",
-    "score_pattern": "regular expression whose group 1 is the metric in .auto/measure.sh's output",
-    "max_time": "seconds of measuring before an open comparison ends",
-    "max_pairs": "cap on repeats; 1 suits minutes-long metrics",
-    "timeout": "seconds after which a gate, build, check or benchmark is stopped",
-    "max_iterations": "experiments in a segment",
-}
-# Name after `--autoresearch-`: the kind of value it takes, if any, and its help.
-FLAGS = {
-    "note": ("TEXT", "the hypothesis: the run's description and the commit's subject"),
-    "asi": ("KEY=VALUE", "a note to store with the run (repeatable)"),
-    "dry-run": ("", "gate, compare and report, but change no file, ref or log"),
-    "base": ("REF", "compare with the merge base of REF and HEAD; never commit or revert"),
-    "candidate": ("REF", "with a base: judge this commit instead of the working tree"),
-    "accept-neutral": ("", "keep a clean-up that is shown to be no worse"),
-    "new-segment": ("", "start a new segment from HEAD, under the present settings"),
-    "default": ("KEY=VALUE", "a setting for the session, where the ini file is silent"),
-    "profile": ("", "only report where the benchmarks spend their time"),
-    "json": ("PATH", "write the result as one JSON object"),
-}
 _ONLY_LOOKING = (
     *("help", "version", "collectonly", "markers", "showfixtures", "show_fixtures_per_test"),
     *("setuponly", "setupplan", "cacheshow"),
@@ -81,7 +46,8 @@ def pytest_load_initial_conftests(
 ) -> Generator[None, object, object]:
     """Take over before any conftest is imported: this process never runs the candidate."""
     options = early_config.known_args_namespace
-    if RUNNING in os.environ or any(getattr(options, name, None) for name in _ONLY_LOOKING):
+    is_ours = RUNNING in os.environ or early_config.pluginmanager.has_plugin(READER)
+    if is_ours or any(getattr(options, name, None) for name in _ONLY_LOOKING):
         return (yield)
     if not options.autoresearch:
         for name in FLAGS:
@@ -89,7 +55,7 @@ def pytest_load_initial_conftests(
                 raise pytest.UsageError(f"--autoresearch-{name} needs --autoresearch as well")
         loaded = yield
         if any(arg.startswith("--auto") for arg in args):
-            from pytest_autoresearch import flags
+            from pytest_autoresearch.worker import flags
 
             for flag in filter(flags.resembles_ours, flags.undefined(parser, args)):
                 raise pytest.UsageError(flags.complaint(parser, flag))
@@ -99,10 +65,10 @@ def pytest_load_initial_conftests(
     finders = sys.meta_path[:]
     sys.meta_path[:] = [each for each in finders if not hasattr(each, "mark_rewrite")]
     try:
-        from pytest_autoresearch.inside.parent import fork_from_here
+        from pytest_autoresearch.worker.parent import fork_from_here
 
         warm = fork_from_here()  # Before it is weighed down with what only this process needs.
-        from pytest_autoresearch.experiment.entry import main
+        from pytest_autoresearch.run.supervisor import main
 
         early_config.stash[_EXIT_CODE] = main(early_config, parser, args, warm)
     finally:
@@ -127,11 +93,15 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
+class _Recorder:
+    def __init__(self) -> None:
+        self.recorded_metrics: dict[str, float] = {}
+
+    def __call__(self, name: str, value: float) -> None:
+        self.recorded_metrics[name] = value
+
+
 @pytest.fixture
-def record_metric(request: pytest.FixtureRequest) -> Callable[[str, float], None]:
+def record_metric() -> Callable[[str, float], None]:
     """Report a number to `pytest --autoresearch`: `record_metric("accuracy", 0.93)`."""
-
-    def record(name: str, value: float) -> None:
-        request.node.stash.setdefault(RECORDED, {})[name] = value
-
-    return record
+    return _Recorder()

@@ -1,6 +1,8 @@
 """Numbers for people, and users' text made harmless."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 # Terminal controls, bidirectional overrides, and the surrogates that stand for undecodable bytes.
@@ -25,6 +27,15 @@ def markdown(text: str) -> str:
     """One line that Markdown renders as itself, also inside a table cell."""
     line = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return _MARKDOWN_SYNTAX.sub(lambda found: "\\" + found[0], line)
+
+
+def slug(text: str, length: int = 40) -> str:
+    """Whole words of plain letters and digits, for a branch's name."""
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
+    words = "-".join(re.findall("[a-z0-9]+", plain))
+    if len(words) <= length:
+        return words
+    return words[: length + 1].rpartition("-")[0] or words[:length]
 
 
 def some(names: Iterable[str], most: int = 3) -> str:
@@ -56,3 +67,14 @@ def change(ratio: float) -> str:
     if ratio >= 10:
         return f"x{ratio:,.0f}" if ratio < 1e6 else f"x{ratio:.0e}"
     return f"{ratio - 1:+.1%}"
+
+
+def as_number(value: object) -> float | None:
+    """A finite number, also if another tool wrote it as a string."""
+    if isinstance(value, bool) or not isinstance(value, (float, int, str)):
+        return None
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None

@@ -13,10 +13,10 @@ import psutil
 
 from pytest_autoresearch.agents import note
 from pytest_autoresearch.agents.program import require_runnable
-from pytest_autoresearch.errors import AutoresearchError
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.processes import Children
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.process.children import Children
 
 PLACEHOLDER = "{prompt}"
 _GRACE_SECONDS = 2.0

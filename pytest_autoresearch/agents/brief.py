@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pytest_autoresearch.agents import facts, history, hot_spots, note, prompt
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import read_ideas
+from pytest_autoresearch.journal.records import Attempt
 from pytest_autoresearch.journal.session import STALE_NUDGE, Run, Segment, Session
 from pytest_autoresearch.text import count, one_line, printable
 
@@ -94,7 +95,7 @@ def _loop_task(files: SessionFiles, backlog: str) -> list[str]:
 def _own_task(session: Session, backlog: str) -> list[str]:
     return [
         "1. Make ONE focused change to the code that should improve the metric.",
-        f"2. Have it judged: `{_clip(one_line(facts.referee_command(session)), 500)} "
+        f"2. Have it judged: `{_clip(one_line(facts.run_command(session)), 500)} "
         '--autoresearch-note "<hypothesis>" --autoresearch-asi direction="<the family of ideas>" '
         '--autoresearch-asi next_action_hint="<what to try if this fails>"`. '
         "That runs the tests, measures, and commits or reverts. Never commit by hand.",
@@ -117,16 +118,16 @@ def _standing(segment: Segment) -> list[str]:
 
 
 def _trouble(session: Session) -> list[str]:
-    entries = history.since_last_iteration(session)
-    lines = [str(entry.get("message")) for entry in entries]
+    events = history.since_last_iteration(session)
+    lines, output = [event.message for event in events], ""
     last = session.runs[-1] if session.runs else None
-    if entries and entries[-1]["type"] == "attempt":
-        if description := entries[-1].get("description"):
-            lines.append(f"It was trying: {description}")
+    if events and isinstance(attempt := events[-1], Attempt):
+        output = attempt.output
+        if attempt.description:
+            lines.append(f"It was trying: {attempt.description}")
     elif last and last.status in ("crash", "checks_failed"):
-        entries = [last.entry]
-        lines.append(f"Run {last.number}: {last.entry.get('message') or last.status}")
-    output = str(entries[-1].get("output") or "") if entries else ""
+        output = last.record.output
+        lines.append(f"Run {last.number}: {last.record.message or last.status}")
     tail = [line for line in printable(output).splitlines() if line.strip()][-_OUTPUT_LINES:]
     return _items(lines) + [f"    {_clip(line, 160)}" for line in tail]
 
@@ -146,8 +147,7 @@ def _hot_spots(files: SessionFiles, session: Session) -> list[str]:
     if not profile:
         return ["Run `autoresearch profile` to find them."]
     lines = _items(hot_spots.lines(profile)[:8])
-    recorded = session.recorded
-    if lines and recorded and recorded.entry["candidate"] != profile["commit"]:
+    if lines and session.commit not in (None, profile.commit):
         lines.insert(0, "These are from another commit. `autoresearch profile` renews them.")
     return lines
 
@@ -161,22 +161,23 @@ def _describe(run: Run, segment: Segment) -> str:
     notes = "; ".join(
         f"{key}: {one_line(str(value), 200)}" for key, value in lessons if key != "direction"
     )
-    line = f"Run {run.number}, {history.outcome(run, segment)}: {one_line(run.description, 120)}"
-    return f"{line} [{notes}]" if notes else line
+    return f"{_headline(run, segment)} [{notes}]" if notes else _headline(run, segment)
+
+
+def _headline(run: Run, segment: Segment) -> str:
+    description = one_line(run.record.description, 120)
+    return f"Run {run.number}, {history.outcome(run, segment)}: {description}"
 
 
 def _unjudged(session: Session) -> list[str]:
     return _items(
-        f"{one_line(str(attempt['description']), 120)} ({attempt.get('reason')})"
+        f"{one_line(attempt.description, 120)} ({attempt.reason})"
         for attempt in history.unjudged(session)[:5]
     )
 
 
 def _near_misses(segment: Segment) -> list[str]:
-    lines = _items(
-        f"Run {run.number}, {history.outcome(run, segment)}: {one_line(run.description, 120)}"
-        for run in history.near_misses(segment)[:4]
-    )
+    lines = _items(_headline(run, segment) for run in history.near_misses(segment)[:4])
     return lines and ["`autoresearch restore N` brings one back; note `revisits_run=N`.", *lines]
 
 

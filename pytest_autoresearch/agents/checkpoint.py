@@ -7,10 +7,11 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from pytest_autoresearch.journal.files import FOLDER, SessionFiles
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.repo import candidates, rewind
-from pytest_autoresearch.repo.git import Repo
+from pytest_autoresearch.model.kinds import FOLDER
+from pytest_autoresearch.workspace import candidates, rewind
 
 _CHUNK = 2**20
 
@@ -69,7 +70,7 @@ class Checkpoint:
         return tampered, saved
 
     def _log_is_sound(self, session_id: str, first_new_run: int) -> bool:
-        """It has only grown, and by no run or header but those that the referee has saved."""
+        """It has only grown, and by no run or header but those that a run has saved."""
         if not self._files.log.is_file():
             return False
         with self._copy_of(self._files.log).open("rb") as old, self._files.log.open("rb") as new:
@@ -79,7 +80,7 @@ class Checkpoint:
             if not new.read(1):
                 return True
         session, before = Session(self._files.log), Session(self._copy_of(self._files.log))
-        # The referee writes a header only together with a baseline.
+        # A run writes a header only together with a baseline.
         opened = session.segments[len(before.segments) :]
         return all(segment.runs and segment.runs[0].is_baseline for segment in opened) and all(
             self._repo.resolve(candidates.ref_for(session_id, run.number))

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from pytest_autoresearch.journal.files import PYTEST_CONFIG_NAMES
-from pytest_autoresearch.processes import Children
-from pytest_autoresearch.repo.git import Repo
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.model.kinds import PYTEST_CONFIG_NAMES
+from pytest_autoresearch.process.children import Children
 
 _FIXTURES = frozenset({"benchmark", "record_metric"})
 _COLLECT_SECONDS = 600.0
@@ -19,7 +19,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 def find_benchmarks(repo: Repo, root: Path, children: Children) -> tuple[list[str], list[str]]:
     """The files to name to pytest (none if it finds them all), and those it cannot collect."""
-    found = _files_using(repo, root, _FIXTURES)
+    found = _files_with_benchmarks(repo, root)
     collected = _collected(root, [], children) if found else set()
     beyond = [path for path in found if path not in collected]
     if not beyond:
@@ -32,19 +32,14 @@ def find_benchmarks(repo: Repo, root: Path, children: Children) -> tuple[list[st
     return chosen, [path for path in beyond if path not in usable]
 
 
-def reporting_metrics(repo: Repo, root: Path) -> list[str]:
-    """The files with tests that use `record_metric`."""
-    return _files_using(repo, root, frozenset({"record_metric"}))
-
-
-def _files_using(repo: Repo, root: Path, fixtures: frozenset[str]) -> list[str]:
-    prefix = f"{repo.relative(root)}/".lstrip("/")
+def _files_with_benchmarks(repo: Repo, root: Path) -> list[str]:
+    prefix = repo.prefix(root)
     tracked = (path.removeprefix(prefix) for path in repo.paths("HEAD") if path.startswith(prefix))
     paths = [path for path in tracked if path.endswith(".py") and _is_ours(root, path)]
     # A project's own fixtures may stand between its tests and pytest-benchmark's.
     names: set[str] = set()
     tests: list[str] = []
-    wanted = set(fixtures)
+    wanted = set(_FIXTURES)
     while wanted != names:
         names, tests = set(wanted), []
         for path in paths:

@@ -1,18 +1,16 @@
 """The session's rules and standing as lines of text, for both the brief and the document."""
 
 import shlex
-from typing import Any
 
-from pytest_autoresearch.journal.rules import in_force
 from pytest_autoresearch.journal.session import Segment, Session
 from pytest_autoresearch.text import change, count, one_line, quantity, some
 
 
 def metric(session: Session) -> list[str]:
-    segment, settings = session.segment, _settings(session)
+    segment, settings = session.segment, session.pinned.settings
     unit = f" in {one_line(segment.unit, 20)}" if segment.unit else ""
     lines = [f"Metric: {one_line(segment.metric, 80)}{unit}; {segment.direction} is better."]
-    if benchmarks := in_force(session).get("benchmarks"):
+    if benchmarks := session.pinned.benchmarks:
         lines.append(f"Measured by: {some((one_line(name, 120) for name in benchmarks), 4)}.")
     if settings.get("min_effect") and settings.get("max_regression"):
         lines.append(
@@ -25,7 +23,7 @@ def metric(session: Session) -> list[str]:
 
 
 def scope(session: Session) -> list[str]:
-    settings = _settings(session)
+    settings = session.pinned.settings
     lines = [
         f"May be edited: {_listed(settings.get('editable')) or 'any source file of the project'}.",
         "Must not be edited: existing tests and benchmarks, their data, conftest.py, pytest's "
@@ -51,15 +49,10 @@ def standing(segment: Segment) -> str:
     )
 
 
-def referee_command(session: Session) -> str:
-    rules = in_force(session)
-    command = shlex.join(["pytest", "--autoresearch", *rules.get("args", [])])
-    folder = rules.get("folder") or "."
+def run_command(session: Session) -> str:
+    command = shlex.join(["pytest", "--autoresearch", *session.pinned.args])
+    folder = session.pinned.folder or "."
     return command if folder == "." else f"cd {shlex.quote(folder)} && {command}"
-
-
-def _settings(session: Session) -> dict[str, Any]:
-    return dict(in_force(session).get("settings", {}))
 
 
 def _listed(value: object) -> str:

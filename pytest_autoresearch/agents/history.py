@@ -1,11 +1,13 @@
 """What the log says about where to look next: directions tried, repeats and near misses."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pytest_autoresearch.journal.log import Entry
-from pytest_autoresearch.journal.session import Run, Segment, Session, as_number
-from pytest_autoresearch.text import change, one_line, quantity
+from pytest_autoresearch.journal.records import Attempt, Undo
+from pytest_autoresearch.journal.session import Run, Segment, Session
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.text import as_number, change, one_line, quantity
 
 _FILLER = frozenset("a again an and by for in it of on the to try use using with".split())  # noqa: SIM905
 _SAME_DIRECTION = 0.75
@@ -43,11 +45,11 @@ def repetition(segment: Segment) -> str | None:
     *earlier, last = segment.runs
     if last.kept or "revisits_run" in last.asi:
         return None
-    if twin := as_number(last.entry.get("repeats")):
-        return f"Run {last.number} repeated the patch of run {twin:.0f}."
+    if twin := last.record.repeats:
+        return f"Run {last.number} repeated the patch of run {twin}."
     words = _words(_direction(last))
     # Without a note, the description is a list of files, which says nothing of the idea.
-    if not words - _words(str(last.entry.get("files"))) - {"more"}:
+    if not words - _words(" ".join(last.record.files)) - {"more"}:
         return None
     for run in reversed(earlier):
         if not run.kept:
@@ -72,41 +74,36 @@ def near_misses(segment: Segment) -> list[Run]:
         if run.status == "discard"
         and run.number < changed
         and run.number not in settled
-        and run.entry.get("reason") not in ("cached", "vetoed")
+        and run.record.reason not in (Reason.CACHED, Reason.VETOED)
         and _gain(run, segment) > 0
     ]
     return sorted(misses, key=lambda run: (-_gain(run, segment), -run.number))
 
 
-def unjudged(session: Session) -> list[Entry]:
+def unjudged(session: Session) -> list[Attempt]:
     """This segment's attempts that said what they were after and got no verdict, newest first."""
     earlier_runs = len(session.runs) - len(session.segment.runs)
     return [
         entry
         for runs_before, entry in reversed(session.events)
-        if entry["type"] == "attempt" and runs_before > earlier_runs and entry.get("description")
+        if isinstance(entry, Attempt) and runs_before > earlier_runs and entry.description
     ]
 
 
-def since_last_iteration(session: Session) -> list[Entry]:
+def since_last_iteration(session: Session) -> Sequence[Attempt | Undo]:
     """The loop's own entries about its latest iteration, if nothing has been judged since."""
-    entries = [
-        (runs_before, entry)
-        for runs_before, entry in session.events
-        if entry["type"] in ("attempt", "undo")
-    ]
-    total = len(session.runs)
-    attempts = [e for before, e in entries if e["type"] == "attempt" and before == total]
-    if attempts:
+    latest = [event for runs_before, event in session.events if runs_before == len(session.runs)]
+    if attempts := [event for event in latest if isinstance(event, Attempt)]:
         return attempts[-1:]
-    return [e for _, e in entries if session.runs and e.get("about") == session.runs[-1].number]
+    last = session.next_number - 1
+    return [event for event in latest if isinstance(event, Undo) and event.about == last]
 
 
 def outcome(run: Run, segment: Segment) -> str:
     """Such as `discard (no_effect), -0.4%`."""
-    reason = one_line(str(run.entry.get("reason") or ""), 30)
+    reason = one_line(run.record.reason or "", 30)
     words = f"{run.status} ({reason})" if reason else run.status
-    if (ratio := as_number(run.entry.get("ratio"))) is not None:
+    if (ratio := run.record.ratio) is not None:
         return f"{words}, {change(ratio)}"
     if run.value is not None:
         return f"{words}, {quantity(run.value, one_line(segment.unit, 20))}"
@@ -114,13 +111,13 @@ def outcome(run: Run, segment: Segment) -> str:
 
 
 def _gain(run: Run, segment: Segment) -> float:
-    ratio, delta = as_number(run.entry.get("ratio")), as_number(run.entry.get("delta"))
+    ratio, delta = run.record.ratio, run.record.delta
     rise = ratio - 1 if ratio is not None else delta or 0.0
     return -rise if segment.direction == "lower" else rise
 
 
 def _direction(run: Run) -> str:
-    return str(run.asi.get("direction") or run.description)
+    return str(run.asi.get("direction") or run.record.description)
 
 
 def _words(text: str) -> frozenset[str]:

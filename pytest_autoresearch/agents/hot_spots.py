@@ -1,44 +1,52 @@
 """Where the benchmarks spend their time. The last profile is kept, so a brief runs nothing."""
 
-import json
 from pathlib import Path
 
-from pytest_autoresearch.client import ask_referee
-from pytest_autoresearch.journal import runtime
-from pytest_autoresearch.journal.files import SessionFiles, write_atomically
-from pytest_autoresearch.journal.log import Entry
-from pytest_autoresearch.processes import Children, describe_exit
+from msgspec import structs
+
+from pytest_autoresearch.agents.pytest_run import run_pytest
+from pytest_autoresearch.journal import log
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.records import Profile
+from pytest_autoresearch.process.children import Children
+from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import one_line
 
 
-def measure(files: SessionFiles, children: Children, timeout: float = float("inf")) -> Entry:
+def measure(files: SessionFiles, children: Children, timeout: float = float("inf")) -> Profile:
     """Profile the working tree. A failure has a `message` in place of `functions`."""
-    answer = ask_referee(files, ["--autoresearch-profile"], children, timeout=timeout)
-    ending = f"pytest ended with {describe_exit(answer.code)}:\n{answer.tail}"
-    return answer.entry or {"message": ending}
+    record, finished = run_pytest(files, ["--autoresearch-profile"], children, timeout)
+    if record is None:
+        return Profile(message=f"pytest ended with {finished.how}.", output=finished.tail)
+    return (
+        record
+        if isinstance(record, Profile)
+        else Profile(message=record.message, output=record.output)
+    )
 
 
-def remember(files: SessionFiles, profile: Entry, commit: str) -> None:
-    write_atomically(_path(files), json.dumps(profile | {"commit": commit}))
+def remember(files: SessionFiles, profile: Profile, commit: str) -> None:
+    write_atomically(_path(files), log.encode(structs.replace(profile, commit=commit)))
 
 
-def recall(files: SessionFiles) -> Entry:
-    return runtime.read_state(_path(files)) or {}
+def recall(files: SessionFiles) -> Profile | None:
+    stored = log.parse(_path(files).read_bytes()) if _path(files).is_file() else None
+    return stored if isinstance(stored, Profile) else None
 
 
 def bring_up_to_date(
     files: SessionFiles, children: Children, commit: str, timeout: float = float("inf")
 ) -> None:
     """Profile a clean tree, once for each commit."""
-    if recall(files).get("commit") != commit:
+    if (recall(files) or Profile()).commit != commit:
         remember(files, measure(files, children, timeout), commit)
 
 
-def lines(profile: Entry) -> list[str]:
+def lines(profile: Profile) -> list[str]:
     return [
-        f"{function['self']:6.1%} own, {function['total']:6.1%} with callees  "
-        + one_line(f"{function['file']}:{function['line']} {function['name']}", 200)
-        for function in profile.get("functions", [])
+        f"{spot.own:6.1%} own, {spot.total:6.1%} with callees  "
+        + one_line(f"{spot.file}:{spot.line} {spot.name}", 200)
+        for spot in profile.functions or ()
     ]
 
 

@@ -8,31 +8,33 @@ from pathlib import Path
 
 import psutil
 
-from pytest_autoresearch import reaper
 from pytest_autoresearch.agents import brief, history, mailbox, new_files, note
 from pytest_autoresearch.agents.agent_process import Turn, run_agent
 from pytest_autoresearch.agents.checkpoint import Checkpoint
 from pytest_autoresearch.agents.loop_state import Heartbeat, State
-from pytest_autoresearch.client import Answer, ask_referee
-from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.agents.pytest_run import run_pytest
+from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal import log, runtime
-from pytest_autoresearch.journal.files import SessionFiles, write_atomically
+from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import add_idea
-from pytest_autoresearch.journal.rules import in_force, unpack, users_own
-from pytest_autoresearch.journal.session import Session, as_number
-from pytest_autoresearch.processes import Children, describe_exit
-from pytest_autoresearch.repo import candidates, kinds, rewind, snapshot
-from pytest_autoresearch.repo.git import Repo
+from pytest_autoresearch.journal.records import Attempt, Judged, Refused, Steer, Undo
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.model import kinds
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.process import locks, reaper
+from pytest_autoresearch.process.children import Children, Finished, describe_exit
+from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import one_line, some
+from pytest_autoresearch.workspace import candidates, rewind, snapshot
 
 _AT_ONCE_SECONDS = 30.0
 _OUTPUT_CHARACTERS = 2000
 
 
-def referee_timeout(session: Session) -> float:
-    """The referee limits its own steps. This is for a referee that is itself stuck."""
+def run_timeout(session: Session) -> float:
+    """A run limits its own steps. This is for one that is itself stuck."""
     baseline = session.last_baseline
-    return max(3600.0, 200 * (as_number(baseline and baseline.entry.get("duration")) or 0))
+    return max(3600.0, 200 * ((baseline and baseline.record.duration) or 0))
 
 
 class Iteration:
@@ -55,7 +57,7 @@ class Iteration:
         self._saved: list[str] = []
         # The end of the failure's output, or the refusal's message.
         self.error = ""
-        # A refusal that names none of the agent's files is likely to meet the next agent too.
+        # A refusal that none of the agent's files caused is likely to meet the next agent too.
         self.refused_blamelessly = False
 
     def play(self, session: Session, timeout: float) -> str:
@@ -70,7 +72,7 @@ class Iteration:
         state.quick_failures = state.quick_failures + 1 if at_once else 0
         # An agent that never got going has not read them.
         for path, message in () if at_once else messages.items():
-            self._log("steer", message=message)
+            log.append(self._files.log, Steer(iteration=state.done + 1, message=message))
             path.unlink(missing_ok=True)
 
         if turn.timed_out:
@@ -95,7 +97,7 @@ class Iteration:
         """
         state = self._state
         self._outlast_predecessors()
-        # Only the referee may finish a commit or revert that it began.
+        # Only a run may finish a commit or revert that one began.
         if runtime.intent_path(self._files).exists():
             time.sleep(reaper.GRACE_SECONDS)  # What its `git commit` is given to end in.
             return self._judge("retry")
@@ -147,7 +149,7 @@ class Iteration:
         self._saved += saved
         if tampered:
             names = some(path.relative_to(files.root).as_posix() for path in tampered)
-            self._undone.append(f"The agent changed {names}, which is part of the referee.")
+            self._undone.append(f"The agent changed {names}, which is protected.")
         session = Session(files.log)
         if session.last_baseline and session.last_baseline.number >= state.first_new_run:
             state.phase = None
@@ -156,10 +158,8 @@ class Iteration:
                 "agent's turn, so the rules may have changed. Nothing was undone. Check "
                 f"`git diff {state.base[:7]}`, then start the loop again."
             )
-        assert session.recorded
-        found = rewind.reclaim(
-            repo, state.session, state.branch, session.recorded.entry["candidate"]
-        )
+        assert session.commit
+        found = rewind.reclaim(repo, state.session, state.branch, session.commit)
         rewind.tidy_index(repo, self._checkpoint.was_there())
         self._saved += found.saved
         if found.deeds:
@@ -176,8 +176,8 @@ class Iteration:
         left_out = taken.left_out
         made = {path for path in left_out if not is_users(path)}
         made.difference_update(new_files.written_after(repo, made, until))
-        modules = unpack(in_force(Session(self._files.log))["modules"])
-        prefix = f"{repo.relative(self._files.root)}/".lstrip("/")
+        modules = Session(self._files.log).pinned.test_modules
+        prefix = repo.prefix(self._files.root)
         if joining := new_files.needed(repo, taken, made, (prefix + m for m in modules)):
             rewind.stage_new(repo, sorted(joining))
         if notes := sorted(made - joining):
@@ -193,7 +193,7 @@ class Iteration:
             )
 
     def _is_users_own(self) -> Callable[[str], bool]:
-        pinned, was_there = users_own(Session(self._files.log)), self._checkpoint.was_there()
+        pinned, was_there = Session(self._files.log).pinned.users_own, self._checkpoint.was_there()
         return lambda path: path in pinned or was_there(path)
 
     def _snapshot(self) -> snapshot.Snapshot:
@@ -205,13 +205,13 @@ class Iteration:
         self._state.save(files)
         self._say("judging the change")
         runs_before = Session(files.log).next_number
-        answer = self._ask_referee()
+        record, finished = self._run_pytest()
         if runtime.intent_path(files).exists():
-            answer = self._ask_referee()
+            record, finished = self._run_pytest()
         if runtime.intent_path(files).exists():
             raise AutoresearchError(
-                "The referee cannot finish a commit or revert that it began. Run "
-                f"`pytest --autoresearch` to see why. It last said:\n{answer.tail}"
+                "A run cannot finish a commit or revert that it began. Run "
+                f"`pytest --autoresearch` to see why. It last said:\n{finished.tail}"
             )
         # The candidate's code has run, and may have done anything that an agent can.
         self._take_back()
@@ -219,20 +219,20 @@ class Iteration:
             if self._snapshot().changes:
                 self._revert(self._save_edits("Judging the change left further edits behind."))
             return self._report_runs() or "no_change"
-        if answer.entry is None:
-            message = f"pytest ended with {describe_exit(answer.code)} before it gave a verdict."
-            return self._set_aside("no_verdict", message, answer.tail)
-        if answer.entry.get("status") == "refused":
-            message = f"The referee refused the change: {answer.entry['message']}"
-            self.refused_blamelessly = not any(path in message for path in self._snapshot().paths)
-            return self._set_aside(answer.entry["reason"], message, answer.entry.get("output", ""))
+        if record is None:
+            message = f"pytest ended with {finished.how} before it gave a verdict."
+            return self._set_aside("no_verdict", message, finished.tail)
+        if isinstance(record, Refused):
+            self.refused_blamelessly = not record.files
+            message = f"The referee refused the change: {record.message}"
+            return self._set_aside(str(record.reason), message, record.output)
         return self._report_runs() or self._set_aside("no_change", "The agent changed nothing.")
 
-    def _ask_referee(self) -> Answer:
+    def _run_pytest(self) -> tuple[Judged | None, Finished]:
         flags = note.read_note(note.note_path(self._files)).flags()
-        timeout = referee_timeout(Session(self._files.log))
+        timeout = run_timeout(Session(self._files.log))
         self._heartbeat.allow(timeout)
-        answer = ask_referee(self._files, flags, self._children, timeout=timeout)
+        answer = run_pytest(self._files, flags, self._children, timeout=timeout)
         self._heartbeat.allow(0)
         return answer
 
@@ -244,11 +244,17 @@ class Iteration:
             return None
         if self._undone:
             message = self._account()
-            self._log("undo", about=runs[-1].number, message=message, saved=self._saved)
+            undo = Undo(
+                iteration=self._state.done + 1,
+                about=runs[-1].number,
+                message=message,
+                saved=self._saved,
+            )
+            log.append(self._files.log, undo)
             self._say(message)
         for run in runs:
             outcome = history.outcome(run, session.segment)
-            self._say(f"run {run.number}, {outcome}: {one_line(run.description, 100)}")
+            self._say(f"run {run.number}, {outcome}: {one_line(run.record.description, 100)}")
         if repetition := history.repetition(session.segment):
             self._say(repetition)
         return runs[-1].status
@@ -258,8 +264,8 @@ class Iteration:
         told = note.read_note(note.note_path(self._files))
         left = self._save_edits(message, told.hypothesis)
         account = self._account()
-        self._log(
-            "attempt",
+        attempt = Attempt(
+            iteration=self._state.done + 1,
             reason=reason,
             message=account,
             description=told.hypothesis,
@@ -268,6 +274,7 @@ class Iteration:
             saved=self._saved,
             output=output[-_OUTPUT_CHARACTERS:],
         )
+        log.append(self._files.log, attempt)
         self._revert(left)
         add_idea(self._files.ideas, told.asi.get("next_action_hint", ""))
         self._say(f"{reason}: {account}")
@@ -290,18 +297,14 @@ class Iteration:
         saved: Sequence[str] = self._saved and [f"Saved as {', '.join(self._saved)}."]
         return one_line(" ".join([*self._undone, *saved]))
 
-    def _log(self, kind: str, **facts: object) -> None:
-        entry = {"type": kind, "iteration": self._state.done + 1, "timestamp": log.now()}
-        log.append(self._files.log, entry | facts)
-
     def _outlast_predecessors(self) -> None:
-        """The killed loop's agent and referee are being ended; touch nothing until they are."""
+        """The killed loop's agent and run are being ended; touch nothing until they are."""
         with suppress(psutil.Error):
             agent = psutil.Process(self._state.agent_pid)
             if agent.create_time() == self._state.agent_started:
                 reaper.end_tree(agent.pid)
         give_up = time.monotonic() + 30
-        while (holder := runtime.holder_of(runtime.lock_path(self._files))) and holder["alive"]:
+        while (holder := locks.holder_of(runtime.lock_path(self._files))) and holder["alive"]:
             if time.monotonic() > give_up:
                 raise AutoresearchError(
                     f"{holder['what']} (process {holder['pid']}) is at work in this tree. "

@@ -8,16 +8,18 @@ from collections.abc import Callable
 from pytest_autoresearch.agents import facts, hot_spots, loop_state, mailbox, prompt, start
 from pytest_autoresearch.agents.agent_process import split_command
 from pytest_autoresearch.agents.checkpoint import Checkpoint
-from pytest_autoresearch.agents.iteration import Iteration, referee_timeout
+from pytest_autoresearch.agents.iteration import Iteration, run_timeout
 from pytest_autoresearch.agents.loop_state import Heartbeat, Options, State
-from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
-from pytest_autoresearch.journal.session import STALE_LIMIT, Segment, Session, as_number
-from pytest_autoresearch.processes import Children, terminate_as_interrupt
-from pytest_autoresearch.repo import rewind
-from pytest_autoresearch.repo.git import Repo
-from pytest_autoresearch.text import BYTES_PER, SECONDS_PER, count, one_line
+from pytest_autoresearch.journal.records import LoopEnd
+from pytest_autoresearch.journal.session import STALE_LIMIT, Segment, Session
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.process import locks
+from pytest_autoresearch.process.children import Children, terminate_as_interrupt
+from pytest_autoresearch.text import BYTES_PER, SECONDS_PER, as_number, count, one_line
+from pytest_autoresearch.workspace import rewind
 
 _FAILURES_IN_A_ROW = 3
 # How long after its last heartbeat a killed loop's processes may still have written.
@@ -34,8 +36,8 @@ def run_loop(files: SessionFiles, options: Options | None, say: Say) -> None:
     with (
         terminate_as_interrupt(),
         # Projects that share a working tree have a lock each, but would undo each other's edits.
-        runtime.hold(repo.git_dir / "autoresearch-loop.lock", "`autoresearch loop`"),
-        runtime.hold(runtime.loop_lock_path(files), "`autoresearch loop`"),
+        locks.hold(repo.git_dir / "autoresearch-loop.lock", "`autoresearch loop`"),
+        locks.hold(runtime.loop_lock_path(files), "`autoresearch loop`"),
         Children() as children,
     ):
         _Loop(files, repo, children, say).run(options)
@@ -46,7 +48,7 @@ def killed_loop(files: SessionFiles) -> State | None:
     state = State.load(files)
     if state is None or state.ended or mailbox.stop_request(files).exists():
         return None
-    return state if state.session == _session_id(Session(files.log)) else None
+    return state if state.session == Session(files.log).name else None
 
 
 class _Loop:
@@ -84,12 +86,12 @@ class _Loop:
     def _clean_up_after_kill(self, last_beat: float) -> None:
         files, session = self._files, Session(self._files.log)
         state = State.load(files)
-        if state is None or state.session != _session_id(session):
+        if state is None or state.session != session.name:
             return
         self._state = state
         if not state.phase:
             return
-        last_run = (as_number(session.runs[-1].entry.get("timestamp")) or 0) / 1000
+        last_run = (session.runs[-1].timestamp or 0) / 1000
         scripts = (path.stat().st_mtime for path in files.scripts())
         touched = max(rewind.last_touched(self._repo, state.base), last_run, *scripts)
         if touched > last_beat + _DYING_SECONDS or not Checkpoint(files, self._repo).exists():
@@ -110,7 +112,7 @@ class _Loop:
                 "`autoresearch init GOAL` makes one."
             )
         start.require_clean(repo, session)
-        recorded = start.is_recorded(repo, session)
+        recorded = session.commit == repo.head()
         if options is None:
             options = self._state.options
             if branch != self._state.branch or not recorded:
@@ -124,7 +126,7 @@ class _Loop:
             session = start.record_baseline(files, self._children, [])
         _target(options, session.segment)
         if not (killed and self._state.options == options and self._state.branch == branch):
-            self._state = State(options, _session_id(session), branch, os.environ.get("PATH", ""))
+            self._state = State(options, session.name, branch, os.environ.get("PATH", ""))
         self._state.save(files)
         self._say(
             f"The loop owns the branch {branch} and the working tree in {repo.top} until it ends: "
@@ -138,12 +140,12 @@ class _Loop:
         while True:
             self._heartbeat.allow(0)
             session = Session(files.log)
-            if _session_id(session) != state.session:
+            if session.name != state.session:
                 return "its session was cleared"
             prompt.refresh(files, session)
             if limit := self._limit_reached(session.segment):
                 return limit
-            self._heartbeat.allow(timeout := referee_timeout(session))
+            self._heartbeat.allow(timeout := run_timeout(session))
             hot_spots.bring_up_to_date(files, self._children, self._repo.head(), timeout)
             if limit := self._limit_reached(session.segment):
                 return limit
@@ -152,7 +154,7 @@ class _Loop:
             self._count(outcome)
             refusals = refusals + 1 if iteration.refused_blamelessly else 0
             if outcome == "limit_reached":
-                return "the referee takes no more experiments in this segment"
+                return "this segment takes no more experiments"
             if max(refusals, state.quick_failures) >= _FAILURES_IN_A_ROW:
                 what = "The referee refused" if refusals else "The agent failed at once,"
                 raise AutoresearchError(
@@ -222,12 +224,8 @@ class _Loop:
             f"{minutes} min {seconds} s{tally and ': '}{tally}."
         )
         if session.runs:
-            log.append(files.log, {"type": "loop", "message": summary, "timestamp": log.now()})
+            log.append(files.log, LoopEnd(message=summary))
         self._say(f"{summary}\n{facts.standing(session.segment)}")
-
-
-def _session_id(session: Session) -> str:
-    return str(session.recorded.entry["session"]) if session.recorded else ""
 
 
 def _target(options: Options, segment: Segment) -> float | None:

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from pytest_autoresearch.journal import runtime
-from pytest_autoresearch.journal.files import SessionFiles, write_atomically
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.storage import read_state, write_atomically
 
 BEAT_SECONDS = 1.0
 # For any step that has no limit of its own, such as a git command.
@@ -37,7 +37,7 @@ class State:
     quick_failures: int = 0
     # Why the loop ended. One that is gone without a reason was killed.
     ended: str | None = None
-    # The iteration under way: `agent`, `referee`, or `retry` for a referee cut short once.
+    # The iteration under way: `agent`, `referee`, or `retry` for a run cut short once.
     phase: str | None = None
     base: str = ""
     first_new_run: int = 0
@@ -53,7 +53,7 @@ class State:
 
     @classmethod
     def load(cls, files: SessionFiles) -> "State | None":
-        stored = runtime.read_state(_state_path(files)) or {}
+        stored = read_state(_state_path(files)) or {}
         try:
             return cls(Options(**stored.pop("options")), **stored)
         except (KeyError, TypeError):

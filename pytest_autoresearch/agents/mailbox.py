@@ -4,8 +4,9 @@ import os
 import time
 from pathlib import Path
 
-from pytest_autoresearch.errors import AutoresearchError
-from pytest_autoresearch.journal.files import SessionFiles, write_atomically
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import printable
 
 # The share of a brief that messages may take. Those that do not fit wait for the next one.

@@ -12,13 +12,15 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from pytest_autoresearch.agents import brief, mailbox, prompt, start
 from pytest_autoresearch.agents.note import Note
-from pytest_autoresearch.client import ask_referee
-from pytest_autoresearch.errors import AutoresearchError
-from pytest_autoresearch.journal import log, runtime
+from pytest_autoresearch.agents.pytest_run import run_pytest
+from pytest_autoresearch.journal import log, records, runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import add_idea
+from pytest_autoresearch.journal.records import Refused
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.processes import Children, describe_exit
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.process import locks
+from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.text import one_line
 from pytest_autoresearch.views.overview import overview
 
@@ -92,17 +94,17 @@ class _Tools:
         flags = Note(one_line(description, 2000), notes).flags()
         with _errors_for_the_agent():
             runtime.require_no_loop(files)
-            answer = await self._with_progress(
-                context, lambda children: ask_referee(files, flags, children)
+            record, finished = await self._with_progress(
+                context, lambda children: run_pytest(files, flags, children)
             )
             prompt.refresh(files, Session(files.log))
-        if answer.entry is None:
-            raise ToolError(f"pytest ended with {describe_exit(answer.code)}:\n{answer.tail}")
-        if answer.entry.get("status") == "refused":
-            raise ToolError(f"Refused ({answer.entry['reason']}): {answer.entry['message']}")
+        if record is None:
+            raise ToolError(f"pytest ended with {finished.how}:\n{finished.tail}")
+        if isinstance(record, Refused):
+            raise ToolError(f"Refused ({record.reason}): {record.message}")
         # The report has the table by benchmark, and the rules are in the brief.
-        shown = {k: value for k, value in answer.entry.items() if k not in ("benchmarks", "rules")}
-        return shown | {"report": answer.tail}
+        shown = {k: v for k, v in log.as_json(record).items() if k not in ("benchmarks", "rules")}
+        return shown | {"report": finished.tail}
 
     def log_experiment(
         self,
@@ -125,8 +127,7 @@ class _Tools:
                 raise ToolError("There is no run yet. Call init_experiment first.")
             about = session.runs[-1] if run is None else session.run(run)
             if notes:
-                entry = {"type": "note", "about": about.number, "asi": notes}
-                log.append(files.log, entry | {"timestamp": log.now()})
+                log.append(files.log, records.Note(about=about.number, asi=notes))
             hint = "" if about.kept else str(notes.get("next_action_hint", ""))
             added = [idea for idea in (*(ideas or ()), hint) if add_idea(files.ideas, idea)]
         return {"run": about.number, "asi": about.asi | notes, "ideas_added": added}
@@ -144,12 +145,12 @@ class _Tools:
     async def _with_progress(
         self, context: Context[None, Any], work: Callable[[Children], _Result]
     ) -> _Result:
-        """Do blocking work, reporting the referee's phase. Cancelling ends its processes."""
+        """Do blocking work, reporting the run's phase. Cancelling ends its processes."""
         steps, told, told_at = itertools.count(1), None, 0.0
         with Children() as children:
             task = asyncio.ensure_future(asyncio.to_thread(work, children))
             while not task.done():
-                holder = runtime.holder_of(runtime.lock_path(self._files))
+                holder = locks.holder_of(runtime.lock_path(self._files))
                 phase = str(holder["phase"]) if holder else told or "starting"
                 if phase != told or time.monotonic() - told_at > _QUIET_SECONDS:
                     told, told_at = phase, time.monotonic()

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from pytest_autoresearch.journal.files import PYTEST_CONFIG_NAMES
-from pytest_autoresearch.repo import kinds
-from pytest_autoresearch.repo.git import ABSENT, SYMLINK, Change, Repo
-from pytest_autoresearch.repo.snapshot import Snapshot
+from pytest_autoresearch.git.repo import ABSENT, SYMLINK, Change, Repo
+from pytest_autoresearch.model import kinds
+from pytest_autoresearch.model.kinds import PYTEST_CONFIG_NAMES
+from pytest_autoresearch.workspace.snapshot import Snapshot
 
 # Dotfiles, logs, backups, and what is named like a secret.
 _PRIVATE = re.compile(

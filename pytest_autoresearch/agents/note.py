@@ -19,7 +19,7 @@ class Note(NamedTuple):
     asi: dict[str, str]
 
     def flags(self) -> list[str]:
-        """The note as arguments for the referee."""
+        """The note as flags for a run."""
         flags = [f"--autoresearch-asi={key}={value}" for key, value in self.asi.items()]
         return [f"--autoresearch-note={self.hypothesis}", *flags] if self.hypothesis else flags
 

@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.model.errors import AutoresearchError
 
 _HEAD_BYTES = 256
 

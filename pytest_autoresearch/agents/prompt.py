@@ -1,14 +1,13 @@
 """`.auto/prompt.md`: we keep the marked sections current, and every other byte is the user's."""
 
-import os
 import re
-import shutil
 from pathlib import Path
 
 from pytest_autoresearch.agents import facts, history
 from pytest_autoresearch.agents.encoding import encoding_of
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import one_line
 
 # A section holds no other mark, so one whose end was deleted cannot swallow the text after it.
@@ -86,7 +85,7 @@ def _contents(session: Session) -> dict[str, list[str]]:
         "metric": facts.metric(session),
         "run": [
             "Read `autoresearch brief`, make one change, and have it judged: "
-            f'`{facts.referee_command(session)} --autoresearch-note "what it does"`.',
+            f'`{facts.run_command(session)} --autoresearch-note "what it does"`.',
             "That commits the change or reverts it. Never commit by hand.",
             "Unattended: `autoresearch loop --agent CMD`.",
         ],
@@ -120,9 +119,4 @@ def _write(path: Path, content: bytes) -> None:
     path = path.resolve()
     if (encoding := encoding_of(_stored(path))) != "utf-8":
         content = content.decode().encode(encoding)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.write_bytes(content)
-    if path.exists():
-        shutil.copymode(path, draft)
-    draft.replace(path)
+    write_atomically(path, content)

@@ -3,8 +3,8 @@
 from importlib.resources import files as package_files
 from pathlib import Path
 
-from pytest_autoresearch.errors import AutoresearchError
-from pytest_autoresearch.journal.files import write_atomically
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import some
 
 # Claude Code looks in the first; Codex, Copilot CLI, pi and OpenClaw look in the second.

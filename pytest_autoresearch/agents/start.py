@@ -2,18 +2,21 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
-from pytest_autoresearch.agents import configured, discovery, facts, hot_spots, prompt
-from pytest_autoresearch.client import ask_referee
-from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.agents import discovery, facts, hot_spots, prompt
+from pytest_autoresearch.agents.pytest_run import run_pytest
+from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.journal.rules import users_own
+from pytest_autoresearch.journal.records import Init, Judged
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.processes import Children, describe_exit
-from pytest_autoresearch.repo import session_branch, snapshot
-from pytest_autoresearch.repo.git import Repo
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.settings import parse
+from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.text import one_line, some
+from pytest_autoresearch.workspace import session_branch, snapshot
 
 Say = Callable[[str], object]
 
@@ -28,7 +31,7 @@ def initialise(
     repo, session = Repo(files.root), Session(files.log)
     repo.require_settled()
     require_clean(repo, session)
-    configured.refuse_conflicts(files.root, settings)
+    refuse_conflicts(files.root, settings)
     previous = repo.branch()
     branch = _branch_to_resume(repo, session) or session_branch.name_for(repo, goal)
     is_new = not session_branch.exists(repo, branch)
@@ -46,7 +49,7 @@ def initialise(
     if branch != previous:
         session_branch.enter(repo, branch)
     try:
-        if not is_recorded(repo, session):
+        if session.commit != repo.head():
             say("Running the tests and recording the baseline.")
             session = record_baseline(files, children, flags)
     except BaseException:
@@ -54,7 +57,7 @@ def initialise(
             session_branch.abandon(repo, branch, previous)
         raise
     if session.branch != branch:
-        log.append(files.log, {"type": "init", "branch": branch, "timestamp": log.now()})
+        log.append(files.log, Init(branch=branch))
     prompt.create(files, session, goal)
     hot_spots.bring_up_to_date(files, children, repo.head())
     say(f"Branch: {branch}")
@@ -65,9 +68,9 @@ def initialise(
 
 def pending_changes(repo: Repo, session: Session) -> list[str]:
     """Until a baseline of HEAD pins them, all untracked files are the user's own."""
-    if not is_recorded(repo, session):
+    if session.commit != repo.head():
         return snapshot.take(repo, lambda _: True).paths
-    return snapshot.take(repo, users_own(session).__contains__).paths
+    return snapshot.take(repo, session.pinned.users_own.__contains__).paths
 
 
 def require_clean(repo: Repo, session: Session) -> None:
@@ -78,32 +81,42 @@ def require_clean(repo: Repo, session: Session) -> None:
         )
 
 
-def is_recorded(repo: Repo, session: Session) -> bool:
-    return session.recorded is not None and session.recorded.entry["candidate"] == repo.head()
+def refuse_conflicts(root: Path, given: Mapping[str, str]) -> None:
+    """The settings in pytest's configuration file win over those given to `init`."""
+    if not given:
+        return
+    from pytest_autoresearch.run.invocation import read_invocation  # The loop needs no pytest.
+
+    invocation = read_invocation(root)
+    written = invocation.written_settings()
+    # Parsed, since `2%` and `2.0%` are no conflict.
+    wanted, actual = parse({**written, **given}), parse({**given, **written})
+    conflicts = [
+        f"autoresearch_{name} is `{one_line(str(written[name]))}`, not `{one_line(value)}`"
+        for name, value in given.items()
+        if name in written and getattr(wanted, name) != getattr(actual, name)
+    ]
+    if conflicts:
+        raise AutoresearchError(
+            f"In {invocation.inifile}, {'; '.join(conflicts)}. That file wins over the options of "
+            "`init`, so nothing was done. Change the file and commit it, or leave the option out."
+        )
 
 
 def record_baseline(files: SessionFiles, children: Children, flags: Sequence[str]) -> Session:
-    answer = ask_referee(files, flags, children)
-    entry = answer.entry or {
-        "message": f"pytest ended with {describe_exit(answer.code)}.",
-        "output": answer.tail,
-    }
-    if entry.get("reason") != "baseline":
-        message = f"No baseline was recorded. {entry.get('message', '')}\n{entry.get('output', '')}"
-        lacks_time = entry.get("reason") == "no_benchmarks" and "measures time" in message
-        if lacks_time and (found := discovery.reporting_metrics(Repo(files.root), files.root)):
-            message = (
-                f"{message.strip()}\nTo improve what {some(found)} reports with `record_metric`, "
-                "name it: `autoresearch init GOAL --metric NAME`."
-            )
-        raise AutoresearchError(message.strip())
+    record, finished = run_pytest(files, flags, children)
+    record = record or Judged(message=f"pytest ended with {finished.how}.", output=finished.tail)
+    if record.reason != Reason.BASELINE:
+        raise AutoresearchError(
+            f"No baseline was recorded. {record.message}\n{record.output}".strip()
+        )
     return Session(files.log)
 
 
 def _branch_to_resume(repo: Repo, session: Session) -> str | None:
     if session.recorded is None:
         return None
-    earlier = (run.entry.get("branch") for run in reversed(session.runs))
+    earlier = (run.record.branch for run in reversed(session.runs))
     for branch in (repo.branch(), session.branch, *earlier):
         if str(branch).startswith(session_branch.PREFIX):
             return str(branch) if session_branch.exists(repo, str(branch)) else None

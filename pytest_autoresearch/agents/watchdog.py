@@ -9,9 +9,9 @@ import psutil
 
 from pytest_autoresearch.agents import loop_state
 from pytest_autoresearch.agents.loop import killed_loop
-from pytest_autoresearch.errors import AutoresearchError
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.model.errors import AutoresearchError
 
 _MISSED_INTERVALS = 3
 _START_SECONDS = 30.0

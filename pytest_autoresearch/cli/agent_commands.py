@@ -8,11 +8,11 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from pytest_autoresearch.errors import AutoresearchError
-from pytest_autoresearch.journal import runtime
+from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
-from pytest_autoresearch.journal.session import Session, as_number
-from pytest_autoresearch.text import printable
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.text import as_number, printable
 
 _LOOP_OPTIONS = ("agent", "iterations", "agent_timeout", "max_time", "target")
 _PROFILE_LINES = 20
@@ -96,7 +96,7 @@ def _say(text: str) -> None:
 
 def _existing_session(files: SessionFiles) -> Session:
     session = Session(files.log)
-    if not session.runs and not session.segment.header:
+    if not session.has_begun:
         raise AutoresearchError(
             f"There is no session in {files.root}. Start one with `autoresearch init GOAL`."
         )
@@ -105,7 +105,7 @@ def _existing_session(files: SessionFiles) -> Session:
 
 def _init(files: SessionFiles, options: argparse.Namespace) -> int:
     from pytest_autoresearch.agents.start import initialise
-    from pytest_autoresearch.processes import Children, terminate_as_interrupt
+    from pytest_autoresearch.process.children import Children, terminate_as_interrupt
 
     named = {name: getattr(options, name) for name in ("benchmarks", "metric", "direction")}
     settings: dict[str, str] = {}
@@ -134,19 +134,19 @@ def _brief(files: SessionFiles, _options: argparse.Namespace) -> int:
 
 def _profile(files: SessionFiles, options: argparse.Namespace) -> int:
     from pytest_autoresearch.agents import hot_spots, start
-    from pytest_autoresearch.processes import Children
-    from pytest_autoresearch.repo.git import Repo
+    from pytest_autoresearch.git.repo import Repo
+    from pytest_autoresearch.process.children import Children
 
     repo, session = Repo(files.root), Session(files.log)
     with Children() as children:
         profile = hot_spots.measure(files, children)
-    if "functions" not in profile:
-        raise AutoresearchError(f"{profile['message']}\n{profile.get('output', '')}".strip())
+    if profile.functions is None:
+        raise AutoresearchError(f"{profile.message}\n{profile.output}".strip())
     if session.runs and not start.pending_changes(repo, session):
         repo.hide_from_status(UNLISTED)
         hot_spots.remember(files, profile, repo.head())
     if options.json:
-        print(json.dumps(profile))
+        print(json.dumps(log.as_json(profile)))
     elif lines := hot_spots.lines(profile):
         print("Share of the benchmarks' time:", *lines[:_PROFILE_LINES], sep="\n")
     else:

@@ -26,10 +26,10 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
 
 
 def _finalize(files: SessionFiles, options: argparse.Namespace) -> int:
-    from pytest_autoresearch.processes import terminate_as_interrupt
-    from pytest_autoresearch.ship.finalize import finalize
-    from pytest_autoresearch.ship.groups import Group
-    from pytest_autoresearch.ship.wording import render_result
+    from pytest_autoresearch.finalize.branches import finalize
+    from pytest_autoresearch.finalize.groups import Group
+    from pytest_autoresearch.finalize.wording import render_result
+    from pytest_autoresearch.process.children import terminate_as_interrupt
 
     def progress(step: str) -> None:
         # Whoever asks for JSON may be reading both streams as one.

@@ -8,9 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from pytest_autoresearch.cli import agent_commands, restore_command, session_commands
-from pytest_autoresearch.errors import AutoresearchError
+from pytest_autoresearch.cli import (
+    agent_commands,
+    compare_command,
+    restore_command,
+    session_commands,
+)
 from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.text import printable
 
 ERROR = 4
@@ -26,7 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="autoresearch", description="Work with a pytest --autoresearch session.")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     # Each sets `handler(files, options) -> int` as a default of the parsers it adds.
-    for group in (session_commands, restore_command, agent_commands):
+    for group in (session_commands, restore_command, compare_command, agent_commands):
         group.register(commands)
     for accepting in (parser, *commands.choices.values()):
         accepting.add_argument(
@@ -54,7 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (AutoresearchError, OSError) as error:
-        print(f"autoresearch: {printable(str(error))}", file=sys.stderr)
+        output = error.output if isinstance(error, Refusal) else ""
+        print(printable(f"autoresearch: {error}\n{output}".strip()), file=sys.stderr)
         return ERROR
     except KeyboardInterrupt:
         return INTERRUPTED

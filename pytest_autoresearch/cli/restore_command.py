@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from pytest_autoresearch.errors import AutoresearchError
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.process import locks
 from pytest_autoresearch.text import one_line, some
 
 
@@ -19,22 +20,22 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
 
 
 def _restore(files: SessionFiles, options: argparse.Namespace) -> int:
-    from pytest_autoresearch.repo import candidates
-    from pytest_autoresearch.repo.git import Repo
+    from pytest_autoresearch.git.repo import Repo
+    from pytest_autoresearch.workspace import candidates
 
     run = Session(files.log).run(options.run)
     if not run.ours or run.is_baseline:
         kind = "a baseline" if run.ours else "from another tool"
         raise AutoresearchError(f"Run {run.number} is {kind}, so it has no saved change.")
     repo = Repo(files.root)
-    base, candidate = repo.resolve(str(run.entry["base"])), repo.resolve(run.entry["candidate"])
+    base, candidate = repo.resolve(run.record.base), repo.resolve(run.record.candidate)
     if not base or not candidate:
         raise AutoresearchError(
             f"Run {run.number}'s change is not in this clone. Fetch it from the one that ran it: "
             "git fetch REMOTE 'refs/autoresearch/*:refs/autoresearch/*'"
         )
-    with runtime.hold(runtime.lock_path(files), "autoresearch restore"):
-        ref = candidates.ref_for(run.entry["session"], run.number)
+    with locks.hold(runtime.lock_path(files), "autoresearch restore"):
+        ref = candidates.ref_for(run.record.session, run.number)
         restored = candidates.restore(repo, ref, base, candidate)
     if restored:
         print(f"Restored run {run.number}: {one_line(some(restored, 10))}")

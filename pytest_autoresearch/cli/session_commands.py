@@ -9,11 +9,13 @@ from itertools import count
 from typing import Any
 
 from pytest_autoresearch.cli import finalize_command, view_commands
-from pytest_autoresearch.errors import AutoresearchError, Refusal
 from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.ideas import add_idea
+from pytest_autoresearch.journal.records import Note
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.model.errors import AutoresearchError, Refusal
+from pytest_autoresearch.process import locks
 from pytest_autoresearch.text import one_line
 
 
@@ -50,7 +52,7 @@ def _note(files: SessionFiles, options: argparse.Namespace) -> int:
         if not revisited.isdecimal():
             raise AutoresearchError(f"revisits_run takes a run's number, not {revisited!r}.")
         asi["revisits_run"] = session.run(int(revisited)).number
-    log.append(files.log, {"type": "note", "about": run.number, "asi": asi, "timestamp": log.now()})
+    log.append(files.log, Note(about=run.number, asi=asi))
     print(f"Noted on run {run.number}: {one_line(', '.join(asi))}")
     return 0
 
@@ -64,7 +66,7 @@ def _idea(files: SessionFiles, options: argparse.Namespace) -> int:
 
 
 def _clear(files: SessionFiles, _options: argparse.Namespace) -> int:
-    from pytest_autoresearch.repo.git import Repo
+    from pytest_autoresearch.git.repo import Repo
 
     # The log is not read, so that one too large or too damaged for that can still be cleared.
     if not files.log.exists():
@@ -73,7 +75,7 @@ def _clear(files: SessionFiles, _options: argparse.Namespace) -> int:
     runtime.require_no_loop(files)
     with suppress(Refusal):
         Repo(files.root).hide_from_status(UNLISTED)
-    with runtime.hold(runtime.lock_path(files), "autoresearch clear"):
+    with locks.hold(runtime.lock_path(files), "autoresearch clear"):
         if runtime.intent_path(files).exists():
             raise AutoresearchError(
                 "A run was cut short during its commit or revert. "

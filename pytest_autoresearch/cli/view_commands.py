@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pytest_autoresearch.errors import AutoresearchError
-from pytest_autoresearch.journal.files import SessionFiles, write_atomically
+from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.storage import write_atomically
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
@@ -72,7 +73,7 @@ def _show(files: SessionFiles, options: argparse.Namespace) -> int:
 
 
 def _watch(files: SessionFiles, _options: argparse.Namespace) -> int:
-    from pytest_autoresearch.processes import terminate_as_interrupt
+    from pytest_autoresearch.process.children import terminate_as_interrupt
     from pytest_autoresearch.views.watch import watch
 
     with suppress(KeyboardInterrupt), terminate_as_interrupt():
@@ -84,7 +85,7 @@ def _dashboard(files: SessionFiles, options: argparse.Namespace) -> int:
     import threading
     import webbrowser
 
-    from pytest_autoresearch.processes import terminate_as_interrupt
+    from pytest_autoresearch.process.children import terminate_as_interrupt
     from pytest_autoresearch.views.dashboard import Dashboard
 
     with (

@@ -1,27 +1,10 @@
 """Where a session's files are, in the `.auto/` layout or the older flat one."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
-FOLDER = ".auto"
-_FLAT_NAMES = {
-    "log.jsonl": "autoresearch.jsonl",
-    "prompt.md": "autoresearch.md",
-    "ideas.md": "autoresearch.ideas.md",
-    "measure.sh": "autoresearch.sh",
-    "checks.sh": "autoresearch.checks.sh",
-    "config.json": "autoresearch.config.json",
-}
-PYTEST_CONFIG_NAMES = (
-    "pytest.toml",
-    ".pytest.toml",
-    "pytest.ini",
-    ".pytest.ini",
-    "pyproject.toml",
-    "tox.ini",
-    "setup.cfg",
-)
+from pytest_autoresearch.model.kinds import FLAT_NAMES, FOLDER, PYTEST_CONFIG_NAMES
+
 # For git's exclude file: what never shows in `git status`.
 UNLISTED = ("**/.auto/log.jsonl", "**/.auto/runtime/", "**/.auto/archive/", "autoresearch.jsonl")
 
@@ -37,8 +20,8 @@ class SessionFiles(NamedTuple):
 
     @classmethod
     def at(cls, root: Path) -> "SessionFiles":
-        current = [root / FOLDER / name for name in _FLAT_NAMES]
-        flat = [root / name for name in _FLAT_NAMES.values()]
+        current = [root / FOLDER / name for name in FLAT_NAMES]
+        flat = [root / name for name in FLAT_NAMES.values()]
         use_flat = not any(map(Path.is_file, current)) and any(map(Path.is_file, flat))
         return cls(root, *(flat if use_flat else current))
 
@@ -69,23 +52,7 @@ class SessionFiles(NamedTuple):
         return self.root / FOLDER / "archive"
 
     def scripts(self) -> list[Path]:
-        """The shell scripts that are part of the referee."""
+        """The shell scripts that judge a candidate, and that it may not change."""
         return sorted(
             {*(self.root / FOLDER).glob("*.sh"), *filter(Path.is_file, (self.measure, self.checks))}
         )
-
-
-def is_session_path(path: str) -> bool:
-    """Whether a repository path belongs to a session, this project's or a sibling's."""
-    return f"/{FOLDER}/" in f"/{path}/" or path.rpartition("/")[2] in _FLAT_NAMES.values()
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Readers, and the run after a kill, see the old content or the new, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(text, encoding="utf-8", newline="")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,1 +1,1 @@
-"""Compare two trees and return a value: sides, workers, pairing and metric sources."""
+"""Workers, and the sources of metrics."""

@@ -7,15 +7,16 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from pytest_autoresearch import reaper
-from pytest_autoresearch.errors import Failure
-from pytest_autoresearch.inside.channel import Channel
-from pytest_autoresearch.inside.parent import Forked, is_portable
-from pytest_autoresearch.measure.project import Project, Tree, python
 from pytest_autoresearch.measure.warm import PARENT, Process, WarmParent
-from pytest_autoresearch.processes import Children, deadline, describe_exit
+from pytest_autoresearch.model.errors import Failure
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.process import reaper
+from pytest_autoresearch.process.children import Children, deadline, describe_exit
+from pytest_autoresearch.sides.tree import Project, Tree, python
+from pytest_autoresearch.worker.channel import Channel
+from pytest_autoresearch.worker.parent import Forked, is_portable
+from pytest_autoresearch.worker.protocol import Message, RunPytest
 
 _EXIT_SECONDS = 5
 
@@ -32,27 +33,26 @@ class Worker:
         self.stopped_after: float | None = None
         self._channel = channel
 
-    def send(self, **order: object) -> None:
+    def send(self, order: Message) -> None:
         with suppress(BrokenPipeError):  # The next `receive` tells why.
             self._channel.send(order)
 
-    def receive(self) -> dict[str, Any]:
+    def receive(self) -> Message:
         self.waiting_since = time.monotonic()
         try:
-            reply: dict[str, Any] = self._channel.receive()
+            return self._channel.receive()
         except EOFError:
             how = describe_exit(self.close())
             if self.stopped_after:
                 limit = f"autoresearch_timeout ({self.stopped_after:g} s)"
-                raise self.failure("timeout", f"ran past {limit} while {self.doing}") from None
-            raise self.failure("error", f"died with {how} while {self.doing}") from None
+                raise self.failure(Reason.TIMEOUT, f"ran past {limit} while {self.doing}") from None
+            raise self.failure(Reason.ERROR, f"died with {how} while {self.doing}") from None
         finally:
             self.waiting_since = None
-        return reply
 
-    def failure(self, reason: str, what: str, output: str = "") -> Failure:
+    def failure(self, reason: Reason, what: str, output: str = "") -> Failure:
         name = self.side.name
-        return Failure(reason, f"The {name} {what}.", output or _excerpt(self.errors), name)
+        return Failure(reason, f"The {name} {what}.", output or self.last_words(), name)
 
     def await_exit(self) -> None:
         """Give the project's exit handlers their time."""
@@ -65,27 +65,24 @@ class Worker:
         self._channel.close()
         return code
 
-
-def _excerpt(errors: Path) -> str:
-    if not errors.exists():
-        return ""
-    with errors.open("rb") as output:
-        output.seek(max(0, errors.stat().st_size - 20_000))
-        text = output.read().decode(errors="replace")
-    # faulthandler prints the most recent call first.
-    crash = text.rfind("Fatal Python error")
-    return "\n".join(text[crash:].splitlines()[:8] if crash >= 0 else text.splitlines()[-25:])
+    def last_words(self) -> str:
+        if not self.errors.exists():
+            return ""
+        with self.errors.open("rb") as output:
+            output.seek(max(0, self.errors.stat().st_size - 20_000))
+            text = output.read().decode(errors="replace")
+        # faulthandler prints the most recent call first.
+        crash = text.rfind("Fatal Python error")
+        return "\n".join(text[crash:].splitlines()[:8] if crash >= 0 else text.splitlines()[-25:])
 
 
 class Launcher:
     """Hands out workers. Forked ones share their parent's hash seed, so parents are replaced."""
 
-    def __init__(
-        self, children: Children, project: Project, timeout: float, warm: Forked | None
-    ) -> None:
+    def __init__(self, children: Children, project: Project, warm: Forked | None) -> None:
         self._children = children
         self._project = project
-        self._timeout = timeout
+        self._timeout = project.rules.timeout
         self._workers: list[Worker] = []
         self._libraries: list[str] | None = None
         # The copy of the starting pytest serves every gate, and the first workers.
@@ -100,14 +97,14 @@ class Launcher:
 
     def _new_parent(self) -> WarmParent:
         parent = WarmParent.start(self._children, self._project)
-        parent.preload(self._project.plugins + (self._libraries or []))
+        parent.preload(self._project.rules.plugins + (self._libraries or []))
         return parent
 
     def start_pytest(self, args: list[str], cwd: Path, env: dict[str, str], shown: bool) -> Process:
         """An ordinary pytest run, on our terminal if `shown`."""
         if self._origin and self._libraries is None:
-            process, channel = self._origin.fork("pytest")
-            channel.send({"args": args, "cwd": cwd, "env": env, "shown": shown})
+            process, channel = self._origin.fork()
+            channel.send(RunPytest(str(cwd), env, args, shown))
             channel.close()
             return process
         silent = dict.fromkeys(() if shown else ("stdin", "stdout", "stderr"), subprocess.DEVNULL)
@@ -150,7 +147,7 @@ class Launcher:
             self.replace_parent()
         # Whichever side starts first may differ in some way; let that be chance.
         started = {
-            side.name: Worker(side, *self._parent.fork("work"))
+            side.name: Worker(side, *self._parent.fork())
             if self._parent
             else self._spawn(side, seed)
             for side in random.sample(sides, len(sides))

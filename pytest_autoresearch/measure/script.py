@@ -1,61 +1,74 @@
 """Metrics from `.auto/measure.sh`."""
 
-import codecs
 import math
+import random
 import re
-from pathlib import Path
+from collections.abc import Callable, Collection, Sequence
 
-from pytest_autoresearch.errors import Failure
-from pytest_autoresearch.measure.project import Tree
-from pytest_autoresearch.processes import Children
-from pytest_autoresearch.settings import Settings
+from pytest_autoresearch.measure.values import Values, merge
+from pytest_autoresearch.model.samples import Plan, Request, Sample
+from pytest_autoresearch.process.children import Children
+from pytest_autoresearch.sides.commands import failure_of, run_in
+from pytest_autoresearch.sides.tree import Tree
 
 _METRIC_LINE = re.compile(r"METRIC\s+([^\s=]+)\s*=\s*(\S*)\s*", re.IGNORECASE)
 _MOST_METRICS = 100
 
 
-def script_text(script: Path) -> bytes:
-    return script.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+class ScriptSource:
+    """The `excused` sides may fail at discovery, and then report nothing."""
 
+    def __init__(
+        self,
+        script: str,
+        sides: Sequence[Tree],
+        children: Children,
+        await_quiet: Callable[[], None],
+        excused: Collection[str],
+    ) -> None:
+        self._script, self._sides, self._children = script, sides, children
+        self._await_quiet, self._excused = await_quiet, excused
+        self._rules = sides[0].project.rules
+        self._name = script.removeprefix(self._rules.root)
 
-def shell_command(script: Path) -> list[str]:
-    """Run with bash, whatever its mode, line ends or byte-order mark."""
-    text = script_text(script)
-    if text == script.read_bytes():
-        return ["bash", str(script)]
-    return ["bash", "-c", text.decode(errors="surrogateescape"), str(script)]
+    def discover(self, seed: int) -> Plan:
+        return Plan(self._run_on_all(seed, self._excused))
 
+    def sample(self, request: Request) -> Sample:
+        is_wanted = any(self._name in sources for sources in request.wanted.values())
+        return self._run_on_all(request.seed, ()) if is_wanted else Sample()
 
-def run_script(
-    script: Path, side: Tree, seed: int, settings: Settings, children: Children, timeout: float
-) -> dict[str, float]:
-    """The last value that the script prints for each metric; NaN where that is no number."""
-    printed: dict[str, str] = {}
+    def _run_on_all(self, seed: int, excused: Collection[str]) -> Sample:
+        self._await_quiet()
+        shuffled = random.sample(self._sides, len(self._sides))
+        found = {side.name: self._run(side, seed, side.name in excused) for side in shuffled}
+        values: Values = {}
+        merge(values, self._name, [found[side.name] for side in self._sides])
+        return Sample(values)
 
-    def read(line: str) -> None:
-        # A progress bar ends in a carriage return.
-        if found := _METRIC_LINE.fullmatch(line.rpartition("\r")[2]):
-            name = found[1]
-            if len(printed) < _MOST_METRICS or name in printed or name in settings.needed_metrics:
-                printed[name] = found[2]
-        if settings.score_pattern:
-            for score in settings.score_pattern.finditer(line):
-                printed[settings.metric] = score[1] or ""
+    def _run(self, side: Tree, seed: int, may_fail: bool) -> dict[str, float]:
+        """The last value that the script prints for each metric; NaN where that is no number."""
+        settings, needed = self._rules.settings, self._rules.settings.needed_metrics
+        printed: dict[str, str] = {}
 
-    done = children.run(
-        shell_command(side.moved(script)),
-        cwd=side.rootdir,
-        env={"PYTHONHASHSEED": str(seed)} | side.environment() | {"AUTORESEARCH_SEED": str(seed)},
-        timeout=timeout,
-        on_line=read,
-    )
-    if done.timed_out:
-        message = f"{script.name} ran past autoresearch_timeout ({timeout:g} s) on the {side.name}."
-        raise Failure("timeout", message, done.tail, side.name)
-    if done.code:
-        message = f"{script.name} ended with {done.how} on the {side.name}."
-        raise Failure("error", message, done.tail, side.name)
-    return {name: _number(text) for name, text in printed.items()}
+        def read(line: str) -> None:
+            # A progress bar ends in a carriage return.
+            if found := _METRIC_LINE.fullmatch(line.rpartition("\r")[2]):
+                name = found[1]
+                if len(printed) < _MOST_METRICS or name in printed or name in needed:
+                    printed[name] = found[2]
+            if settings.score_pattern:
+                for score in re.finditer(settings.score_pattern, line):
+                    printed[settings.metric] = score[1] or ""
+
+        hash_seed = side.environment().get("PYTHONHASHSEED", str(seed))
+        env = {"PYTHONHASHSEED": hash_seed, "AUTORESEARCH_SEED": str(seed)}
+        done = run_in(side, self._children, side.top / self._script, env, read)
+        if failure := failure_of(done, side, f"On the {side.name}, {self._name}"):
+            if may_fail:
+                return {}
+            raise failure
+        return {name: _number(text) for name, text in printed.items()}
 
 
 def _number(text: str) -> float:

@@ -15,11 +15,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import median
-from typing import Any
 
-from pytest_autoresearch.inside.calls import Batch
-from pytest_autoresearch.inside.parent import is_portable
 from pytest_autoresearch.measure.launcher import Worker
+from pytest_autoresearch.model.samples import Timing
+from pytest_autoresearch.worker.parent import is_portable
+from pytest_autoresearch.worker.protocol import Batch, MakeCalls, Message, Pin, Ready
 
 BATCH_SECONDS = 0.0004
 ROUNDS = 16
@@ -37,7 +37,7 @@ _SHORTEST = 1e-9
 class LeftEarly(Exception):
     """A worker's test ended in the middle of its benchmark."""
 
-    def __init__(self, replies: dict[Worker, dict[str, Any]]) -> None:
+    def __init__(self, replies: dict[Worker, Message]) -> None:
         self.replies = replies
 
 
@@ -51,29 +51,18 @@ class Pace:
     needs_repeats: bool = True
 
 
-@dataclass(frozen=True)
-class Timing:
-    """Seconds a call, for each side."""
-
-    typical: tuple[float, ...]
-    mean: tuple[float, ...]
-    first: tuple[float, ...]
-    pace: Pace
-    repeated: bool
-
-
 class Turns:
     def __init__(
-        self, workers: Sequence[Worker], offer: Sequence[Any], await_quiet: Callable[[], None]
+        self, workers: Sequence[Worker], offer: Ready, await_quiet: Callable[[], None]
     ) -> None:
         self._workers = workers
         self._order = random.sample(workers, len(workers))
         self._await_quiet = await_quiet
-        most, self._exact_warmup, self._wanted_warmup = offer
-        self._calls_left: float = most or math.inf
+        self._offer = offer
+        self._calls_left: float = offer.most_calls or math.inf
         self._by_wall = is_portable()
 
-    def time(self, pace: Pace | None, stretch_seconds: float = 0.0) -> Timing:
+    def time(self, pace: Pace | None, stretch_seconds: float = 0.0) -> tuple[Timing, Pace]:
         """With `stretch_seconds`, go on for up to that long a side, to meet rare slow calls."""
         if pace is None:
             # With all CPUs to hand, as a call that could use them must have.
@@ -101,13 +90,13 @@ class Turns:
 
     def _measure(
         self, pace: Pace, first: list[Batch], last: tuple[int, list[Batch]], stretch_seconds: float
-    ) -> Timing:
+    ) -> tuple[Timing, Pace]:
         at_once = self._at_once(pace)
         calls = max(1, round(BATCH_SECONDS / pace.seconds))
-        warmup = min(self._wanted_warmup, WARMUP_SECONDS / pace.seconds)
+        warmup = min(self._offer.wanted_warmup, WARMUP_SECONDS / pace.seconds)
         if pace.seconds < LONG_CALL_SECONDS:
             warmup = max(warmup, min(2 * calls, self._calls_left // 8))
-        warmup = int(min(max(warmup, self._exact_warmup - 1), self._calls_left - 1))
+        warmup = int(min(max(warmup, self._offer.exact_warmup - 1), self._calls_left - 1))
         if warmup > 0:
             self._round(warmup, at_once)
 
@@ -136,15 +125,14 @@ class Turns:
         alike = all(
             abs(cold / median(side) - 1) < 0.25 for cold, side in zip(firsts, costs, strict=True)
         )
-        return Timing(
+        timing = Timing(
             typical=tuple(level * ratio for ratio in ratios),
             mean=tuple(sum(side) / len(side) for side in costs),
             first=firsts,
-            pace=Pace(
-                level * max(ratios), waits, needs_repeats=not alike or level < SINGLE_CALL_SECONDS
-            ),
             repeated=count > 0,
         )
+        needs_repeats = not alike or level < SINGLE_CALL_SECONDS
+        return timing, Pace(level * max(ratios), waits, needs_repeats)
 
     def _at_once(self, pace: Pace) -> bool:
         return pace.seconds >= LONG_CALL_SECONDS and not self._by_wall
@@ -159,7 +147,7 @@ class Turns:
         cpus = os.sched_getaffinity(0)
         cpu = random.choice(sorted(cpus))
         for worker in self._workers:
-            worker.send(do="pin", cpu=cpu)
+            worker.send(Pin(cpu))
         # From the same CPU, handing over the turn does not have to wake a sleeping one.
         os.sched_setaffinity(0, {cpu})
         try:
@@ -169,14 +157,14 @@ class Turns:
 
     def _round(self, calls: int, at_once: bool = False) -> list[Batch]:
         self._calls_left -= calls
-        replies: dict[Worker, dict[str, Any]] = {}
+        replies: dict[Worker, Message] = {}
         for group in [self._order] if at_once else [[worker] for worker in self._order]:
             for worker in group:
-                worker.send(do="batch", calls=calls)
+                worker.send(MakeCalls(calls))
             replies |= {worker: worker.receive() for worker in group}
-        if ended := {worker: reply for worker, reply in replies.items() if "batch" not in reply}:
+        if ended := {worker: r for worker, r in replies.items() if not isinstance(r, Batch)}:
             raise LeftEarly(ended)
-        return [Batch(*replies[worker]["batch"]) for worker in self._workers]
+        return [reply for reply in map(replies.get, self._workers) if isinstance(reply, Batch)]
 
     def _cost(self, batch: Batch) -> float:
         """For a call that never waits, CPU time is wall time less what the neighbours took."""

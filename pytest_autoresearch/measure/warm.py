@@ -1,25 +1,27 @@
 """Our end of a warm parent, and of the processes that are started with or without one."""
 
 import itertools
-import json
 import os
 import random
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-from pytest_autoresearch import reaper
-from pytest_autoresearch.errors import Refusal
-from pytest_autoresearch.inside.channel import Channel
-from pytest_autoresearch.inside.parent import Forked
-from pytest_autoresearch.measure.project import Project, inherited_environment, python
-from pytest_autoresearch.processes import Children, deadline
+from pytest_autoresearch.model.errors import Refusal
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.process import reaper
+from pytest_autoresearch.process.children import Children, deadline
+from pytest_autoresearch.sides.tree import Project, Tree, inherited_environment, python
+from pytest_autoresearch.worker.channel import Channel
+from pytest_autoresearch.worker.parent import Forked
+from pytest_autoresearch.worker.protocol import Check, Fork, Message, Preload, Wait, decode, encode
 
-PARENT = ("-m", "pytest_autoresearch.inside.parent")
+PARENT = ("-m", "pytest_autoresearch.worker.parent")
 _IMPORT_TIMEOUT = 600
+_NUMBERS = itertools.count(1)
 
 
 class Process:
@@ -66,7 +68,6 @@ class WarmParent:
         self.pid, self._control = forked
         self._children = children
         self._project = project
-        self._numbers = itertools.count(1)
         self._pending: int | None = None
         self._is_safe = True
 
@@ -76,7 +77,7 @@ class WarmParent:
         with theirs:
             process = children.start(
                 [*python(), *PARENT, str(theirs.fileno())],
-                cwd=project.cwd,
+                cwd=project.scratch,
                 env={"PYTHONHASHSEED": str(random.randrange(1, 2**32))} | inherited_environment(),
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -87,14 +88,13 @@ class WarmParent:
 
     def check(self) -> bool:
         """Whether it is free of the project's code, and of threads."""
-        self._ask_later({"do": "check", "checkout": str(self._project.top)})
+        project = self._project
+        tree = Tree(project, "", project.scratch)
+        self._pending = self._send(Check(tree.isolation()))
         return self.is_safe()
 
-    def preload(self, modules: Sequence[str]) -> None:
-        self._ask_later({"do": "preload", "modules": modules})
-
-    def _ask_later(self, request: dict[str, object]) -> None:
-        self._pending = self._send(request | {"names": self._project.imports.names})
+    def preload(self, modules: list[str]) -> None:
+        self._pending = self._send(Preload(modules, self._project.imports.names))
 
     def is_safe(self) -> bool:
         """Wait for the imports, and say whether they left it fit to fork."""
@@ -104,39 +104,41 @@ class WarmParent:
                 self._is_safe = self._receive(pending)
         return self._is_safe
 
-    def fork(self, job: str) -> tuple[Process, Channel]:
+    def fork(self) -> tuple[Process, Channel]:
         orders, replies = os.pipe(), os.pipe()
-        pid = self._ask({"do": job}, [orders[0], replies[1]])
+        pid = self._ask(Fork(), [orders[0], replies[1]])
         os.close(orders[0])
         os.close(replies[1])
 
         def reap(block: bool) -> int | None:
             try:
-                code: int | None = self._ask({"do": "wait", "pid": pid, "block": block})
+                code: int | None = self._ask(Wait(pid, block))
             except Refusal:
                 return 1
             return code
 
         return Process(pid, reap, self._children), Channel.over(replies[0], orders[1])
 
-    def _ask(self, request: Mapping[str, object], pipes: Sequence[int] = ()) -> Any:
+    def _ask(self, request: Message, pipes: Sequence[int] = ()) -> Any:
         self.is_safe()
         return self._receive(self._send(request, pipes))
 
-    def _send(self, request: Mapping[str, object], pipes: Sequence[int] = ()) -> int:
-        number = next(self._numbers)
+    def _send(self, request: Message, pipes: Sequence[int] = ()) -> int:
+        number = next(_NUMBERS)
         with suppress(OSError):  # The next `_receive` tells.
-            socket.send_fds(self._control, [json.dumps([number, request]).encode()], pipes)
+            socket.send_fds(self._control, [encode([number, request])], pipes)
         return number
 
     def _receive(self, number: int) -> Any:
         """Skips the answers to questions that an interrupt left behind."""
         with suppress(OSError):
             while reply := self._control.recv(64):
-                answered, answer = json.loads(reply)
+                answered, answer = decode(reply)
                 if answered == number:
                     return answer
-        raise Refusal("interrupted", "The process that starts the workers has died. Run again.")
+        raise Refusal(
+            Reason.INTERRUPTED, "The process that starts the workers has died. Run again."
+        )
 
     def close(self) -> None:
         self._control.close()

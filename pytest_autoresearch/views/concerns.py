@@ -2,17 +2,17 @@
 
 import shlex
 
+from pytest_autoresearch.git.position import distance, is_commit_id, position
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.journal.log import Entry
 from pytest_autoresearch.journal.session import STALE_FLAG, STALE_LIMIT, Session
-from pytest_autoresearch.repo.position import distance, is_commit_id, position
+from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import count
 from pytest_autoresearch.views.loop_facts import killed_in
 
 
 def concerns(
-    files: SessionFiles, session: Session, holder: Entry | None, loop: Entry | None
+    files: SessionFiles, session: Session, holder: Json | None, loop: Json | None
 ) -> list[str]:
     """`holder` is the note beside a run's lock, and `loop` a living loop, if there is one."""
     if loop:
@@ -53,7 +53,7 @@ def lasting_concerns(session: Session) -> list[str]:
     return [f"Stalled: {stale} attempts in a row without a keep. {remedy}", *session.warnings]
 
 
-def _cut_short(files: SessionFiles, holder: Entry | None) -> list[str]:
+def _cut_short(files: SessionFiles, holder: Json | None) -> list[str]:
     if runtime.intent_path(files).exists():
         return [
             "A run was cut short during its commit or revert. "
@@ -69,7 +69,7 @@ def _cut_short(files: SessionFiles, holder: Entry | None) -> list[str]:
 
 def _out_of_step(files: SessionFiles, session: Session) -> list[str]:
     recorded = session.recorded
-    if not recorded or not is_commit_id(commit := recorded.entry["candidate"]):
+    if not recorded or not is_commit_id(commit := recorded.record.candidate):
         return []
     if not (head := position(files.root)):
         return []

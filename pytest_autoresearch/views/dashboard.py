@@ -6,8 +6,8 @@ from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from pytest_autoresearch.errors import AutoresearchError
 from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.views.follow import Follower
 from pytest_autoresearch.views.overview import present
 from pytest_autoresearch.views.page import live_page, page_details, session_data, to_json

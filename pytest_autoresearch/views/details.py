@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
-from pytest_autoresearch.errors import Refusal
+from msgspec import to_builtins
+
+from pytest_autoresearch.git.diffs import diffs
+from pytest_autoresearch.git.position import is_commit_id
+from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.journal.log import Entry
 from pytest_autoresearch.journal.session import Run
-from pytest_autoresearch.repo.diffs import diffs
-from pytest_autoresearch.repo.git import Repo
-from pytest_autoresearch.repo.position import is_commit_id
-from pytest_autoresearch.views.facts import benchmark_facts, run_details, run_facts
+from pytest_autoresearch.model.errors import Refusal
+from pytest_autoresearch.storage import Json
+from pytest_autoresearch.views.facts import run_details, run_facts
 
 _NOT_FETCHED = (
     "The change is not in this clone. Fetch it from the one that ran it: "
@@ -17,7 +19,7 @@ _NOT_FETCHED = (
 )
 
 
-def details(files: SessionFiles, runs: Sequence[Run]) -> list[Entry]:
+def details(files: SessionFiles, runs: Sequence[Run]) -> list[Json]:
     """For each run its facts, with either a `diff` or the reason for `no_diff`."""
     pairs = {run: pair for run in runs if (pair := _commits(run))}
     try:
@@ -29,14 +31,14 @@ def details(files: SessionFiles, runs: Sequence[Run]) -> list[Entry]:
     return [
         run_facts(run)
         | run_details(run)
-        | {"benchmarks": benchmark_facts(run), "diff": patches.get(run) or None}
+        | {"benchmarks": to_builtins(run.record.benchmarks), "diff": patches.get(run) or None}
         | {"no_diff": None if patches.get(run) else _why_none(run, patches.get(run))}
         for run in runs
     ]
 
 
 def _commits(run: Run) -> tuple[str, str] | None:
-    base, candidate, commit = map(run.entry.get, ("base", "candidate", "commit"))
+    base, candidate, commit = run.record.base, run.record.candidate, run.record.commit
     if run.ours and is_commit_id(base) and is_commit_id(candidate):
         return base, candidate
     # Other tools name the commit of a keep. That of their first run was made before the session.

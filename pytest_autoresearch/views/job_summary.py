@@ -1,27 +1,28 @@
 """A comparison as Markdown, for a CI job's summary page."""
 
-from pytest_autoresearch.journal.log import Entry
-from pytest_autoresearch.text import markdown, quantity
+from pytest_autoresearch.journal.records import Comparison
+from pytest_autoresearch.text import markdown
+from pytest_autoresearch.views.phrases import value
 from pytest_autoresearch.views.run_report import change_of, most_changed_first
 
 _CUT = "\nFurther rows were left out for lack of room.\n"
 
 
-def render(entry: Entry, metric: str, unit: str, room: int) -> str:
+def render(record: Comparison, metric: str, unit: str, room: int) -> str:
     """At most `room` bytes, with the rows that changed most."""
-    table = entry.get("benchmarks", {})
+    table = record.benchmarks
     head = (
-        f"\n### autoresearch: {markdown(entry['status'])}\n\n"
-        f"Against {entry['base'][:7]}: {markdown(entry['message'])}\n\n"
+        f"\n### autoresearch: {markdown(record.status)}\n\n"
+        f"Against {record.base[:7]}: {markdown(record.message)}\n\n"
     )
+    head += "".join(f"{markdown(note)}\n\n" for note in record.notes)
     rows = [
-        (name, quantity(row["base"], unit), quantity(row["candidate"], unit), *change_of(row))
+        (name, value(row.base, unit), value(row.candidate, unit), *change_of(row))
         for name in most_changed_first(table)
         for row in [table[name]]
     ]
-    rows += [
-        (name, "", "", kind, "") for kind in ("new", "removed") for name in entry.get(kind, ())
-    ]
+    rows += [(name, "", "", "new", "") for name in record.new]
+    rows += [(name, "", "", "removed", "") for name in record.removed]
     if rows:
         head += (
             f"| Benchmark | Base {markdown(metric)} | Candidate | Change | 99% interval |\n"

@@ -2,8 +2,8 @@
 
 import time
 
-from pytest_autoresearch.journal.log import Entry
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import one_line, printable
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.columns import columns
@@ -21,13 +21,14 @@ def render_log(session: Session) -> str:
     return "\n\n".join(blocks) or NO_RUNS
 
 
-def render_run(run: Entry, segment: Entry) -> str:
+def render_run(run: Json, segment: Json) -> str:
     """`run` comes from `details`."""
     unit = segment["unit"]
     moment = run["timestamp"] and time.localtime(run["timestamp"] / 1000)
     fields = [
         ("Status", phrases.outcome(run)),
         ("Why", run["message"]),
+        *(("Also", note) for note in run["notes"]),
         (segment["metric"], phrases.value(run["metric"], unit)),
         ("Change", phrases.measured_change(run, unit)),
         *((name, phrases.note(value)) for name, value in run["metrics"].items()),
@@ -47,7 +48,7 @@ def render_run(run: Entry, segment: Entry) -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def _benchmarks(table: dict[str, Entry], unit: str) -> str:
+def _benchmarks(table: dict[str, Json], unit: str) -> str:
     rows = [
         (
             phrases.value(row["base"], unit),

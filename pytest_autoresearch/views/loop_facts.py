@@ -2,14 +2,13 @@
 
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.journal.log import Entry
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.storage import Json, read_state
 
 
-def running_loop(files: SessionFiles) -> Entry | None:
+def running_loop(files: SessionFiles) -> Json | None:
     """A living loop, with the keys of a lock's holder."""
-    holder = runtime.holder_of(runtime.loop_lock_path(files))
-    if not holder or not holder["alive"]:
+    if not (holder := runtime.living_loop(files)):
         return None
     state = _unfinished(files)
     phase = {"agent": "agent", "referee": "judging", "retry": "judging"}.get(state.get("phase", ""))
@@ -21,16 +20,16 @@ def running_loop(files: SessionFiles) -> Entry | None:
 def killed_in(files: SessionFiles, session: Session) -> str | None:
     """Given that no loop lives: the iteration in which one died, if it can be resumed."""
     state = _unfinished(files)
-    if not state or (files.runtime / "stop").exists() or not session.recorded:
+    if not state or (files.runtime / "stop").exists():
         return None
-    return _iteration(state) if state.get("session") == session.recorded.entry["session"] else None
+    return _iteration(state) if state.get("session") == session.name else None
 
 
-def _unfinished(files: SessionFiles) -> Entry:
-    state = runtime.read_state(files.runtime / "loop-state.json") or {}
+def _unfinished(files: SessionFiles) -> Json:
+    state = read_state(files.runtime / "loop-state.json") or {}
     return {} if state.get("ended") else state
 
 
-def _iteration(state: Entry) -> str:
+def _iteration(state: Json) -> str:
     limit = state.get("options", {}).get("iterations", 1)
     return f"iteration {min(sum(state.get('outcomes', {}).values()) + 1, limit)} of {limit}"

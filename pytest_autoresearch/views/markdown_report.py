@@ -20,7 +20,7 @@ def markdown_report(session: Session) -> str:
         if len(segments) > 1:
             blocks.append(f"## {markdown(phrases.title(segment_facts(segment)))}")
         blocks += _segment(segment)
-    if any(run.entry.get("interval") or run.entry.get("delta_interval") for run in session.runs):
+    if any(run.record.interval or run.record.delta_interval for run in session.runs):
         blocks.append("Each change is against the commit before it, with its 99% interval.")
     warnings = lasting_concerns(session)
     blocks += [f"> **Warning:** {markdown(warning)}" for warning in warnings[:SHOWN_WARNINGS]]

@@ -4,33 +4,33 @@ import time
 
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.journal.log import Entry
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.process import locks
+from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import one_line
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.columns import columns
 from pytest_autoresearch.views.concerns import concerns
 from pytest_autoresearch.views.facts import run_facts, segment_facts
 from pytest_autoresearch.views.loop_facts import running_loop
-from pytest_autoresearch.views.skim import skim
 
 LAST_RUNS = 5
 SHOWN_WARNINGS = 10
 NO_RUNS = "No runs yet. Record a baseline with `pytest --autoresearch` in a clean tree."
 
 
-def overview(files: SessionFiles, session: Session | None = None) -> Entry:
+def overview(files: SessionFiles, session: Session | None = None) -> Json:
     """The last segment's figures. Pass `session` if the log has been read already."""
-    session = session or skim(files.log)
+    session = session or Session(files.log)
     return segment_facts(session.segment) | {
         "last_runs": [run_facts(run) for run in session.segment.runs[-LAST_RUNS:]],
         **present(files, session),
     }
 
 
-def present(files: SessionFiles, session: Session) -> Entry:
+def present(files: SessionFiles, session: Session) -> Json:
     """The part that can change while the log does not."""
-    holder = runtime.holder_of(runtime.lock_path(files))
+    holder = locks.holder_of(runtime.lock_path(files))
     loop, running = running_loop(files), None
     if busy := holder if holder and holder["alive"] else loop:
         running = {key: busy.get(key) for key in ("pid", "what", "phase", "description")}
@@ -38,11 +38,7 @@ def present(files: SessionFiles, session: Session) -> Entry:
     return {"running": running, "warnings": concerns(files, session, holder, loop)}
 
 
-def render_status(files: SessionFiles) -> str:
-    return render_overview(overview(files))
-
-
-def render_overview(facts: Entry) -> str:
+def render_overview(facts: Json) -> str:
     rows = [("Objective", facts["objective"])] if facts["objective"] else []
     if facts["segment"]:
         rows.append(

@@ -7,8 +7,9 @@ from importlib.resources import files as package_files
 from string import Template
 
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.journal.log import Entry, now
+from pytest_autoresearch.journal.log import now
 from pytest_autoresearch.journal.session import Run, Session
+from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import printable
 from pytest_autoresearch.views.concerns import lasting_concerns
 from pytest_autoresearch.views.details import details
@@ -18,7 +19,7 @@ DIFF_CHARACTERS = 100_000
 _SCRIPTS = ("dom.js", "format.js", "chart.js", "summary.js", "table.js", "detail.js", "main.js")
 
 
-def session_data(files: SessionFiles, session: Session) -> Entry:
+def session_data(files: SessionFiles, session: Session) -> Json:
     return {
         "project": files.root.name,
         "segments": [segment_facts(segment) for segment in session.segments],
@@ -26,7 +27,7 @@ def session_data(files: SessionFiles, session: Session) -> Entry:
     }
 
 
-def page_details(files: SessionFiles, runs: list[Run]) -> list[Entry]:
+def page_details(files: SessionFiles, runs: list[Run]) -> list[Json]:
     found = details(files, runs)
     for run in found:
         diff = run["diff"] or ""
@@ -56,7 +57,7 @@ def to_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _page(report: Entry | None) -> str:
+def _page(report: Json | None) -> str:
     style = _asset("page.css")
     script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
     # Should users' text ever be taken for markup, the browser still runs and loads none of it.

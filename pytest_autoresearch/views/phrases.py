@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from pytest_autoresearch.journal.log import Entry
+from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import change, quantity
 
 NOTHING = "-"
@@ -20,7 +20,7 @@ def value(number: float | None, unit: str) -> str:
     return NOTHING if number is None else quantity(number, unit)
 
 
-def measured_change(facts: Entry, unit: str) -> str:
+def measured_change(facts: Json, unit: str) -> str:
     """The change of a run or a benchmark, with its interval where one was measured."""
     if facts.get("ratio") is not None:
         amount, ends = change(facts["ratio"]), [change(end) for end in facts["interval"] or ()]
@@ -38,7 +38,7 @@ def _signed(delta: float, unit: str) -> str:
     return f"{'+' if delta > 0 else ''}{quantity(delta, unit)}"
 
 
-def total_gain(segment: Entry) -> str:
+def total_gain(segment: Json) -> str:
     baseline, best = segment["baseline"], segment["best"]
     if baseline is None or best is None:
         return NOTHING
@@ -52,18 +52,18 @@ def total_gain(segment: Entry) -> str:
     return percentage
 
 
-def counts(segment: Entry) -> str:
+def counts(segment: Json) -> str:
     parts = [f"{number} {_COUNTED[name]}" for name, number in segment["counts"].items() if number]
     return f"{segment['runs']}: {', '.join(parts)}" if parts else "0"
 
 
-def outcome(run: Entry) -> str:
+def outcome(run: Json) -> str:
     if run["reason"] == "baseline":
         return "baseline"
     return f"{run['status']} ({run['reason']})" if run["reason"] else str(run["status"])
 
 
-def hypothesis(run: Entry) -> str:
+def hypothesis(run: Json) -> str:
     badge = "" if run["revisits_run"] is None else f"[revisits {run['revisits_run']}] "
     return f"{badge}{run['description']}"
 
@@ -72,7 +72,7 @@ def note(content: object) -> str:
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
 
-def summary(segment: Entry) -> list[tuple[str, str]]:
+def summary(segment: Json) -> list[tuple[str, str]]:
     unit, confidence = segment["unit"], segment["confidence"]
     best_run = "" if segment["best_run"] is None else f" (run {segment['best_run']})"
     return [
@@ -85,7 +85,7 @@ def summary(segment: Entry) -> list[tuple[str, str]]:
     ]
 
 
-def run_table(runs: Sequence[Entry], segment: Entry) -> list[list[str]]:
+def run_table(runs: Sequence[Json], segment: Json) -> list[list[str]]:
     """The heading, then a row for each run."""
     unit = segment["unit"]
     return [
@@ -103,6 +103,6 @@ def run_table(runs: Sequence[Entry], segment: Entry) -> list[list[str]]:
     ]
 
 
-def title(segment: Entry) -> str:
+def title(segment: Json) -> str:
     name = f": {segment['objective']}" if segment["objective"] else ""
     return f"Segment {segment['segment'] + 1}{name} ({segment['direction']} is better)"

@@ -9,9 +9,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
-from pytest_autoresearch.journal.log import Entry
+from pytest_autoresearch.journal.records import Comparison, Judged, Profile, Refused, RunRecord
 from pytest_autoresearch.journal.session import STALE_NUDGE
-from pytest_autoresearch.text import change, one_line, printable, quantity
+from pytest_autoresearch.model.outcomes import Reason, Status
+from pytest_autoresearch.model.verdict import Change, Row
+from pytest_autoresearch.text import change, one_line, printable
+from pytest_autoresearch.views import phrases
 
 MOST_ROWS = 20
 _OUTPUT_LINES = 15
@@ -24,7 +27,7 @@ class Context:
     metric: str
     unit: str
     notes: Sequence[str]
-    dry_run: bool
+    dry_run: bool = False
     # Runs since the last keep, were this one not kept.
     stale: int = 0
 
@@ -46,36 +49,35 @@ class ProgressLine:
             print(f"\r\x1b[K{line}", end="", file=self._stream, flush=True)
 
 
-def show(entry: Entry, context: Context) -> None:
-    *lines, last = render(entry, context, shutil.get_terminal_size().columns)
+def show(record: Judged, context: Context) -> None:
+    *lines, last = render(record, context, shutil.get_terminal_size().columns)
     if sys.stdout.isatty():
-        last = f"\x1b[1;{_COLOURS.get(entry['status'], 31)}m{last}\x1b[0m"
+        last = f"\x1b[1;{_COLOURS.get(record.status, 31)}m{last}\x1b[0m"
     encoding = sys.stdout.encoding or "utf-8"
     text = "\n".join([*lines, last]).encode(encoding, "replace").decode(encoding)
     print(text, flush=True)
 
 
-def render(entry: Entry, context: Context, width: int = 80) -> list[str]:
+def render(record: Judged, context: Context, width: int = 80) -> list[str]:
     width = max(width, 60)
     lines = ["", " autoresearch ".center(width, "=")]
-    if table := entry.get("benchmarks"):
+    if table := record.benchmarks:
         lines += [*_table(table, context.unit, width), ""]
-    lines += [
-        f"{f['self']:6.1%} " + one_line(f"{f['name']} ({f['file']}:{f['line']})")
-        for f in entry.get("functions", ())[:MOST_ROWS]
-    ]
+    if isinstance(record, Profile):
+        spots = (record.functions or [])[:MOST_ROWS]
+        lines += [f"{f.own:6.1%} " + one_line(f"{f.name} ({f.file}:{f.line})") for f in spots]
     # Indented, so that no line of a command's output can pass for one of ours.
-    output = printable(entry.get("output", "")).splitlines()[-_OUTPUT_LINES:]
+    output = printable(record.output).splitlines()[-_OUTPUT_LINES:]
     lines += [f"  | {line}" for line in output]
-    notes = [entry["message"], *context.notes]
-    if entry["status"] != "keep" and context.stale >= STALE_NUDGE:
+    notes = [record.message, *record.notes, *context.notes]
+    if record.status != Status.KEEP and context.stale >= STALE_NUDGE:
         notes.append(
             f"{context.stale} runs in a row kept nothing. Try a structurally different direction; "
             "`autoresearch brief` lists those already tried."
         )
     for note in notes:
         lines += _wrap(note, width)
-    return [*lines, *_metric_lines(entry, context), verdict_line(entry, context.dry_run)]
+    return [*lines, *_metric_lines(record, context), verdict_line(record, context.dry_run)]
 
 
 def _wrap(note: str, width: int) -> list[str]:
@@ -87,38 +89,34 @@ def _wrap(note: str, width: int) -> list[str]:
     return [line.replace(_UNBREAKABLE, " ") for line in lines]
 
 
-def change_of(row: Mapping[str, object]) -> tuple[str, str]:
+def change_of(row: Change) -> tuple[str, str]:
     """The change and its interval: as percentages, or in the unit where there is no ratio."""
-    ratio, interval = row.get("ratio"), row.get("interval")
-    if isinstance(ratio, int | float):
-        ends = map(change, interval) if isinstance(interval, list) else ()
-        return change(ratio), ", ".join(ends)
-    delta, interval = row.get("delta"), row.get("delta_interval")
-    if isinstance(delta, int | float):
-        ends = map("{:+.3g}".format, interval) if isinstance(interval, list) else ()
-        return f"{delta:+.4g}", ", ".join(ends)
+    if row.ratio is not None:
+        return change(row.ratio), ", ".join(map(change, row.interval or ()))
+    if row.delta is not None:
+        return f"{row.delta:+.4g}", ", ".join(f"{end:+.3g}" for end in row.delta_interval or ())
     return "", ""
 
 
-def most_changed_first(table: Mapping[str, Entry]) -> list[str]:
+def most_changed_first(table: Mapping[str, Row]) -> list[str]:
     def surest_change(name: str) -> tuple[float, float]:
         row = table[name]
-        ends = [math.log(max(end, 1e-9)) for end in row.get("interval") or (row.get("ratio") or 1,)]
-        return max(min(ends), -max(ends), 0), abs(sum(ends)) or abs(row.get("delta") or 0)
+        ends = [math.log(max(end, 1e-9)) for end in row.interval or (row.ratio or 1,)]
+        return max(min(ends), -max(ends), 0), abs(sum(ends)) or abs(row.delta or 0)
 
     return sorted(table, key=surest_change, reverse=True)
 
 
-def _table(table: Mapping[str, Entry], unit: str, width: int) -> list[str]:
+def _table(table: Mapping[str, Row], unit: str, width: int) -> list[str]:
     from tabulate import tabulate  # Slow to import, and a refusal has no table.
 
     names = list(table) if len(table) <= MOST_ROWS else most_changed_first(table)[:MOST_ROWS]
-    compared = any(row["base"] is not None for row in table.values())
+    compared = any(row.base is not None for row in table.values())
     headers = ["base", "candidate", "change", "99% interval"] if compared else ["value"]
     figures = [
-        [quantity(row["base"], unit), quantity(row["candidate"], unit), *change_of(row)]
+        [phrases.value(row.base, unit), phrases.value(row.candidate, unit), *change_of(row)]
         if compared
-        else [quantity(row["candidate"], unit)]
+        else [phrases.value(row.candidate, unit)]
         for row in map(table.__getitem__, names)
     ]
     used = sum(
@@ -135,11 +133,11 @@ def _table(table: Mapping[str, Entry], unit: str, width: int) -> list[str]:
     return lines.splitlines() + rest
 
 
-def _labels(table: Mapping[str, Entry], names: Sequence[str], width: int) -> list[str]:
+def _labels(table: Mapping[str, Row], names: Sequence[str], width: int) -> list[str]:
     short = [name.partition("::")[2] or name for name in names]
     unique = len(set(short)) == len(short)
     labels = [
-        one_line(label) + (" (guard)" if table[name].get("role") else "")
+        one_line(label) + (" (guard)" if table[name].role else "")
         for name, label in zip(names, short if unique else names, strict=True)
     ]
     # Cases of one test differ at the end.
@@ -147,13 +145,13 @@ def _labels(table: Mapping[str, Entry], names: Sequence[str], width: int) -> lis
     return [s if len(s) <= width else f"{s[:head]}…{s[head + 1 - width :]}" for s in labels]
 
 
-def _metric_lines(entry: Entry, context: Context) -> list[str]:
-    if not entry.get("pairs"):
+def _metric_lines(record: Judged, context: Context) -> list[str]:
+    if not record.pairs:
         return []
-    ratio = entry.get("ratio") or (None if "delta" in entry else 1)
-    values = {context.metric: entry["metric"], **entry["metrics"], "ratio": ratio}
+    ratio = record.ratio or (1 if record.delta is None else None)
+    values = {context.metric: record.metric, **record.metrics, "ratio": ratio}
     if context.metric == "ratio":
-        values["ratio"] = entry["metric"]
+        values["ratio"] = record.metric
     return [
         f"METRIC {re.sub(r'[^A-Za-z0-9_.µ]', '_', name) or '_'}={value:.12g}"
         for name, value in values.items()
@@ -161,23 +159,24 @@ def _metric_lines(entry: Entry, context: Context) -> list[str]:
     ]
 
 
-def verdict_line(entry: Entry, dry_run: bool) -> str:
-    status, reason = entry["status"], entry.get("reason") or "open" * entry.get("open", 0)
-    moved, interval = change_of(entry)
+def verdict_line(record: Judged, dry_run: bool) -> str:
+    reason = record.reason
+    if isinstance(record, Comparison) and not reason:
+        reason = "same commit" if record.same_commit else "open" if record.open else None
+    moved, interval = change_of(record)
     measured = f" {moved}" + (f" [{interval}]" if interval else " unconfirmed") if moved else ""
-    is_experiment = "run" in entry and reason != "baseline"
-    if dry_run:
-        done = "dry run, tree untouched"
-    elif entry.get("unfinished"):
-        done = "candidate saved; run again to finish the step"
-    elif not is_experiment:
-        done = (
-            f"recorded {entry['commit']}; now edit and run again"
-            if "run" in entry
-            else "tree untouched"
-        )
-    elif status == "keep":
-        done = f"committed; undo: git revert {entry['commit']}"
-    else:
-        done = f"reverted; undo: autoresearch restore {entry['run']}"
-    return f"{status}{f' ({reason})' if reason else ''}{measured}; {done}"
+    done = "dry run, tree untouched" if dry_run else _what_was_done(record)
+    return f"{record.status}{f' ({reason})' if reason else ''}{measured}; {done}"
+
+
+def _what_was_done(record: Judged) -> str:
+    match record:
+        case Refused(unfinished=True):
+            return "candidate saved; run again to finish the step"
+        case RunRecord(reason=Reason.BASELINE):
+            return f"recorded {record.commit}; now edit and run again"
+        case RunRecord(status=Status.KEEP):
+            return f"committed; undo: git revert {record.commit}"
+        case RunRecord():
+            return f"reverted; undo: autoresearch restore {record.run}"
+    return "tree untouched"

@@ -1,0 +1,52 @@
+"""`autoresearch compare BASE CANDIDATE`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from typing import Any
+
+from pytest_autoresearch.journal import log
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.text import one_line
+
+
+def register(commands: argparse._SubParsersAction[Any]) -> None:
+    parser = commands.add_parser("compare", help="measure any two commits against each other")
+    option = parser.add_argument
+    option("base", metavar="BASE")
+    option("candidate", metavar="CANDIDATE")
+    option(
+        "-k", dest="keyword", metavar="EXPR", help="only the benchmarks that match, as in pytest"
+    )
+    option("--benchmarks", metavar="ARGS", help="pytest arguments that select the benchmarks")
+    option("--benchmarks-from", metavar="REF", help="take benchmarks and settings from this commit")
+    option("--json", action="store_true", help="print JSON")
+    parser.set_defaults(handler=_compare)
+
+
+def _compare(_files: SessionFiles, options: argparse.Namespace) -> int:
+    from msgspec import structs
+
+    from pytest_autoresearch.process.children import terminate_as_interrupt
+    from pytest_autoresearch.run.compare import compare
+    from pytest_autoresearch.views import run_report
+
+    progress = run_report.ProgressLine(sys.stderr)
+    sides = (options.base, options.candidate)
+    choice = (options.benchmarks_from, options.benchmarks, options.keyword)
+    try:
+        with terminate_as_interrupt():
+            record, settings = compare(options.folder.resolve(), *sides, *choice, progress.show)
+    finally:
+        progress.clear()
+    if options.json:
+        print(json.dumps(log.as_json(structs.replace(record, timestamp=log.now()))))
+    else:
+        named = f"The base is {options.base} ({record.base[:7]}), "
+        named += f"and the candidate is {options.candidate} ({record.commit})."
+        run_report.show(
+            record, run_report.Context(settings.metric, settings.unit, [one_line(named)])
+        )
+    return 0

@@ -1,1 +1,0 @@
-"""One run, start to end: lock, snapshot, gate, measure, judge, apply, record."""

@@ -1,0 +1,112 @@
+"""Have the referee gate a tree and measure it against a commit, in copies, logging nothing."""
+
+from msgspec import structs
+
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.session import Run, Session
+from pytest_autoresearch.model import settings
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model.job import GatePlace, Job, Purpose
+from pytest_autoresearch.model.outcomes import Reason, Status
+from pytest_autoresearch.model.pins import Pins
+from pytest_autoresearch.model.verdict import Verdict
+from pytest_autoresearch.referee.bench import Bench
+from pytest_autoresearch.referee.judge import judge
+from pytest_autoresearch.run.invocation import read_invocation
+from pytest_autoresearch.run.jobs import make_inputs, make_rules
+from pytest_autoresearch.storage import Json
+from pytest_autoresearch.workspace import snapshot
+
+_FIGURES = ("ratio", "interval", "delta", "delta_interval")
+_CONDITIONS = ("guards", "checks")
+
+# A guard or a check: the setting's name, and one line of it.
+Condition = tuple[str, str]
+
+
+def planned(session: Session, like: Run) -> Json:
+    """A measurement that has not been made."""
+    segment = session.segments[like.segment]
+    about = {"status": "planned", "metric": segment.metric, "unit": segment.unit}
+    return about | dict.fromkeys((*_FIGURES, "message")) | {"unconfirmed": False}
+
+
+class BranchMeter:
+    def __init__(self, files: SessionFiles, session: Session, bench: Bench, start: str) -> None:
+        self._files, self._session, self._bench, self._start = files, session, bench, start
+        self._inputs = make_inputs(bench.repo, files, snapshot.take(bench.repo, lambda _: True))
+        self._baselines = [run for run in session.runs if run.ours and run.is_baseline]
+        # Whether the starting commit can serve a condition. Those of its own baseline it can.
+        own = (run.record.rules for run in self._baselines if run.record.candidate == start)
+        self._served = {each: True for pins in filter(None, own) for each in _conditions(pins)}
+
+    @property
+    def skipped(self) -> list[str]:
+        """The guards and checks that were not applied."""
+        return [line for (_, line), served in self._served.items() if not served]
+
+    def measure(self, tree: str, like: Run) -> Json:
+        """Judge by the settings under which the run `like` was kept."""
+        draft = self._bench.repo.commit(tree, self._start, "Draft of a review branch")
+        earlier = (
+            run.record.rules for run in reversed(self._baselines) if run.number < like.number
+        )
+        verdict = self._judge_where_served(draft, next(earlier, None) or Pins())
+        figures = {key: getattr(verdict.measurement, key) for key in (*_FIGURES, "unconfirmed")}
+        told = {"status": _status(verdict), "message": verdict.message}
+        return planned(self._session, like) | figures | told
+
+    def _judge_where_served(self, commit: str, pins: Pins) -> Verdict:
+        applied = [each for each in _conditions(pins) if self._served.get(each, True)]
+        verdict = self._judge(commit, pins, applied)
+        if verdict.status == Status.PASS:
+            return verdict
+        # One that was added later may need a script or a metric that came with it.
+        for each in applied:
+            if each not in self._served:
+                self._served[each] = self._judge(self._start, pins, [each]).status == Status.PASS
+        served = [each for each in applied if self._served[each]]
+        return verdict if served == applied else self._judge(commit, pins, served)
+
+    def _judge(self, commit: str, pins: Pins, conditions: list[Condition]) -> Verdict:
+        invocation = read_invocation(self._files.root / pins.folder, pins.args)
+        # The configuration file may say something else by now.
+        pinned = {
+            k: v if isinstance(v, list) else str(v)
+            for k, v in pins.settings.items()
+            if v is not None
+        }
+        pinned |= {
+            name: [line for kind, line in conditions if kind == name] for name in _CONDITIONS
+        }
+        chosen = settings.parse(
+            {**self._session.defaults, **invocation.written_settings(), **pinned}
+        )
+        rules = make_rules(invocation, chosen, self._bench.repo.top, [], self._session.pinned)
+        job = Job(
+            Purpose.COMPARISON, self._start, commit, rules, GatePlace.COPY, inputs=self._inputs
+        )
+        selection = invocation.selection(chosen.benchmarks) if chosen.benchmarks else None
+        verdict = judge(structs.replace(job, selection=selection, tests_from=commit), self._bench)
+        if gate := self._bench.gate:
+            gate.call_after_run(verdict.as_result())
+            gate.close()
+        return verdict
+
+
+def _conditions(pins: Pins) -> list[Condition]:
+    return [(name, line) for name in _CONDITIONS for line in pins.settings.get(name, ())]
+
+
+def _status(verdict: Verdict) -> str:
+    match verdict.status:
+        # The user may have committed the benchmarks only during the session.
+        case Status.REFUSED if verdict.reason == Reason.NO_BENCHMARKS:
+            return "unmeasured"
+        case Status.REFUSED:
+            raise AutoresearchError(f"No branch was made. {verdict.message}")
+        case Status.PASS:
+            return "improved" if verdict.measurement.improved else "no_effect"
+        case Status.REGRESSION:
+            return "regression"
+    return "fails"

@@ -1,0 +1,1 @@
+"""Objects and refs. Nothing here knows of a session."""

@@ -1,0 +1,138 @@
+"""The kinds of entry in a log. Every field has a default, since other tools leave out any."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from pytest_autoresearch.model.pins import Pins
+from pytest_autoresearch.model.verdict import Figures, Finite, HotSpot, Verdict
+
+
+class Judged(Figures, frozen=True):
+    """What came of one `pytest --autoresearch`."""
+
+    status: str = ""
+    reason: str | None = None
+    message: str = ""
+    output: str = ""
+    notes: list[str] = []
+    commit: str | None = None
+    timestamp: int | Finite | str | None = None
+    # The line that it was read from, which also has the keys that this release does not know.
+    line: bytes = b""
+
+
+def fields_of(verdict: Verdict) -> dict[str, Any]:
+    """What every `Judged` takes from a verdict."""
+    told = {name: getattr(verdict, name) for name in ("status", "reason", "message", "output")}
+    return verdict.measurement.figures() | told | {"notes": verdict.notes}
+
+
+class RunRecord(Judged, frozen=True):
+    run: int | None = None
+    description: str = ""
+    segment: int | None = None
+    confidence: Finite | None = None
+    asi: dict[str, Any] = {}
+    session: str = ""
+    branch: str | None = None
+    base: str = ""
+    candidate: str = ""
+    files: list[str] = []
+    duration: Finite | None = None
+    fingerprint: str | None = None
+    repeats: int | None = None
+    rules: Pins | None = None
+
+
+class Measured(Judged, frozen=True, tag="measurement"):
+    pass
+
+
+class Comparison(Judged, frozen=True, tag="comparison"):
+    regression: bool = False
+    base: str = ""
+    candidate: str | None = None
+    open: bool = False
+    improved: bool = False
+    new: list[str] = []
+    removed: list[str] = []
+    # Both sides were one commit.
+    same_commit: bool = False
+    changed_settings: list[str] = []
+
+
+class Refused(Judged, frozen=True, tag="refusal"):
+    # False under `--autoresearch-base`, whose readers expect the key.
+    regression: bool | None = None
+    unfinished: bool = False
+    # The candidate's files that caused it.
+    files: list[str] = []
+
+
+class Profile(Judged, frozen=True, tag="profile"):
+    functions: list[HotSpot] | None = None
+
+
+class Event(Struct, frozen=True):
+    timestamp: int | Finite | str | None = None
+    line: bytes = b""
+
+
+class Header(Event, frozen=True, tag="config"):
+    name: str = ""
+    metric: str = field(default="", name="metricName")
+    unit: str = field(default="", name="metricUnit")
+    direction: str = field(default="", name="bestDirection")
+    session: str = ""
+    defaults: dict[str, str] = {}
+
+
+class Note(Event, frozen=True, tag="note"):
+    about: int | None = None
+    asi: dict[str, Any] = {}
+
+
+class Init(Event, frozen=True, tag="init"):
+    branch: str | None = None
+
+
+class LoopEnd(Event, frozen=True, tag="loop"):
+    message: str = ""
+
+
+class Steer(Event, frozen=True, tag="steer"):
+    iteration: int | None = None
+    message: str = ""
+
+
+class Undo(Event, frozen=True, tag="undo"):
+    iteration: int | None = None
+    about: int | None = None
+    message: str = ""
+    saved: list[str] = []
+
+
+class Attempt(Event, frozen=True, tag="attempt"):
+    iteration: int | None = None
+    reason: str = ""
+    message: str = ""
+    description: str = ""
+    asi: dict[str, Any] = {}
+    files: list[str] = []
+    saved: list[str] = []
+    output: str = ""
+
+
+class Other(Event, frozen=True):
+    """Of another tool, or of a later release. Without a `type` it is of no known use."""
+
+    type: str | None = None
+    format: int | None = None
+
+
+Record = Judged | Event
+TYPED: tuple[type[Record], ...] = (
+    *(Header, Measured, Comparison, Refused, Profile),
+    *(Note, Init, LoopEnd, Steer, Undo, Attempt),
+)

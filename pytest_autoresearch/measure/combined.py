@@ -1,0 +1,110 @@
+"""The tests and the script as one source, which has every metric that the settings need."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from msgspec import structs
+
+from pytest_autoresearch.measure.values import LARGEST, Values
+from pytest_autoresearch.model.errors import Failure, Refusal
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.samples import BASE, CANDIDATE, Plan, Request, Sample, Source, Wanted
+from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
+from pytest_autoresearch.text import some
+
+
+class CombinedSource:
+    """What an `excused` side cannot measure is left out, as new or as removed."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        sides: Sequence[str],
+        tests: Source,
+        script: Source | None = None,
+        excused: Collection[str] = (),
+    ) -> None:
+        self._settings, self._sides, self._excused = settings, sides, excused
+        self._tests, self._script = tests, script
+        # Benchmarks that the base had, before it was given the candidate's tests.
+        self.removed: list[str] = []
+        # How far it has come, for whoever has to explain a failure.
+        self.wanted: Wanted = {}
+        self.last_request: Request | None = None
+
+    def discover(self, seed: int) -> Plan:
+        settings, plan = self._settings, self._tests.discover(seed)
+        values = plan.first.values
+        lacking = {metric for metric in settings.needed_metrics if not values.get(metric)}
+        if self._script and (settings.score_pattern or lacking - {TIME, MEMORY}):
+            _add(values, self._script.discover(seed).first)
+        # By the side that cannot measure them.
+        one_sided = {BASE: list(plan.new), CANDIDATE: list(plan.removed)}
+        for metric in settings.needed_metrics:
+            for source, found in list(values.get(metric, {}).items()):
+                missing = [s for s, v in zip(self._sides, found, strict=True) if math.isnan(v)]
+                if len(missing) == 1 and missing[0] in self._excused:
+                    one_sided[missing[0]].append(source)
+                    del values[metric][source]
+        new, removed = (list(dict.fromkeys(one_sided[side])) for side in (BASE, CANDIDATE))
+        wanted = {metric: set(values.get(metric, ())) for metric in settings.needed_metrics}
+        plan = structs.replace(plan, wanted=wanted, new=new, removed=removed)
+        if not (new or removed):
+            self._require_something(plan)
+        self.wanted = wanted
+        self._require_numbers(values, wanted)
+        return structs.replace(plan, removed=[*removed, *self.removed])
+
+    def sample(self, request: Request) -> Sample:
+        self.last_request = request
+        sample = self._tests.sample(request)
+        if self._script:
+            _add(sample.values, self._script.sample(request))
+        self._require_numbers(sample.values, request.wanted)
+        return sample
+
+    def _require_numbers(self, values: Values, wanted: Wanted) -> None:
+        for metric, sources in wanted.items():
+            for source in sorted(sources):
+                found = values.get(metric, {}).get(source)
+                by_side = dict(zip(self._sides, found, strict=True)) if found else {}
+                for side, value in (by_side or {CANDIDATE: math.nan}).items():
+                    if not math.isfinite(value):
+                        what = f"is infinite, or beyond {LARGEST:g},"
+                        what = "is missing or not a number" if math.isnan(value) else what
+                        message = f"The metric {metric} {what} in {source} on the {side}."
+                        raise Failure(Reason.ERROR, message, side=side)
+
+    def _require_something(self, plan: Plan) -> None:
+        for metric, sources in plan.wanted.items():
+            if not sources:
+                raise Refusal(Reason.NO_BENCHMARKS, self._why_nothing(plan, metric))
+        if plan.wanted[self._settings.metric] <= plan.guards:
+            message = 'Every benchmark is marked role="guard", so none is scored. Unmark one.'
+            raise Refusal(Reason.NO_BENCHMARKS, message)
+
+    def _why_nothing(self, plan: Plan, metric: str) -> str:
+        known = some(sorted(name for name, found in plan.first.values.items() if found), 10)
+        if metric not in (TIME, MEMORY):
+            return (
+                f"Nothing reports the metric {metric}{known and f' (only {known})'}. Report it "
+                f"with `record_metric`, or print `METRIC {metric}=VALUE` from .auto/measure.sh."
+            )
+        cause = "no test that uses the `benchmark` fixture was collected and ran"
+        if plan.benchmarks:
+            cause = (
+                f"{some(benchmark.id for benchmark in plan.benchmarks)} never called `benchmark`"
+            )
+        sentences = [f"Nothing measures {metric}: {cause}.", *plan.notes]
+        sentences.append("Set autoresearch_benchmarks to the files that hold the benchmarks.")
+        if known or self._script:
+            sentences.append(
+                f"To improve {known or 'a metric of the script'} instead, set autoresearch_metric, "
+                "or run `autoresearch init GOAL --metric NAME`."
+            )
+        return " ".join(sentences)
+
+
+def _add(values: Values, sample: Sample) -> None:
+    for metric, found in sample.values.items():
+        values.setdefault(metric, {}).update(found)

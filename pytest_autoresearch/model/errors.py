@@ -1,0 +1,37 @@
+"""The two ways a run ends without a measurement. Each message names the cause and the way out."""
+
+from collections.abc import Iterable
+
+from pytest_autoresearch.model.outcomes import Reason, Status
+
+
+class AutoresearchError(Exception):
+    """Something the user can put right. The command line prints it and exits 4."""
+
+
+class Refusal(AutoresearchError):
+    """The run cannot act safely, and the tree stays as it is."""
+
+    def __init__(
+        self, reason: Reason, message: str, output: str = "", files: Iterable[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.output = output
+        # The candidate's own files that are the cause, if any are.
+        self.files = list(files)
+
+
+class Failure(AutoresearchError):
+    """The code under test failed: a red gate, a crash or a hang."""
+
+    def __init__(self, reason: Reason, message: str, output: str = "", side: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.output = output
+        self.side = side
+
+    @property
+    def status(self) -> Status:
+        crashed = self.reason in (Reason.ERROR, Reason.TIMEOUT)
+        return Status.CRASH if crashed else Status.CHECKS_FAILED

@@ -1,0 +1,126 @@
+"""A question for the referee: two commits and the rules. Paths start at the repository's top."""
+
+import random
+from collections.abc import Collection
+from enum import StrEnum, auto
+from typing import Any
+
+from msgspec import Struct, field
+
+from pytest_autoresearch.model.pins import Pins
+from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.model.verdict import Figures
+
+# In a pytest argument, this stands for the top of whichever tree it runs in.
+TOP = "<top>"
+TIMEOUT_WITHOUT_BASELINE = 3600.0
+
+
+class Purpose(StrEnum):
+    BASELINE = auto()  # The present value of the candidate alone.
+    EXPERIMENT = auto()  # Is it worth keeping?
+    COMPARISON = auto()  # Is anything worse?
+    PROFILE = auto()
+
+
+class GatePlace(StrEnum):
+    CHECKOUT = auto()  # The user's working tree, which must hold the candidate.
+    COPY = auto()
+    NOWHERE = auto()
+
+
+def function_of(test: str) -> str:
+    file, colons, name = test.partition("::")
+    # xdist's `loadgroup` appends the group after an @.
+    return file + colons + name.partition("[")[0].partition("@")[0]
+
+
+def module_of(test: str) -> str:
+    return test.partition("::")[0]
+
+
+class Selection(Struct, frozen=True):
+    """Which tests to collect: paths relative to rootdir, and pytest's options such as `keyword`."""
+
+    paths: list[str]
+    options: dict[str, Any] = {}
+    # If set, only these; their files are the paths.
+    ids: list[str] | None = None
+
+    @classmethod
+    def of(cls, ids: Collection[str]) -> "Selection":
+        return cls(list(dict.fromkeys(map(module_of, ids))), ids=list(ids))
+
+    def among(self, collected: Collection[str]) -> list[str]:
+        """Where an id is spelt otherwise in a side, as a long path is, all that test's cases."""
+        if self.ids is None:
+            return list(collected)
+        ids = set(self.ids)
+        respelt = {function_of(test) for test in ids.difference(collected)}
+        return [test for test in collected if test in ids or function_of(test) in respelt]
+
+
+class Rules(Struct, frozen=True):
+    settings: Settings
+    # pytest's rootdir, empty or ending in a slash, and the folder that it was started in.
+    root: str = ""
+    folder: str = ""
+    inifile: str | None = None
+    args: list[str] = []
+    # The modules of pytest's plugins, its `python_files`, and the project's part of `sys.path`.
+    plugins: list[str] = []
+    test_names: list[str] = field(default_factory=lambda: ["test_*.py", "*_test.py"])
+    import_roots: list[str] = []
+    measure_script: str | None = None
+    checks_script: str | None = None
+    # The present counterparts of `Pins.scripts`, `Pins.options` and `Pins.configuration`.
+    scripts: dict[str, str] = {}
+    options: dict[str, Any] = {}
+    configuration: dict[str, Any] = {}
+    # With these, an experiment may change no protected file, and must pass what they list.
+    pinned: Pins | None = None
+    accept_neutral: bool = False
+    timeout: float = TIMEOUT_WITHOUT_BASELINE
+
+
+class Inputs(Struct, frozen=True):
+    """What both sides get from the bench's checkout, besides their commit."""
+
+    ignored: list[str] = []
+    # Untracked, and no part of the candidate.
+    left_out: list[str] = []
+    submodules: list[str] = []
+    # These replace a committed version.
+    session_files: list[str] = []
+
+    @property
+    def untracked(self) -> list[str]:
+        return [*self.ignored, *self.left_out]
+
+
+class Label(Struct, frozen=True):
+    """How the hooks hear of the job."""
+
+    kind: str = "comparison"
+    number: int | None = None
+    description: str = "comparison"
+    dry_run: bool = True
+
+
+class Job(Struct, frozen=True):
+    purpose: Purpose
+    base: str
+    candidate: str
+    rules: Rules
+    gate: GatePlace = GatePlace.COPY
+    # None for the gate's own benchmarks.
+    selection: Selection | None = None
+    inputs: Inputs = Inputs()
+    # The commit whose tests both sides run. None where each runs its own.
+    tests_from: str | None = None
+    # The base's logged figures: a time goes on from them, and a single sample is held against them.
+    recorded: Figures | None = None
+    # Also time the benchmarks that the base cannot run.
+    times_new_benchmarks: bool = False
+    label: Label = Label()
+    seed: int = field(default_factory=lambda: random.SystemRandom().randrange(1, 2**31))

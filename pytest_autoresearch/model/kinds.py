@@ -1,0 +1,69 @@
+"""What kind of file a path is, by its name and place."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+FOLDER = ".auto"
+# A session's files in that folder, and their names in the older flat layout.
+FLAT_NAMES = {
+    "log.jsonl": "autoresearch.jsonl",
+    "prompt.md": "autoresearch.md",
+    "ideas.md": "autoresearch.ideas.md",
+    "measure.sh": "autoresearch.sh",
+    "checks.sh": "autoresearch.checks.sh",
+    "config.json": "autoresearch.config.json",
+}
+PYTEST_CONFIG_NAMES = (
+    "pytest.toml",
+    ".pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
+HEADER_SUFFIXES = frozenset({".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".pxd", ".pxi"})
+COMPILED_SUFFIXES = HEADER_SUFFIXES | {
+    *(".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".go", ".zig"),
+    *(".f", ".f90", ".f95", ".m", ".mm", ".s", ".asm"),
+}
+SOURCE_SUFFIXES = COMPILED_SUFFIXES | {".py", ".pyi"}
+BINARY_SUFFIXES = (".so", ".pyd", ".dylib", ".dll")
+
+_LITTER = re.compile(
+    r"(^|/)(__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.benchmarks|\.codspeed"
+    r"|\.tox|\.nox|\.coverage(\.[^/]+)?|\.ipynb_checkpoints|\.#[^/]+)(/|$)|\.py[co]$"
+)
+_LOG = re.compile(r"\.(log|out|err)(\.\d+)?$|~$", re.IGNORECASE)
+
+
+def suffix(path: str) -> str:
+    return PurePosixPath(path).suffix.lower()
+
+
+def is_session_path(path: str) -> bool:
+    """Whether a repository path belongs to a session, this project's or a sibling's."""
+    return f"/{FOLDER}/" in f"/{path}/" or path.rpartition("/")[2] in FLAT_NAMES.values()
+
+
+def is_litter(path: str) -> bool:
+    """A cache that tools leave behind, which is nobody's work even where it is not ignored."""
+    return bool(_LITTER.search(path))
+
+
+def is_environment(folder: Path) -> bool:
+    return (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
+
+
+def joins_experiment(top: Path, path: str) -> bool:
+    """Whether an untracked file that is newer than the baseline is part of the candidate."""
+    if path.endswith("/"):  # How git lists a nested repository.
+        return False
+    folders = [top / parent for parent in PurePosixPath(path).parents[:-1]]
+    if any(map(is_environment, folders)):
+        return False
+    if suffix(path) in SOURCE_SUFFIXES:
+        return True
+    if "/." in f"/{path}" or _LOG.search(path):
+        return False
+    return any((folder / "__init__.py").is_file() for folder in folders)

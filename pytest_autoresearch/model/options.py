@@ -1,0 +1,39 @@
+"""The names of our settings and flags. The idle plugin loads this. PYTEST_DONT_REWRITE"""
+
+# Set for everything that a run starts, so that a pytest in there ignores the flag.
+RUNNING = "AUTORESEARCH_RUNNING"
+# The name of the plugin that stops pytest once it has read its configuration.
+READER = "autoresearch-reader"
+OPTIONS = {
+    "objective": "the goal, in words",
+    "benchmarks": "pytest arguments that select the metric's tests",
+    "metric": "time (default), peak_memory, or a metric that tests or .auto/measure.sh report",
+    "direction": "lower (default) or higher is better",
+    "unit": "the metric's unit",
+    "min_effect": "the smallest gain worth a commit (default 1%)",
+    "max_regression": "how much worse one benchmark may get (default 5%)",
+    "allow_caching": "accept gains that come only from remembering a repeated call",
+    "guards": "limits on other metrics, one a line",
+    "editable": "what an experiment may change, in gitignore syntax",
+    "protected": "what it may not change besides the tests, in gitignore syntax",
+    "build": "command that builds a tree in place",
+    "checks": "further gate commands, one a line",
+    "score_pattern": "regular expression whose group 1 is the metric in .auto/measure.sh's output",
+    "max_time": "seconds of measuring before an open comparison ends",
+    "max_pairs": "cap on repeats; 1 suits minutes-long metrics",
+    "timeout": "seconds after which a gate, build, check or benchmark is stopped",
+    "max_iterations": "experiments in a segment",
+}
+# Name after `--autoresearch-`: the kind of value it takes, if any, and its help.
+FLAGS = {
+    "note": ("TEXT", "the hypothesis: the run's description and the commit's subject"),
+    "asi": ("KEY=VALUE", "a note to store with the run (repeatable)"),
+    "dry-run": ("", "gate, compare and report, but change no file, ref or log"),
+    "base": ("REF", "compare with the merge base of REF and HEAD; never commit or revert"),
+    "candidate": ("REF", "with a base: judge this commit instead of the working tree"),
+    "accept-neutral": ("", "keep a clean-up that is shown to be no worse"),
+    "new-segment": ("", "start a new segment from HEAD, under the present settings"),
+    "default": ("KEY=VALUE", "a setting for the session, where the ini file is silent"),
+    "profile": ("", "only report where the benchmarks spend their time"),
+    "json": ("PATH", "write the result as one JSON object"),
+}

@@ -1,0 +1,52 @@
+"""What a baseline pins, as the log stores it."""
+
+import base64
+import json
+import zlib
+from typing import Any
+
+from msgspec import Struct
+
+
+def pack(value: object) -> str:
+    """Lists that grow with the project are packed, to keep the log small."""
+    return base64.b64encode(zlib.compress(json.dumps(value).encode())).decode()
+
+
+def _unpack(packed: str) -> Any:
+    return json.loads(zlib.decompress(base64.b64decode(packed))) if packed else ()
+
+
+class Pins(Struct, frozen=True):
+    settings: dict[str, Any] = {}
+    options: dict[str, Any] = {}
+    # The pytest arguments and the folder, below the rootdir, that the baseline was run with.
+    args: list[str] = []
+    folder: str = ""
+    inifile: str | None = None
+    # Digests of the scripts, and of the untracked tests and conftests.
+    scripts: dict[str, str] = {}
+    tests: dict[str, str] = {}
+    # The untracked modules that the gate imported.
+    imported: list[str] = []
+    hooks: list[str] = []
+    benchmarks: list[str] = []
+    modules: str = ""
+    passed: str = ""
+    untracked: str = ""
+    seconds: float = 0.0
+    # More of what decides whether a test passes. None in a session that did not pin it.
+    configuration: dict[str, Any] | None = None
+
+    @property
+    def test_modules(self) -> list[str]:
+        return list(_unpack(self.modules))
+
+    @property
+    def passes(self) -> dict[str, int]:
+        return dict(_unpack(self.passed))
+
+    @property
+    def users_own(self) -> frozenset[str]:
+        """The untracked files that were there at the baseline."""
+        return frozenset(_unpack(self.untracked))

@@ -1,0 +1,1 @@
+"""Child processes, the reaper that ends them, and locks."""

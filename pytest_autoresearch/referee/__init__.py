@@ -1,0 +1,1 @@
+"""The judge: a function from a job to a verdict."""

@@ -1,0 +1,33 @@
+"""`python -m pytest_autoresearch.referee REPOSITORY`: a job on standard input, a verdict out."""
+
+import sys
+from pathlib import Path
+
+import msgspec
+
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.model.errors import Refusal
+from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.model.verdict import Verdict
+from pytest_autoresearch.process.children import terminate_as_interrupt
+from pytest_autoresearch.referee.bench import open_bench
+from pytest_autoresearch.referee.judge import judge
+from pytest_autoresearch.storage import from_json, to_json
+
+
+def main() -> None:
+    try:
+        (folder,) = sys.argv[1:]
+        job = from_json(sys.stdin.buffer.read(), Job)
+    except (ValueError, msgspec.ValidationError) as error:
+        sys.exit(f"{error}\nUsage: {__doc__}")
+    try:
+        repo = Repo(Path(folder), may_be_bare=True)
+        with terminate_as_interrupt(), open_bench(repo, "A referee") as bench:
+            verdict = judge(job, bench)
+    except Refusal as refusal:
+        verdict = Verdict.of(refusal)
+    print(to_json(verdict))
+
+
+main()

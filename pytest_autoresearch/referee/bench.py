@@ -1,0 +1,42 @@
+"""What a machine lends the referee: objects, room for copies, processes and a place to report."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.process.children import Children
+from pytest_autoresearch.referee.gate import Gate
+from pytest_autoresearch.sides import cache
+from pytest_autoresearch.sides.layout import Sides
+from pytest_autoresearch.worker.parent import Forked
+
+Progress = Callable[[str], None]
+GATE_PHASE = "gate"
+
+
+@dataclass
+class Bench:
+    # Unless it is bare, its work tree lends the job's inputs, and can host the gate.
+    repo: Repo
+    folder: Path
+    children: Children
+    cleanup: ExitStack
+    progress: Progress
+    # A copy of the pytest that was started, whose terminal the gate then writes to.
+    warm: Forked | None = None
+    shows_gate: bool = False
+    # These outlast a verdict: hooks hear of it in the gate's process, and a revert needs a build.
+    gate: Gate | None = None
+    sides: Sides | None = None
+
+
+@contextmanager
+def open_bench(
+    repo: Repo, user: str, progress: Progress = lambda _: None, shelf: str = ""
+) -> Iterator[Bench]:
+    """A bench with a `shelf` has copies of its own, and so does not stand in a session's way."""
+    with ExitStack() as cleanup:
+        folder = cleanup.enter_context(cache.claim(repo, user, shelf))
+        yield Bench(repo, folder, cleanup.enter_context(Children()), cleanup, progress)

@@ -1,0 +1,68 @@
+"""Why a verdict is what it is, and which setting bears on it."""
+
+import math
+
+from pytest_autoresearch.model.job import Job, Purpose
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.stats.evidence import Estimate
+from pytest_autoresearch.stats.rule import Decision
+from pytest_autoresearch.stats.sampling import Findings
+from pytest_autoresearch.text import change, count, quantity, some
+
+
+def explain(findings: Findings, job: Job) -> str:
+    settings, decision = job.rules.settings, findings.decision
+    if not decision and job.purpose != Purpose.BASELINE:
+        return "Warning: nothing was compared, because no benchmark runs on both sides."
+    score = findings.evidence[settings.metric].score(findings.scored)
+    now = quantity(score.candidate, settings.unit)
+    if not decision:
+        return f"{settings.metric} is {now} over {count(len(findings.scored), 'benchmark')}."
+    by = change(score.ratio) if score.ratio else f"{score.difference:+.4g}"
+    sentences = [
+        f"{settings.metric} went from {quantity(score.base, settings.unit)} to {now} ({by}) "
+        f"over {count(findings.pairs, 'pair')}.",
+        _cause(decision, findings, score, settings),
+    ]
+    if findings.by_totals:
+        names = some(sorted(findings.by_totals))
+        sentences.append(f"Rare slow calls count here: {names} was judged on totals.")
+    if findings.rule.max_pairs == 1:
+        sentences.append("It is one sample, and so unconfirmed.")
+    return " ".join(filter(None, sentences))
+
+
+def _cause(decision: Decision, findings: Findings, score: Estimate, settings: Settings) -> str:
+    names, is_comparison = some(decision.named), findings.rule.is_comparison
+    too_much = f"by more than autoresearch_max_regression ({settings.max_regression})"
+    match decision.reason:
+        case Reason.IMPROVED if names:
+            return f"{names} is clearly better, and nothing is worse."
+        case Reason.NEUTRAL:
+            return f"That is no worse than autoresearch_min_effect ({settings.min_effect})."
+        case Reason.NO_EFFECT if is_comparison:
+            return f"Nothing got worse {too_much}."
+        case Reason.NO_EFFECT:
+            return f"No gain of autoresearch_min_effect ({settings.min_effect}) was shown."
+        case Reason.GUARD if decision.guard:
+            return f"{names} breaks the guard `{decision.guard.text}`."
+        case Reason.GUARD if findings.plan.guards.intersection(decision.named):
+            return f"{names} got worse, which a guard benchmark must not."
+        case Reason.GUARD:
+            return f"{names or 'The score'} got worse {too_much}."
+        case Reason.CACHED:
+            return (
+                f"In {names} only repeated calls got faster, not the first: the answer is "
+                "remembered. If that is the goal, set autoresearch_allow_caching."
+            )
+        case Reason.INCONCLUSIVE:
+            setting = "autoresearch_max_time" if findings.out_of_time else "autoresearch_max_pairs"
+            margin = score.margin(findings.rule.error_rate)
+            visible = f"{math.expm1(min(margin, 50)):.1%}" if score.logarithmic else f"{margin:.3g}"
+            return (
+                f"It is still open{f' whether {names} got worse' if names else ''}: the smallest "
+                f"change that could have been seen is {visible}. Raise {setting} to see more."
+                + (" An open comparison passes." if is_comparison else "")
+            )
+    return ""

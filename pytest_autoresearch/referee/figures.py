@@ -1,0 +1,93 @@
+"""Turn the findings of the sampling loop into the figures of a verdict."""
+
+import math
+from typing import Any
+
+from msgspec import structs
+
+from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.settings import TIME
+from pytest_autoresearch.model.verdict import Change, Measurement, Row
+from pytest_autoresearch.stats.evidence import Estimate, Series
+from pytest_autoresearch.stats.sampling import Findings
+
+
+def measurement(findings: Findings, job: Job) -> Measurement:
+    rule, plan, decision = findings.rule, findings.plan, findings.decision
+    if not findings.scored:
+        return Measurement(metric=0, pairs=0, new=plan.new, removed=plan.removed)
+    series = findings.evidence[rule.metric]
+    score, guards = series.score(findings.scored), plan.guards
+    value = score.candidate
+    if rule.metric == TIME and job.recorded and job.recorded.metric and score.ratio:
+        value = job.recorded.metric * score.ratio
+
+    def change(estimate: Estimate) -> dict[str, Any]:
+        return structs.asdict(_change(estimate, rule.error_rate)) if decision else {}
+
+    table = {}
+    for source in series.sources:
+        estimate = series.estimate(source)
+        table[source] = Row(
+            base=_value(estimate.base, series) if decision else None,
+            candidate=_value(estimate.candidate, series),
+            pairs=estimate.pairs if decision else None,
+            role="guard" if source in guards else None,
+            **change(estimate),
+        )
+    others = {
+        metric: _value(each.score(each.rounds[0]).candidate, each)
+        for metric, each in findings.evidence.items()
+        if metric != rule.metric
+    }
+    is_single = rule.max_pairs == 1
+    return Measurement(
+        metric=_value(value, series),
+        metrics={metric: value for metric, value in others.items() if value is not None},
+        pairs=findings.pairs,
+        unconfirmed=is_single and decision is not None,
+        seed=findings.seed if is_single else None,
+        values={
+            metric: {source: each.estimate(source).candidate for source in each.sources}
+            for metric, each in findings.evidence.items()
+            if is_single and metric in plan.wanted
+        },
+        benchmarks=table,
+        measured=plan.benchmarks,
+        seconds={test: [t.typical[-1] for t in each] for test, each in findings.timings.items()},
+        new=plan.new,
+        removed=plan.removed,
+        newly_loaded=sorted(findings.newly_loaded),
+        is_open=decision is not None and decision.reason == Reason.INCONCLUSIVE,
+        improved=decision is not None and decision.improved,
+        **change(score),
+    )
+
+
+def _change(estimate: Estimate, error_rate: float) -> Change:
+    margin = estimate.margin(error_rate) if estimate.pairs > 1 else math.inf
+    low, high = estimate.difference - margin, estimate.difference + margin
+    interval = _ends(estimate.as_ratio(low), estimate.as_ratio(high))
+    return Change(
+        ratio=_rounded(estimate.ratio),
+        interval=interval if math.isfinite(margin) else None,
+        delta=None if estimate.logarithmic else _rounded(estimate.difference),
+        delta_interval=None if estimate.logarithmic else _ends(low, high),
+    )
+
+
+def _ends(low: float | None, high: float | None) -> tuple[float, float] | None:
+    low, high = _rounded(low), _rounded(high)
+    return None if low is None or high is None else (low, high)
+
+
+def _value(value: float, series: Series) -> float | None:
+    return _rounded(value, 6 if series.logarithmic else 12)
+
+
+def _rounded(value: float | None, digits: int = 6) -> float | None:
+    """Whole numbers, such as sizes, keep every digit."""
+    if value is None or not math.isfinite(value):
+        return None
+    return value if value == round(value) else float(f"{value:.{digits}g}")

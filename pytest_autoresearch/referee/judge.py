@@ -1,0 +1,264 @@
+"""Gate and measure two commits under the job's rules, and say what came of it."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+
+from msgspec import structs
+
+from pytest_autoresearch.git.repo import ABSENT, GITLINK
+from pytest_autoresearch.measure.combined import CombinedSource
+from pytest_autoresearch.measure.launcher import Launcher
+from pytest_autoresearch.measure.pairing import collect_alone, refuse_leaks
+from pytest_autoresearch.measure.script import ScriptSource
+from pytest_autoresearch.measure.tests import TestSource
+from pytest_autoresearch.model import kinds
+from pytest_autoresearch.model.errors import Failure, Refusal
+from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection, module_of
+from pytest_autoresearch.model.outcomes import Reason, Status
+from pytest_autoresearch.model.samples import BASE, CANDIDATE
+from pytest_autoresearch.model.verdict import GateReport, Verdict
+from pytest_autoresearch.referee import blame, pinning, profiling, shared_tests
+from pytest_autoresearch.referee.bench import GATE_PHASE, Bench
+from pytest_autoresearch.referee.decision import decide, needs_base
+from pytest_autoresearch.referee.gate import Gate
+from pytest_autoresearch.referee.protected import Protected, is_named_as_test
+from pytest_autoresearch.sides.imports import Imports
+from pytest_autoresearch.sides.layout import Sides
+from pytest_autoresearch.sides.tree import Project, Tree
+from pytest_autoresearch.text import some
+from pytest_autoresearch.values import Run
+
+
+def judge(job: Job, bench: Bench) -> Verdict:
+    """A refusal and a failure are verdicts too."""
+    try:
+        with closing(_Referee(job, bench)) as referee:
+            return referee.verdict()
+    except Failure as failure:
+        if job.purpose != Purpose.BASELINE:
+            return Verdict.of(failure)
+        where = "on HEAD itself"
+        if job.gate != GatePlace.CHECKOUT:
+            where = "in a copy of HEAD (`git stash` first to test HEAD in place)"
+        lost = (
+            "nothing was measured"
+            if job.label.kind == "measurement"
+            else "no baseline was recorded"
+        )
+        return Verdict.of(blame.base_fails(failure, f"{where}, so {lost}"))
+    except Refusal as refusal:
+        return Verdict.of(refusal)
+
+
+class _Referee:
+    def __init__(self, job: Job, bench: Bench) -> None:
+        self._job, self._bench, self._rules = job, bench, job.rules
+        self._repo = repo = bench.repo
+        self._changes = repo.changes(job.base, job.candidate)
+        self._changed = [change.path for change in self._changes]
+        self._tracked = set(repo.paths(job.candidate))
+        self._notes: list[str] = []
+        self._pinned = job.rules.pinned if job.purpose == Purpose.EXPERIMENT else None
+        if self._pinned:
+            self._require_untouched(self._pinned.test_modules).refuse_out_of_scope(self._changes)
+        self._require_buildable()
+
+        paths = [*self._tracked.union(self._changed), *job.inputs.left_out]
+        checkouts = list(dict.fromkeys([] if repo.is_bare else [str(repo.top), *repo.checkouts()]))
+        imports = Imports.find(checkouts, job.rules, paths)
+        project = Project(job.rules, checkouts, imports, bench.folder / "scratch")
+        self._launcher = Launcher(bench.children, project, bench.warm)
+        self._sides = bench.sides = Sides(repo, bench.children, project, job.inputs, paths)
+
+    def close(self) -> None:
+        self._sides.close()
+        self._launcher.close()
+
+    def verdict(self) -> Verdict:
+        job = self._job
+        is_alone = job.purpose in (Purpose.BASELINE, Purpose.PROFILE)
+        self._sides.lay_out({CANDIDATE: job.candidate} | ({} if is_alone else {BASE: job.base}))
+        gate = None if job.gate == GatePlace.NOWHERE else self._open_gate()
+        report = self._require_green(gate) if gate else GateReport()
+        selection = job.selection or Selection.of(report.benchmarks)
+        if job.purpose == Purpose.PROFILE:
+            self._bench.progress("profiling")
+            side = self._sides.side(CANDIDATE)
+            found = profiling.hot_spots(self._launcher, side, selection, self._protected)
+            return Verdict(Status.MEASURED, None, "", hot_spots=found)
+
+        removed = self._share_tests(job.tests_from, report, selection) if job.tests_from else []
+        verdict = self._measure(selection, removed)
+        verdict = structs.replace(verdict, gate=report, notes=self._notes + verdict.notes)
+        if gate and job.purpose == Purpose.BASELINE:
+            tests = [benchmark.id for benchmark in verdict.measurement.measured]
+            pins = pinning.pin(job.rules, report, gate.tree.top, self._tracked, tests)
+            return structs.replace(verdict, pins=pins)
+        may_be_vetoed = self._pinned and verdict.status == Status.KEEP
+        if gate and may_be_vetoed and (vetoes := gate.call("veto", verdict.as_result())):
+            message = f"{verdict.message} A hook vetoed it: {'; '.join(vetoes)}"
+            vetoed = {"status": Status.DISCARD, "reason": Reason.VETOED, "message": message}
+            return structs.replace(verdict, **vetoed)
+        return verdict
+
+    def _protected(self, modules: Iterable[str], commit: str | None = None) -> Protected:
+        """The protected files of a commit, by default the candidate."""
+        source = commit or self._job.candidate
+        paths = self._tracked if source == self._job.candidate else self._repo.paths(source)
+        return Protected(self._rules, modules, paths, lambda path: self._repo.read(source, path))
+
+    def _require_untouched(self, modules: Iterable[str]) -> Protected:
+        assert self._pinned
+        added = {change.path for change in self._changes if change.old.mode == ABSENT}
+        older = (module for module in modules if self._rules.root + module not in added)
+        on_base, base = self._tracked.union(self._changed) - added, self._job.base
+        protected = Protected(self._rules, older, on_base, lambda path: self._repo.read(base, path))
+        protected.refuse_changes(self._changes)
+        pinning.require_same_rules(self._rules, self._pinned)
+        return protected
+
+    def _require_buildable(self) -> None:
+        moved = [c.path for c in self._changes if GITLINK in (c.old.mode, c.new.mode)]
+        if moved:
+            self._notes.append(f"Both sides use the submodule {some(moved)} as it is checked out.")
+        compiled = [path for path in self._changed if kinds.suffix(path) in kinds.COMPILED_SUFFIXES]
+        binaries = [p for p in self._job.inputs.untracked if p.endswith(kinds.BINARY_SUFFIXES)]
+        if compiled and binaries and not self._rules.settings.build:
+            raise Refusal(
+                Reason.WRONG_CODE,
+                f"{some(compiled)} changed, but both sides would run the same {some(binaries, 1)}. "
+                "Set autoresearch_build to a command that builds in place, such as "
+                "`python setup.py build_ext --inplace --force`.",
+                files=compiled,
+            )
+
+    def _base(self) -> Tree:
+        try:
+            return self._sides.side(BASE)
+        except Failure as failure:
+            raise blame.base_fails(failure, "on the base") from None
+
+    def _open_gate(self) -> Gate:
+        job, bench, label = self._job, self._bench, self._job.label
+        if job.gate == GatePlace.CHECKOUT and self._repo.is_bare:
+            raise Refusal(Reason.GIT_STATE, "A bare clone has no checkout. Run the gate in a copy.")
+        if job.rules.settings.build:
+            bench.progress("building")
+        try:
+            if job.gate == GatePlace.CHECKOUT:
+                tree = self._sides.checkout(self._changed)
+            else:
+                tree = self._sides.side(CANDIDATE)
+        except Failure:
+            if job.purpose != Purpose.BASELINE:
+                self._base()  # A failed build is the candidate's only if the base builds.
+            raise
+        bench.progress(GATE_PHASE)
+        facts = (label.kind, label.number, label.description, tree.rootdir, job.base)
+        run = Run(*facts, tuple(self._changed), label.dry_run)
+        bench.gate = Gate(tree, self._launcher, run, shown=bench.shows_gate)
+        bench.cleanup.callback(bench.gate.close)
+        return bench.gate
+
+    def _require_green(self, gate: Gate) -> GateReport:
+        report = gate.wait()
+        refuse_leaks("gate", report.leaked)
+        if self._job.gate == GatePlace.CHECKOUT:
+            # The tests may have generated files that the benchmarks need.
+            self._sides.add_inputs(self._repo.ignored())
+        # In CI a red gate is red, whoever is to blame.
+        base = self._base if self._job.purpose == Purpose.EXPERIMENT else None
+        blame.require_green(self._bench, gate, report, base)
+        if self._pinned:
+            self._require_untouched({*self._pinned.test_modules, *report.test_modules})
+            pinning.require_same_gate(self._pinned, report, gate.tree.top, self._tracked)
+        return report
+
+    def _share_tests(self, origin: str, report: GateReport, selection: Selection) -> list[str]:
+        """Give both sides one commit's tests. Returns the benchmarks that the base had besides."""
+        job = self._job
+        named = {module for module in map(module_of, selection.paths) if module.endswith(".py")}
+        modules, removed = report.test_modules | named, set()
+        if job.gate == GatePlace.NOWHERE:
+            modules |= self._test_modules(self._repo.paths(origin), named)
+        else:
+            older = (change.path for change in self._changes if change.old.mode != ABSENT)
+            edited = sorted(self._test_modules(older, named))
+            removed = self._benchmarks_in(BASE, edited) - self._benchmarks_in(CANDIDATE, edited)
+        protected = self._protected(modules, origin)
+
+        def is_test(path: str) -> bool:
+            return protected.covers(path) or is_named_as_test(path, self._rules)
+
+        if self._changed and all(map(is_test, self._changed)):
+            self._notes.append("The two differ only in their tests, so both sides run one code.")
+        for name, commit in ((BASE, job.base), (CANDIDATE, job.candidate)):
+            if tree := shared_tests.with_tests_of(self._repo, commit, origin, is_test):
+                self._sides.lay_out({name: tree})
+        return sorted(removed)
+
+    def _test_modules(self, paths: Iterable[str], named: set[str]) -> set[str]:
+        root = self._rules.root
+        inside = (path.removeprefix(root) for path in paths if path.startswith(root))
+        return {path for path in inside if path in named or is_named_as_test(path, self._rules)}
+
+    def _benchmarks_in(self, side: str, files: list[str]) -> set[str]:
+        with suppress(Failure):  # The comparison itself reports a side that cannot run.
+            if files:
+                tree = self._sides.side(side)
+                return set(collect_alone(self._launcher, tree, Selection(files), may_fail=True))
+        return set()
+
+    def _source(
+        self, names: Sequence[str], selection: Selection, excused: Sequence[str] = ()
+    ) -> CombinedSource:
+        sides, script = [self._sides.side(name) for name in names], None
+        if path := self._rules.measure_script:
+            children, await_quiet = self._bench.children, self._launcher.await_quiet
+            script = ScriptSource(path, sides, children, await_quiet, excused)
+        tests = TestSource(self._launcher, sides, selection, excused)
+        return CombinedSource(self._rules.settings, names, tests, script, excused)
+
+    def _measure(self, selection: Selection, removed: list[str]) -> Verdict:
+        """Only a failure that is the candidate's own stays a Failure."""
+        job, progress = self._job, self._bench.progress
+        if not needs_base(job):
+            return decide(job, self._source([CANDIDATE], selection), progress)
+        # A commit need not be able to run another's tests.
+        commits = {BASE: job.base, CANDIDATE: job.candidate}
+        excused = [name for name in commits if job.tests_from and commits[name] != job.tests_from]
+        self._base()
+        source = self._source([BASE, CANDIDATE], selection, excused)
+        source.removed += removed
+        try:
+            verdict = decide(job, source, progress)
+        except Failure as failure:
+            if failure.side == BASE:
+                raise blame.base_fails(failure, "without the candidate's change") from None
+            if failure.reason != Reason.TIMEOUT and self._passes_alone(source, selection):
+                where = "only beside the base, or only now and then: look for a fixed port or path"
+                raise blame.base_fails(failure, where) from None
+            raise
+        return self._with_new_benchmarks(verdict) if job.times_new_benchmarks else verdict
+
+    def _passes_alone(self, failed: CombinedSource, selection: Selection) -> bool:
+        """Whether the candidate can repeat, with no twin beside it, the sample that it failed."""
+        alone, request = self._source([CANDIDATE], selection), failed.last_request
+        try:
+            plan = alone.discover(request.seed if request else self._job.seed)
+            if request:
+                alone.sample(request)
+        except (Failure, Refusal):
+            return False
+        return all(plan.wanted[metric] >= found for metric, found in failed.wanted.items())
+
+    def _with_new_benchmarks(self, verdict: Verdict) -> Verdict:
+        """They have no verdict, but a dashboard wants their first figures."""
+        found = verdict.measurement
+        with suppress(Refusal):  # None of them has the metric.
+            if found.new:
+                job = structs.replace(self._job, purpose=Purpose.BASELINE)
+                alone = decide(job, self._source([CANDIDATE], Selection.of(found.new))).measurement
+                measured, seconds = found.measured + alone.measured, found.seconds | alone.seconds
+                found = structs.replace(found, measured=measured, seconds=seconds)
+        return structs.replace(verdict, measurement=found)

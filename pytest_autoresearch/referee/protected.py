@@ -1,0 +1,120 @@
+"""The files that judge a candidate, which it may therefore not change."""
+
+import fnmatch
+from collections.abc import Callable, Collection, Iterable
+from pathlib import PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from pytest_autoresearch.git.repo import ABSENT, Change
+from pytest_autoresearch.model.errors import Refusal
+from pytest_autoresearch.model.job import Rules
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.text import some
+
+_TEST_FOLDERS = {"test", "tests"}
+_LIKELY_TEST_FOLDERS = {"testing", "bench", "benches", "benchmark", "benchmarks", "perf"}
+
+
+def is_named_as_test(path: str, rules: Rules) -> bool:
+    name = path.rpartition("/")[2]
+    return any(
+        # `python_files = *.py` says nothing of what a file is.
+        fnmatch.fnmatch(name, pattern) and not fnmatch.fnmatch("module.py", pattern)
+        for pattern in (*rules.test_names, "bench_*.py")
+    )
+
+
+class Protected:
+    """Paths are the repository's; the test `modules` are relative to rootdir."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        modules: Iterable[str],
+        paths: Collection[str],
+        read: Callable[[str], bytes],
+    ) -> None:
+        self._rules, self._root, self._read = rules, rules.root, read
+        self._modules = {rules.root + module for module in modules}
+        self._chosen = GitIgnoreSpec.from_lines(rules.settings.protected)
+        self._files = {rules.inifile, rules.pinned and rules.pinned.inifile, *rules.scripts}
+        self._sources = [path for path in paths if path.endswith((".py", ".pyx", ".c"))]
+        self._folders = tuple(self._test_folders())
+
+    def covers(self, path: str) -> bool:
+        if path.startswith(self._root):
+            chosen = self._chosen.check_file(path.removeprefix(self._root)).include
+            if chosen is not None:
+                return chosen
+        return (
+            path in self._modules
+            or path in self._files
+            or path.rpartition("/")[2] == "conftest.py"
+            or path.startswith(self._folders)
+        )
+
+    def refuse_changes(self, changes: Iterable[Change]) -> None:
+        if touched := [c.path for c in changes if self.covers(c.path) and not self._is_new_test(c)]:
+            raise Refusal(
+                Reason.REFEREE_CHANGED,
+                f"{some(touched)} judges the experiment, so it cannot be part of it. Undo that "
+                "change, or commit it by itself and record a baseline.",
+                files=touched,
+            )
+
+    def refuse_out_of_scope(self, changes: Iterable[Change]) -> None:
+        patterns = self._rules.settings.editable
+        editable = GitIgnoreSpec.from_lines(patterns or ["*"])
+
+        def is_in_scope(change: Change) -> bool:
+            path = change.path.removeprefix(self._root)
+            is_allowed = editable.match_file(path) or self._is_new_test(change)
+            return change.path.startswith(self._root) and is_allowed
+
+        if outside := [change.path for change in changes if not is_in_scope(change)]:
+            scope = ", ".join(patterns) or f"all under {self._root}"
+            raise Refusal(
+                Reason.OUT_OF_SCOPE,
+                f"{some(outside)} changed, outside autoresearch_editable ({scope}). "
+                "Undo or stash that, or commit it and record a baseline.",
+                files=outside,
+            )
+
+    def _is_new_test(self, change: Change) -> bool:
+        return (
+            change.old.mode == ABSENT
+            and change.path.rpartition("/")[2] != "conftest.py"
+            and is_named_as_test(change.path, self._rules)
+            and not self._chosen.match_file(change.path.removeprefix(self._root))
+        )
+
+    def _test_folders(self) -> Iterable[str]:
+        # Also those that this gate did not visit, unless one is the very package being tested.
+        for name in _TEST_FOLDERS | _LIKELY_TEST_FOLDERS:
+            folder = f"{self._root}{name}/"
+            if any(is_named_as_test(path, self._rules) for path in self._sources_in(folder)):
+                yield folder
+        above = [self._folders_above(module) for module in self._modules]
+        homes = {folders[0] for folders in above if folders}
+        for folder in set().union(*above):
+            name = PurePosixPath(folder).name.lower()
+            is_likely = name in _LIKELY_TEST_FOLDERS and folder in homes
+            if name in _TEST_FOLDERS or is_likely or self._holds_only_tests(folder):
+                yield folder
+
+    def _folders_above(self, path: str) -> list[str]:
+        above = (f"{parent}/" for parent in PurePosixPath(path).parents[:-1])
+        return [f for f in above if f.startswith(self._root) and f != self._root]
+
+    def _sources_in(self, folder: str) -> Iterable[str]:
+        return (path for path in self._sources if path.startswith(folder))
+
+    def _holds_only_tests(self, folder: str) -> bool:
+        return all(
+            path in self._modules
+            or is_named_as_test(path, self._rules)
+            or path.endswith("/conftest.py")
+            or (path.endswith("/__init__.py") and not self._read(path).strip())
+            for path in self._sources_in(folder)
+        )

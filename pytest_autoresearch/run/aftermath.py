@@ -1,0 +1,68 @@
+"""What follows a verdict in the project's own processes: a build, result files and hooks."""
+
+from pytest_autoresearch.journal import ideas
+from pytest_autoresearch.journal.records import Judged, RunRecord
+from pytest_autoresearch.model.errors import Failure, Refusal
+from pytest_autoresearch.model.outcomes import Reason, Status
+from pytest_autoresearch.model.verdict import Measurement
+from pytest_autoresearch.referee.bench import Bench
+from pytest_autoresearch.run.situation import Situation
+from pytest_autoresearch.storage import Json
+from pytest_autoresearch.worker.protocol import EXPORT, Export
+
+
+def conclude(situation: Situation, bench: Bench, record: Judged, found: Measurement) -> list[str]:
+    """The outcome stands whatever happens here. Returns what went wrong."""
+    notes, invocation = [], situation.invocation
+    try:
+        if (
+            isinstance(record, RunRecord)
+            and record.status != Status.KEEP
+            and not invocation.dry_run
+        ):
+            ideas.add_idea(situation.files.ideas, record.asi.get("next_action_hint", ""))
+            notes += _rebuild(bench, record.files)
+        if bench.gate and record.reason != Reason.INTERRUPTED:
+            if found.pairs and (path := invocation.output_path("benchmark_json")):
+                timed = (each for each in found.measured if each.id in found.seconds)
+                described = {each.id: each.description for each in timed if each.description}
+                export = Export(
+                    str(path), _commit_info(situation, record), described, found.seconds
+                )
+                bench.gate.call(EXPORT, export)
+            bench.gate.call_after_run(
+                record.as_result(record.status, record.reason, record.message)
+            )
+    except Refusal as refusal:
+        notes.append(" ".join([str(refusal), *refusal.output.strip().splitlines()[-1:]]))
+    except (KeyboardInterrupt, OSError):
+        notes.append("What follows the verdict, such as a build or a hook, was cut short.")
+    return notes
+
+
+def _rebuild(bench: Bench, reverted: list[str]) -> list[str]:
+    try:
+        if bench.sides:
+            bench.sides.checkout(reverted)
+    except Failure as failure:
+        return [f"Build the working tree again by hand. {failure}"]
+    return []
+
+
+def _commit_info(situation: Situation, record: Judged) -> Json:
+    """The commit that was measured, in pytest-benchmark's words."""
+    taken, invocation = situation.snapshot, situation.invocation
+    named = invocation.options.autoresearch_candidate
+    is_saved = isinstance(record, RunRecord) and not invocation.dry_run
+    commit = record.candidate if isinstance(record, RunRecord) else named or taken.head
+    facts = situation.repo.run(
+        "log", "-1", "--no-show-signature", "--format=%H %cI %aI", commit, "--"
+    )
+    sha, time, author_time = facts.split()
+    return {
+        "id": sha,
+        "time": time,
+        "author_time": author_time,
+        "dirty": bool(taken.changes) and not (named or is_saved),
+        "branch": named or taken.branch or "(detached head)",
+    }

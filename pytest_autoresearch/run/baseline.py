@@ -1,0 +1,121 @@
+"""Measure HEAD: as a baseline that pins the rules, or once more when there is nothing to judge."""
+
+import secrets
+import time
+
+from msgspec import structs
+
+from pytest_autoresearch.journal import log
+from pytest_autoresearch.journal.records import Header, Measured, fields_of
+from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection, module_of
+from pytest_autoresearch.model.outcomes import Reason, Status
+from pytest_autoresearch.model.pins import Pins, pack
+from pytest_autoresearch.model.settings import TIME
+from pytest_autoresearch.model.verdict import Figures, Verdict
+from pytest_autoresearch.referee.pinning import changed_rules
+from pytest_autoresearch.run.situation import Ending, Referee, Situation
+from pytest_autoresearch.workspace import candidates, settle
+
+
+def _job(situation: Situation, kind: str) -> Job:
+    taken = situation.snapshot
+    job = situation.job(Purpose.BASELINE, taken.head, taken.head, situation.label(kind, []))
+    return structs.replace(job, gate=GatePlace.COPY) if taken.changes else job
+
+
+def measure_again(situation: Situation, referee: Referee) -> Ending:
+    verdict = referee(_job(situation, "measurement")).unless_refused()
+    notes = list(verdict.notes)
+    if differences := changed_rules(situation.rules, situation.session.pinned):
+        notes.append(
+            f"The rules differ from the baseline's ({'; '.join(differences)}). "
+            "`--autoresearch-new-segment` adopts them."
+        )
+    message = f"{verdict.message} Nothing changed since the last keep."
+    told = structs.replace(
+        verdict, status=Status.MEASURED, reason=Reason.UNCHANGED, message=message, notes=notes
+    )
+    return Measured(**fields_of(told), commit=situation.snapshot.head[:7]), verdict
+
+
+def record(situation: Situation, referee: Referee) -> Ending:
+    invocation, session, taken = situation.invocation, situation.session, situation.snapshot
+    job, settings = _job(situation, "baseline"), situation.rules.settings
+    verdict = referee(job).unless_refused()
+    assert verdict.pins
+    seconds = round(time.time() - situation.began, 1)
+    name = session.name or f"{time.strftime('%Y%m%d')}-{secrets.token_hex(3)}"
+    headers = []
+    if continued := _continued_series(situation, referee, job, verdict):
+        job, figures = continued
+    else:
+        title = settings.objective or f"{settings.direction} {settings.metric}"
+        header = Header(
+            name=title,
+            metric=settings.metric,
+            unit=settings.unit,
+            direction=settings.direction,
+            session=name,
+            defaults=situation.defaults,
+        )
+        headers, figures = [header], verdict
+        session.add(header)
+    if not invocation.dry_run:
+        taken = settle.require_unchanged(situation.repo, taken)
+    is_below = invocation.cwd.is_relative_to(invocation.rootdir)
+    pins = structs.replace(
+        verdict.pins,
+        args=invocation.args,
+        folder="/".join(invocation.cwd.relative_to(invocation.rootdir).parts) if is_below else "",
+        untracked=pack(taken.left_out),
+        seconds=seconds,
+    )
+    run = structs.replace(situation.run_record(name, job, figures), rules=pins)
+    if not invocation.dry_run:
+        situation.repo.run("update-ref", candidates.ref_for(name, str(run.run)), taken.head)
+        log.append(situation.files.log, *headers, run)
+    return run, verdict
+
+
+def _continued_series(
+    situation: Situation, referee: Referee, job: Job, verdict: Verdict
+) -> tuple[Job, Verdict] | None:
+    """This baseline as a step from the last keep, if the two are measured alike."""
+    last, pins = situation.session.recorded, verdict.pins
+    if situation.invocation.options.autoresearch_new_segment or not last or last.value is None:
+        return None
+    previous = situation.repo.resolve(last.record.candidate)
+    if not (previous and pins and _is_measured_alike(situation, pins)):
+        return None
+    changed = {change.path for change in situation.repo.changes(previous, job.candidate)}
+    if any(job.rules.root + module_of(test) in changed for test in pins.benchmarks):
+        return None
+    job, found = structs.replace(job, base=previous), verdict.measurement
+    if job.rules.settings.metric == TIME and not changed:
+        found = structs.replace(found, metric=last.value)
+    elif job.rules.settings.metric == TIME:
+        step = structs.replace(
+            job,
+            purpose=Purpose.COMPARISON,
+            gate=GatePlace.NOWHERE,
+            selection=Selection.of(pins.benchmarks),
+            recorded=Figures(metric=last.value),
+        )
+        found = referee(step).measurement
+        if [benchmark.id for benchmark in found.measured] != pins.benchmarks:
+            return None
+    return job, structs.replace(verdict, measurement=found)
+
+
+def _is_measured_alike(situation: Situation, now: Pins) -> bool:
+    session, then = situation.session, situation.session.pinned
+    script = situation.files.measure.relative_to(situation.repo.top).as_posix()
+    return (
+        session.recorded in session.segment.runs
+        and session.segment.header.defaults == situation.defaults
+        and all(
+            then.settings.get(key) == now.settings[key] for key in ("metric", "direction", "unit")
+        )
+        and sorted(then.benchmarks) == sorted(now.benchmarks)
+        and then.scripts.get(script) == now.scripts.get(script)
+    )

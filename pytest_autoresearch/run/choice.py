@@ -1,0 +1,126 @@
+"""Decide from the state of the repository what kind of run this is."""
+
+import time
+
+from msgspec import structs
+
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.records import Profile, fields_of
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.model.errors import Refusal
+from pytest_autoresearch.model.job import GatePlace, Label, Purpose, Selection
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.process.children import Children
+from pytest_autoresearch.run import baseline, ci, comparison, experiment, limits
+from pytest_autoresearch.run.invocation import Invocation
+from pytest_autoresearch.run.jobs import make_inputs, make_rules
+from pytest_autoresearch.run.situation import Ending, Referee, Situation
+from pytest_autoresearch.text import some
+from pytest_autoresearch.workspace import snapshot
+
+
+def survey(invocation: Invocation, repo: Repo, files: SessionFiles, session: Session) -> Situation:
+    began, options = time.time(), invocation.options
+    defaults = session.defaults | invocation.pairs("default")
+    settings, asi = invocation.settings(defaults), invocation.asi()
+    _check_flags(invocation)
+    selection = invocation.selection(settings.benchmarks) if settings.benchmarks else None
+    limits.max_iterations_in_config(files)
+    if not invocation.dry_run and options.autoresearch_base is None:
+        repo.require_settled()
+
+    is_users_own = session.pinned.users_own.__contains__
+    if session.commit == repo.head() or options.autoresearch_base or options.autoresearch_profile:
+        taken = snapshot.take(repo, is_users_own)
+    else:
+        # Until a baseline says otherwise, every untracked file is the user's own.
+        taken = snapshot.take(repo, lambda _: True)
+        is_first_baseline = options.autoresearch_new_segment and not session.last_baseline
+        if taken.changes and taken.left_out and not is_first_baseline:
+            taken = snapshot.take(repo, is_users_own)
+    rules = make_rules(invocation, settings, repo.top, taken.tracked, session.pinned)
+    inputs = make_inputs(repo, files, taken)
+    return Situation(
+        invocation, repo, files, session, taken, defaults, rules, selection, inputs, asi, began
+    )
+
+
+def run(situation: Situation, referee: Referee, children: Children, notes: list[str]) -> Ending:
+    """Whatever the user should hear besides the outcome is added to `notes`."""
+    taken, session, options = situation.snapshot, situation.session, situation.invocation.options
+    is_recorded, users_own = session.commit == taken.head, session.pinned.users_own
+    newer = [path for path in taken.left_out if path not in users_own]
+    if newer and (is_recorded or taken.changes):
+        notes.append(f"Left out, and left alone: {some(newer, 5)}. `git add` would include it.")
+    if options.autoresearch_profile:
+        return _profile(situation, referee)
+
+    base, target = options.autoresearch_base, ci.pull_request_target()
+    if target and not (base or taken.changes or session.runs or options.autoresearch_new_segment):
+        base = target.ref(situation.repo)
+        notes.append(f"This is a pull-request job, so the base is {base} ({target.variable}).")
+    if base:
+        return comparison.against(situation, referee, base)
+
+    if options.autoresearch_new_segment or not (is_recorded or taken.changes):
+        if ci.is_job():
+            notes.append(
+                "Nothing was compared. To fail this job on a regression, add "
+                "`--autoresearch-base origin/main`."
+            )
+        ending = baseline.record(situation, referee)
+        if taken.changes:
+            notes.append("Your changes are still in the tree. Run again to have them judged.")
+        return ending
+    if not taken.changes:
+        return baseline.measure_again(situation, referee)
+    if not situation.invocation.dry_run:
+        _require_committable(situation, is_recorded)
+    if is_recorded:
+        return experiment.run(situation, referee, children)
+    return experiment.rehearse(situation, referee)
+
+
+def _profile(situation: Situation, referee: Referee) -> Ending:
+    taken, pinned = situation.snapshot, situation.session.pinned
+    commit, selection = taken.as_commit(situation.repo), situation.selection
+    if not selection:
+        everything = situation.invocation.selection([])
+        selection = Selection.of(pinned.benchmarks) if pinned.settings else everything
+    job = situation.job(Purpose.PROFILE, commit, commit, Label())
+    verdict = referee(structs.replace(job, gate=GatePlace.NOWHERE, selection=selection))
+    fields = fields_of(verdict.unless_refused())
+    return Profile(**fields, commit=taken.head, functions=verdict.hot_spots), verdict
+
+
+def _check_flags(invocation: Invocation) -> None:
+    options = invocation.options
+    if options.autoresearch_base == "":
+        message = "--autoresearch-base is empty. It takes a branch or a commit."
+    elif options.autoresearch_candidate is not None and not options.autoresearch_base:
+        message = "--autoresearch-candidate needs --autoresearch-base as well."
+    elif options.autoresearch_base and options.autoresearch_new_segment:
+        message = "--autoresearch-base has no segments. Leave out --autoresearch-new-segment."
+    else:
+        return
+    raise Refusal(Reason.BAD_SETTING, message)
+
+
+def _require_committable(situation: Situation, is_recorded: bool) -> None:
+    repo = situation.repo
+    if not is_recorded:
+        log = repo.relative(situation.files.log)
+        but = f" (but not {log})" if repo.ask("ls-files", "--", log) else ""
+        raise Refusal(
+            Reason.NO_BASELINE,
+            f"{some(situation.snapshot.paths)} changed, but HEAD has no baseline. To only see the "
+            "verdict, add `--autoresearch-dry-run`. To start the loop, commit or stash the "
+            f"changes{but} and run `pytest --autoresearch` to record one.",
+        )
+    if repo.inside_commit_hook:
+        raise Refusal(
+            Reason.GIT_STATE,
+            "This is running inside a git hook, where it can neither commit nor revert. "
+            "Add `--autoresearch-dry-run` or `--autoresearch-base HEAD`.",
+        )

@@ -1,0 +1,73 @@
+"""What a run starts from, and the jobs and log records that follow from it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import structs
+
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.journal import log
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.records import Judged, RunRecord, fields_of
+from pytest_autoresearch.journal.session import Run, Session, confidence
+from pytest_autoresearch.model.job import GatePlace, Inputs, Job, Label, Purpose, Rules, Selection
+from pytest_autoresearch.model.verdict import Verdict
+from pytest_autoresearch.run.invocation import Invocation
+from pytest_autoresearch.text import some
+from pytest_autoresearch.workspace.snapshot import Snapshot
+
+Referee = Callable[[Job], Verdict]
+# What a run reports, and the verdict behind that.
+Ending = tuple[Judged, Verdict]
+
+
+@dataclass(frozen=True)
+class Situation:
+    invocation: Invocation
+    repo: Repo
+    files: SessionFiles
+    session: Session
+    snapshot: Snapshot
+    # The settings that the session's header holds, or will.
+    defaults: dict[str, str]
+    rules: Rules
+    # What `autoresearch_benchmarks` selects, if it is set.
+    selection: Selection | None
+    inputs: Inputs
+    asi: dict[str, Any]
+    began: float
+
+    def job(self, purpose: Purpose, base: str, candidate: str, label: Label) -> Job:
+        """With the gate in the working tree."""
+        place = GatePlace.CHECKOUT
+        return Job(
+            purpose, base, candidate, self.rules, place, self.selection, self.inputs, label=label
+        )
+
+    def label(self, kind: str, paths: list[str]) -> Label:
+        dry_run, note = self.invocation.dry_run, self.invocation.options.autoresearch_note
+        is_logged_run = kind in ("baseline", "experiment") and not dry_run
+        number = self.session.next_number if is_logged_run else None
+        return Label(kind, number, note or some(paths) or kind, dry_run)
+
+    def run_record(self, session_name: str, job: Job, verdict: Verdict) -> RunRecord:
+        taken, session, segment = self.snapshot, self.session, self.session.segment
+        record = RunRecord(
+            **fields_of(verdict),
+            run=session.next_number,
+            commit=taken.head[:7],
+            description=job.label.description,
+            timestamp=log.now(),
+            segment=segment.index,
+            asi=self.asi,
+            session=session_name,
+            branch=taken.branch,
+            base=job.base,
+            candidate=taken.head,
+            files=taken.paths if job.purpose == Purpose.EXPERIMENT else [],
+            duration=round(time.time() - self.began, 1),
+        )
+        found = confidence([*segment.runs, Run(record, 0, segment)], segment.direction)
+        return structs.replace(record, confidence=found and round(found, 2))

@@ -1,0 +1,186 @@
+"""From pytest's start-up to its exit code: lock, run, and report whatever came of it."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+import pytest
+from msgspec import structs
+
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.journal import log, runtime
+from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
+from pytest_autoresearch.journal.records import Comparison, Judged, Refused, RunRecord
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.model.errors import AutoresearchError, Refusal
+from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.model.options import RUNNING
+from pytest_autoresearch.model.outcomes import Reason, exit_code
+from pytest_autoresearch.model.verdict import Verdict
+from pytest_autoresearch.process import locks
+from pytest_autoresearch.process.children import terminate_as_interrupt
+from pytest_autoresearch.referee.bench import GATE_PHASE, Bench, open_bench
+from pytest_autoresearch.referee.judge import judge
+from pytest_autoresearch.run import aftermath, choice, ci
+from pytest_autoresearch.run.invocation import Invocation, joined
+from pytest_autoresearch.run.situation import Ending, Situation
+from pytest_autoresearch.views import run_report
+from pytest_autoresearch.worker.parent import Forked
+from pytest_autoresearch.workspace import settle
+
+_WHAT = "pytest --autoresearch"
+
+
+def main(config: pytest.Config, parser: pytest.Parser, args: list[str], warm: Forked | None) -> int:
+    typed = [os.fspath(arg) for arg in config.invocation_params.args]
+    invocation = Invocation(config, parser, args, typed)
+    try:
+        if invocation.misled_pytest:
+            return pytest.main(list(joined(typed)))
+        os.environ[RUNNING] = "1"
+        with terminate_as_interrupt():
+            return Supervisor(invocation, judge, warm).run()
+    finally:
+        os.environ.pop(RUNNING, None)
+        if warm:
+            os.kill(warm.pid, signal.SIGKILL)
+            os.waitpid(warm.pid, 0)
+            warm.control.close()
+
+
+class Supervisor:
+    def __init__(
+        self,
+        invocation: Invocation,
+        judge: Callable[[Job, Bench], Verdict],
+        warm: Forked | None = None,
+    ) -> None:
+        self._invocation, self._judge, self._warm = invocation, judge, warm
+        self._files = SessionFiles.at(invocation.rootdir)
+        self._progress = run_report.ProgressLine(sys.stdout)
+        self._notes: list[str] = []
+        # Each is None if the run was refused before it got that far.
+        self._bench: Bench | None = None
+        self._holder: locks.Holder | None = None
+        self._situation: Situation | None = None
+
+    def run(self) -> int:
+        with ExitStack() as cleanup:
+            record, verdict = self._ending(cleanup)
+            record = structs.replace(record, timestamp=record.timestamp or log.now())
+            self._progress.clear()
+            self._log(record)
+            if self._situation and self._bench:
+                found = verdict.measurement
+                self._notes += aftermath.conclude(self._situation, self._bench, record, found)
+        self._report(record)
+        return exit_code(record.status, record.reason, self._invocation.dry_run)
+
+    def _ending(self, cleanup: ExitStack) -> Ending:
+        try:
+            return self._lock_and_run(cleanup)
+        except (KeyboardInterrupt, AutoresearchError, OSError) as error:
+            self._notes += getattr(error, "__notes__", [])
+            verdict = Verdict.of(_as_refusal(error))
+        refused = Refused(
+            status=verdict.status,
+            reason=verdict.reason,
+            message=verdict.message,
+            output=verdict.output,
+            files=verdict.files,
+            regression=False if self._invocation.options.autoresearch_base else None,
+            unfinished=bool(self._holder) and runtime.intent_path(self._files).exists(),
+        )
+        return refused, verdict
+
+    def _lock_and_run(self, cleanup: ExitStack) -> Ending:
+        invocation, files = self._invocation, self._files
+        invocation.require_usable()
+        repo = Repo(invocation.rootdir)
+        repo.head()
+        if not (invocation.dry_run or runtime.LOOPS_OWN_RUN in os.environ):
+            runtime.require_no_loop(files)
+        bench = self._bench = cleanup.enter_context(open_bench(repo, _WHAT, self._show_phase))
+        bench.warm, bench.shows_gate = self._warm, True
+        if not invocation.dry_run:
+            repo.hide_from_status(UNLISTED)
+            bench.cleanup.callback(self._leave_no_trace)
+            self._holder = bench.cleanup.enter_context(locks.hold(runtime.lock_path(files), _WHAT))
+        session = Session(files.log)
+        if self._holder and (recovered := settle.recover(repo, files, session)):
+            self._notes.append(recovered)
+            session = Session(files.log)
+        self._situation = choice.survey(invocation, repo, files, session)
+
+        def referee(job: Job) -> Verdict:
+            if self._holder:
+                self._holder.update(description=job.label.description)
+            verdict = self._judge(job, bench)
+            self._show_phase("finishing")
+            return verdict
+
+        return choice.run(self._situation, referee, bench.children, self._notes)
+
+    def _leave_no_trace(self) -> None:
+        """A refusal where no session exists does not start one."""
+        if self._holder and not self._files.log.exists():
+            with suppress(OSError):
+                runtime.lock_path(self._files).unlink(missing_ok=True)
+                self._files.runtime.rmdir()
+                self._files.runtime.parent.rmdir()
+
+    def _show_phase(self, phase: str) -> None:
+        if phase == GATE_PHASE:
+            self._progress.clear()
+        else:
+            self._progress.show(phase)
+        if self._holder:
+            self._holder.update(phase=phase)
+
+    def _log(self, record: Judged) -> None:
+        """Runs are logged along with their effect. This logs the rest."""
+        if not self._holder or isinstance(record, RunRecord):
+            return
+        try:
+            session = self._situation.session if self._situation else Session(self._files.log)
+            if session.runs or not isinstance(record, Refused):
+                log.append(self._files.log, record)
+        except AutoresearchError:
+            pass  # A file that is no log is left alone.
+        except OSError as error:
+            self._notes.append(f"This could not be logged: {error}.")
+
+    def _report(self, record: Judged) -> None:
+        invocation, situation, notes = self._invocation, self._situation, self._notes
+        if invocation.is_implied:
+            notes.append("The flag came from addopts, so this was a dry run.")
+        if invocation.is_agents and isinstance(record, RunRecord):
+            notes.append("`autoresearch loop` judges the tree when the agent's turn is over.")
+        metric, unit, stale = "", "", 0
+        if situation:
+            metric, unit = situation.rules.settings.metric, situation.rules.settings.unit
+            if isinstance(record, RunRecord) and not invocation.dry_run:
+                stale = situation.session.segment.stale + 1
+        try:
+            if path := invocation.output_path("autoresearch_json"):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(json.dumps(log.as_json(record)) + "\n")
+            if isinstance(record, Comparison):
+                ci.publish(record, metric, unit)
+        except OSError as error:
+            notes.append(f"A result file could not be written: {error}.")
+        run_report.show(record, run_report.Context(metric, unit, notes, invocation.dry_run, stale))
+
+
+def _as_refusal(error: KeyboardInterrupt | AutoresearchError | OSError) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case KeyboardInterrupt():
+            return Refusal(Reason.INTERRUPTED, "The run was interrupted. Run again to go on.")
+        case OSError():
+            return Refusal(Reason.GIT_STATE, f"{error}. Put that right, then run again.")
+    return Refusal(Reason.BAD_SETTING, str(error))

@@ -1,0 +1,1 @@
+"""The two copies of the project: their files, import roots and builds."""

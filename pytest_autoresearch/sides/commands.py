@@ -1,0 +1,49 @@
+"""Run a build, a check or a script in a tree."""
+
+import codecs
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from pytest_autoresearch.model.errors import Failure
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.process.children import Children, Finished
+from pytest_autoresearch.sides.tree import Tree
+
+
+def plain_text(path: Path) -> bytes:
+    """A file's content, whatever its line ends or byte-order mark."""
+    return path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+
+
+def run_in(
+    tree: Tree,
+    children: Children,
+    command: str | Path,
+    env: Mapping[str, str] | None = None,
+    on_line: Callable[[str], object] | None = None,
+) -> Finished:
+    """Run a command line through the shell, or the tree's script with bash, whatever its mode."""
+    return children.run(
+        command if isinstance(command, str) else _bash(tree.top / command),
+        cwd=tree.rootdir,
+        env={**tree.environment(), **(env or {})},
+        timeout=tree.project.rules.timeout,
+        on_line=on_line,
+    )
+
+
+def _bash(script: Path) -> list[str]:
+    if script.is_file() and (text := plain_text(script)) != script.read_bytes():
+        return ["bash", "-c", text.decode(errors="surrogateescape"), str(script)]
+    return ["bash", str(script)]
+
+
+def failure_of(
+    done: Finished, tree: Tree, what: str, reason: Reason = Reason.ERROR
+) -> Failure | None:
+    if done.timed_out:
+        message = f"{what} ran past autoresearch_timeout ({tree.project.rules.timeout:g} s)."
+        return Failure(Reason.TIMEOUT, message, done.tail, tree.name)
+    if done.code:
+        return Failure(reason, f"{what} ended with {done.how}.", done.tail, tree.name)
+    return None

@@ -1,0 +1,161 @@
+"""Lay out base and candidate the same way, outside the project, and build them."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from pytest_autoresearch.git import copies
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.model import kinds
+from pytest_autoresearch.model.job import Inputs
+from pytest_autoresearch.model.samples import CANDIDATE
+from pytest_autoresearch.process.children import Children
+from pytest_autoresearch.sides import bytecode
+from pytest_autoresearch.sides.commands import failure_of, run_in
+from pytest_autoresearch.sides.inputs import SortedInputs
+from pytest_autoresearch.sides.tree import Project, Tree
+from pytest_autoresearch.storage import from_json, read_state, to_json, write_atomically
+
+# Of equal length, as path lengths move memory around.
+_SLOTS = ("a", "b")
+# What pytest's arguments and PYTHONPATH would read as syntax.
+_SYNTAX = re.compile(r"[\[\]:;$%]")
+
+
+class _Contents(Struct, frozen=True):
+    name: str | None = None
+    tree: str | None = None
+    # The inputs that were placed, with their mtimes.
+    extras: dict[str, int] = {}
+    # The tree that was last built, and how.
+    built: str | None = None
+    recipe: list[str] = []
+
+
+class _Slot:
+    """One cached copy, with a note of what it holds."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.folder = folder
+        self.top = folder / name
+        self._note = folder / "state.json"
+        stored = from_json(to_json(read_state(self._note) or {}), _Contents)
+        self.contents = stored if stored.name == name else _Contents(name)
+
+    def note(self, **facts: object) -> None:
+        self.contents = structs.replace(self.contents, **facts)
+        write_atomically(self._note, to_json(self.contents))
+
+
+class Sides:
+    """`paths` are the files of both commits."""
+
+    def __init__(
+        self, repo: Repo, children: Children, project: Project, inputs: Inputs, paths: list[str]
+    ) -> None:
+        self._repo, self._children, self._project = repo, children, project
+        self._inputs, self._paths = inputs, paths
+        self._sorted_inputs: SortedInputs | None = None
+        self._build_command = project.rules.settings.build
+        self._recipe = [self._build_command, sys.prefix, sys.version]
+        name = _SYNTAX.sub("_", repo.top.name)
+        self._slots = [_Slot(project.scratch.with_name(slot), name) for slot in _SLOTS]
+        self._holding: dict[str, _Slot] = {}
+        self._ready: dict[str, Tree] = {}
+        self._commits: dict[str, str] = {}
+        self._copier = ThreadPoolExecutor(1)
+        self._copying: list[Future[None]] = []
+
+    def close(self) -> None:
+        self._copier.shutdown()
+
+    def lay_out(self, commits: Mapping[str, str]) -> None:
+        """Start copying the named commits or trees; the gate can run meanwhile."""
+        self._commits |= commits
+        self._copying.append(self._copier.submit(self._check_out, dict(self._commits)))
+
+    def side(self, name: str) -> Tree:
+        """A side, with its inputs and its build."""
+        for copying in self._copying:
+            copying.result()
+        if name not in self._ready:
+            slot, inputs, checkout = self._holding[name], self._sort_inputs(), self._repo.top
+            linked = [os.path.realpath(checkout / path) for path in inputs.linked]
+            side = Tree(self._project, name, slot.top, linked)
+            side.rootdir.mkdir(parents=True, exist_ok=True)
+            slot.note(extras=inputs.place(checkout, slot.top))
+            if self._build_command and slot.contents.built != slot.contents.tree:
+                slot.note(built=None)
+                self._build(side)
+                slot.note(built=slot.contents.tree, recipe=self._recipe)
+            bytecode.drop_stale(slot.top, [*self._paths, *inputs.copied])
+            self._ready[name] = side
+        return self._ready[name]
+
+    def checkout(self, changed: list[str]) -> Tree:
+        """The user's working tree, rid of all that was made from other sources than it has now."""
+        tree = Tree(self._project, CANDIDATE, self._repo.top)
+        if self._build_command:
+            if any(kinds.suffix(path) in kinds.HEADER_SUFFIXES for path in changed):
+                # Build tools compare mtimes, and often do not know who includes a header.
+                for path in self._paths:
+                    if (
+                        kinds.suffix(path) in kinds.COMPILED_SUFFIXES
+                        and (tree.top / path).is_file()
+                    ):
+                        os.utime(tree.top / path)
+            self._build(tree)
+        bytecode.drop_stale(tree.top, self._paths)
+        return tree
+
+    def add_inputs(self, ignored: list[str]) -> None:
+        self._inputs = structs.replace(self._inputs, ignored=[*self._inputs.ignored, *ignored])
+
+    def _sort_inputs(self) -> SortedInputs:
+        if self._sorted_inputs is None:
+            rebuilt = bool(self._build_command)
+            self._sorted_inputs = SortedInputs.of(self._repo.top, self._inputs, rebuilt)
+        return self._sorted_inputs
+
+    def _build(self, tree: Tree) -> None:
+        done = run_in(tree, self._children, self._build_command)
+        if failure := failure_of(done, tree, "The build"):
+            raise failure
+
+    def _check_out(self, commits: Mapping[str, str]) -> None:
+        """Put each tree into a slot, by preference the one that has it already."""
+        found = self._repo.run("rev-parse", *(f"{commit}^{{tree}}" for commit in commits.values()))
+        trees = dict(zip(commits, found.split(), strict=True))
+        known = {slot.contents.tree for slot in self._slots}
+        for name, tree in sorted(trees.items(), key=lambda item: item[1] not in known):
+            if name in self._holding and self._holding[name].contents.tree == tree:
+                continue
+            self._ready.pop(name, None)
+            self._holding.pop(name, None)
+            free = [slot for slot in self._slots if slot not in self._holding.values()]
+            slot = self._holding[name] = max(free, key=lambda slot: slot.contents.tree == tree)
+            self._update(slot, tree)
+
+    def _update(self, slot: _Slot, tree: str) -> None:
+        contents, built = slot.contents, slot.contents.built or ""
+        # Build tools miss changed headers, so only edits to Python files build on what is there.
+        keep_build = (
+            contents.recipe == self._recipe
+            and self._repo.resolve(built, "tree") is not None
+            and all(change.path.endswith(".py") for change in self._repo.changes(built, tree))
+        )
+        if not contents.tree:
+            copies.remove(slot.folder)
+        for path, mtime in contents.extras.items():
+            # One that the build has rewritten is the build's own.
+            place = slot.top / path
+            if os.path.lexists(place) and place.lstat().st_mtime_ns == mtime:
+                copies.remove(place)
+        slot.note(tree=None, extras={}, built=built if keep_build else None)
+        copies.check_out(self._repo, tree, slot.top, slot.folder / "index", sweep=not keep_build)
+        slot.note(tree=tree)

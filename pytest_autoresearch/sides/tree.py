@@ -1,0 +1,100 @@
+"""The project as pytest was started on it, and the trees in which it can be run again."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_autoresearch.model.job import TOP, Rules
+from pytest_autoresearch.model.options import RUNNING
+from pytest_autoresearch.sides.imports import Imports
+from pytest_autoresearch.worker.isolation import moved
+from pytest_autoresearch.worker.protocol import Isolation
+
+# Inherited from an outer pytest, these would switch timing off or coverage on.
+_NOT_INHERITED = (
+    "PYTEST_XDIST_",
+    "PYTEST_CURRENT_TEST",
+    "COV_CORE_",
+    "COVERAGE_PROCESS_",
+    "CODSPEED_",
+)
+
+
+def python() -> list[str]:
+    """This interpreter with its flags, but without the working folder on its import path."""
+    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    return [sys.executable, *flags, "-P"]
+
+
+def inherited_environment() -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+    # So that `python` in a script or a check is the one that runs the tests.
+    path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+    return env | {"PATH": path, RUNNING: "1"}
+
+
+@dataclass(frozen=True)
+class Project:
+    rules: Rules
+    # The tops of the repository's work trees, the bench's own first.
+    checkouts: list[str]
+    imports: Imports
+    scratch: Path
+
+    def override(self, plugin: str, option: str) -> list[str]:
+        """The arguments that set an option of a built-in plugin, unless that is switched off."""
+        return ["-o", option] if f"_pytest.{plugin}" in self.rules.plugins else []
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A place that holds one version of the project: the user's checkout, or a side."""
+
+    project: Project
+    name: str
+    top: Path
+    # The real paths of what it shares with a checkout.
+    linked: list[str] = field(default_factory=list)
+
+    @property
+    def rootdir(self) -> Path:
+        return self.top / self.project.rules.root
+
+    @property
+    def cwd(self) -> Path:
+        cwd = self.top / self.project.rules.folder
+        return cwd if cwd.is_dir() else self.rootdir
+
+    def isolation(self) -> Isolation:
+        imports = self.project.imports
+        roots = [str(self.top / root) for root in imports.roots]
+        return Isolation(self.project.checkouts, str(self.top), roots, imports.names, self.linked)
+
+    def environment(self) -> dict[str, str]:
+        env, isolation = inherited_environment(), self.isolation()
+        inherited = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
+        places = [*isolation.roots, *(moved(os.path.realpath(p), isolation) for p in inherited)]
+        if places:
+            env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(places))
+        return env | {"PWD": str(self.rootdir)}
+
+    def pytest_args(self, label: str) -> list[str]:
+        """The user's arguments. In a copy they point into it, and nothing is written elsewhere."""
+        project, rules = self.project, self.project.rules
+        args = [arg.replace(TOP, str(self.top)) for arg in rules.args]
+        if str(self.top) in project.checkouts:
+            return args
+        inifile = self.top / (rules.inifile or "")
+        if not inifile.is_file():
+            inifile = project.scratch / "pytest.ini"  # Or pytest would look above the copy.
+            inifile.write_text("[pytest]\n")
+        private = project.scratch / f"{label}-{self.top.parent.name}"
+        return [
+            *(arg for arg in args if arg != "--"),
+            f"--rootdir={self.rootdir}",
+            f"--confcutdir={self.rootdir}",
+            *("-c", str(inifile), f"--basetemp={private}"),
+            *project.override("cacheprovider", f"cache_dir={private}-cache"),
+        ]

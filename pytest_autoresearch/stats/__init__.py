@@ -1,0 +1,1 @@
+"""Statistics, the decision and the loop that samples until there is one. No I/O."""

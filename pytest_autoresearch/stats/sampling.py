@@ -1,0 +1,203 @@
+"""Ask a source for fresh pairs until the rule decides."""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
+from pytest_autoresearch.model.samples import Plan, Request, Sample, Source, Timing, Wanted
+from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
+from pytest_autoresearch.stats import suspicion
+from pytest_autoresearch.stats.evidence import Estimate, Pair, Series
+from pytest_autoresearch.stats.rule import Decision, Rule, assess
+
+Recorded = Mapping[str, Mapping[str, float]]
+
+SAMPLES_ALONE = 3
+# The default time limit: this long, or this many times the first pair.
+_SECONDS, _FIRST_PAIRS = 60.0, 12
+# Seconds a side for all stretches together, and at least for one.
+_STRETCH_BUDGET, _STRETCH_SHARE = 1.0, 0.15
+
+
+@dataclass
+class Findings:
+    rule: Rule
+    plan: Plan
+    seed: int
+    evidence: dict[str, Series] = field(default_factory=dict)
+    timings: dict[str, list[Timing]] = field(default_factory=lambda: defaultdict(list))
+    newly_loaded: set[str] = field(default_factory=set)
+    pairs: int = 0
+    # None where nothing was compared.
+    decision: Decision | None = None
+    out_of_time: bool = False
+    # Benchmarks that were judged on their totals, because the median hid rare slow calls.
+    by_totals: set[str] = field(default_factory=set)
+
+    @property
+    def scored(self) -> list[str]:
+        series, guards = self.evidence.get(self.rule.metric), self.plan.guards
+        return [source for source in (series.sources if series else ()) if source not in guards]
+
+    def add(self, sample: Sample, recorded: Recorded | None = None) -> None:
+        """Without a second side, the base is a recorded value, or the candidate itself."""
+        self.pairs += 1
+        self.newly_loaded |= sample.newly_loaded
+        for test, timing in sample.timings.items():
+            self.timings[test].append(timing)
+        for metric, found in sample.values.items():
+            known = (recorded or {}).get(metric, {})
+            pairs = {
+                source: (known.get(source, values[0]), values[-1])
+                for source, values in found.items()
+                if all(map(math.isfinite, values))
+            }
+            if pairs:
+                series = self.evidence.setdefault(metric, Series(metric in (TIME, MEMORY)))
+                series.rounds.append(pairs)
+
+
+class Sampler:
+    """Samples one source once, through one of its three public methods."""
+
+    def __init__(
+        self,
+        source: Source,
+        settings: Settings,
+        rule: Rule,
+        seed: int,
+        clock: Callable[[], float],
+        progress: Callable[[str], None],
+    ) -> None:
+        self._source, self._settings, self._rule = source, settings, rule
+        self._clock, self._progress = clock, progress
+        self._seeds = random.Random(seed)
+        self._began, self._deadline = clock(), math.inf
+        self._totals: dict[str, Pair] = {}
+        progress("measuring")
+        self._findings = Findings(rule, source.discover(seed), seed)
+
+    def measure(self) -> Findings:
+        """The present value of one tree."""
+        findings, plan, metric = self._findings, self._findings.plan, self._rule.metric
+        findings.add(plan.first)
+        while findings.pairs < min(SAMPLES_ALONE, self._rule.max_pairs):
+            sample = self._sample(plan.wanted, set())
+            findings.add(sample)
+            if sample.values[metric] == plan.first.values[metric]:
+                break
+        return findings
+
+    def compare_with(self, recorded: Recorded) -> Findings:
+        """Hold one sample of the candidate against values that had the same seed."""
+        findings = self._findings
+        findings.add(findings.plan.first, recorded)
+        decision = assess(self._rule, findings.evidence, findings.plan.guards, final=True)
+        assert isinstance(decision, Decision)
+        findings.decision = decision
+        return findings
+
+    def compare(self) -> Findings:
+        findings = self._findings
+        findings.add(findings.plan.first)
+        if not findings.scored or not all(findings.plan.wanted.values()):
+            return findings
+        allowed = max(_SECONDS, _FIRST_PAIRS * (self._clock() - self._began))
+        self._deadline = self._began + (self._settings.max_time or allowed)
+        decision = self._decide()
+        if self._rule.metric == TIME and not self._rule.is_comparison:
+            while decision.reason in KEPT_FOR and (doubted := self._contradicted_by_totals()):
+                findings.by_totals |= doubted
+                findings.evidence, findings.pairs = {}, 0
+                self._deadline += self._clock() - self._began
+                decision = self._decide()
+            if not self._settings.allow_caching and (cached := self._cached()):
+                decision = Decision(Reason.CACHED, cached)
+        findings.decision = decision
+        return findings
+
+    def _decide(self) -> Decision:
+        findings, rule = self._findings, self._rule
+        wanted = findings.plan.wanted
+        while True:
+            # One pair has no spread to judge by, so time cannot run out before the second.
+            findings.out_of_time = findings.pairs > 1 and self._clock() > self._deadline
+            final = findings.out_of_time or findings.pairs >= rule.max_pairs
+            if final or findings.pairs in rule.looks or self._repeats_exactly():
+                found = assess(rule, findings.evidence, findings.plan.guards, final)
+                if isinstance(found, Decision):
+                    return found
+                wanted = found
+            still_open = len(set().union(*wanted.values()))
+            self._progress(f"measuring pair {findings.pairs + 1}, {still_open} open")
+            sample = self._sample(wanted, findings.by_totals | self._early_stretch())
+            for test in findings.by_totals.intersection(sample.timings):
+                scale, totals = self._settings.scale(TIME), sample.timings[test].mean
+                sample.values[TIME][test] = tuple(seconds / scale for seconds in totals)
+            findings.add(sample)
+
+    def _sample(self, wanted: Wanted, stretched: set[str]) -> Sample:
+        seconds = max(_STRETCH_BUDGET / (len(stretched) or 1), _STRETCH_SHARE)
+        seed = self._seeds.randrange(1, 2**31)
+        sample = self._source.sample(Request(seed, wanted, dict.fromkeys(stretched, seconds)))
+        for test in stretched.intersection(sample.timings):
+            base, candidate = sample.timings[test].mean
+            self._totals[test] = (base, candidate)
+        return sample
+
+    def _repeats_exactly(self) -> bool:
+        findings = self._findings
+        rounds = (findings.evidence[metric].rounds for metric in findings.plan.wanted)
+        return findings.pairs == 2 and all(each[0] == each[-1] for each in rounds)
+
+    def _claiming(self) -> set[str]:
+        """The benchmarks that a keep would rest on."""
+        series = self._findings.evidence[TIME]
+        gains = {test: -series.estimate(test).difference for test in self._findings.scored}
+        if self._rule.accept_neutral:
+            return set(gains)
+        largest = max(gains.values())
+        return {test for test, gain in gains.items() if gain > largest / 8}
+
+    def _early_stretch(self) -> set[str]:
+        """Where a keep is in sight, the last pair before the first look doubles as the stretch."""
+        findings, rule = self._findings, self._rule
+        is_last = findings.pairs == rule.looks[0] - 1 and findings.pairs >= 2
+        if rule.metric != TIME or rule.is_comparison or not is_last:
+            return set()
+        score = findings.evidence[TIME].score(findings.scored)
+        return self._claiming() if score.difference + score.margin(0.05) < -0.02 else set()
+
+    def _contradicted_by_totals(self) -> set[str]:
+        """The benchmarks whose totals, over two stretches, do not bear out their typical call."""
+        series = self._findings.evidence[TIME]
+
+        def stretch(tests: set[str]) -> None:
+            if tests:
+                self._progress("checking the totals")
+                self._sample({TIME: tests}, tests)
+
+        def doubtful(tests: set[str]) -> set[str]:
+            return {
+                t for t in tests if suspicion.totals_disagree(series.estimate(t), self._totals[t])
+            }
+
+        claiming = self._claiming() - self._findings.by_totals
+        stretch(claiming - set(self._totals))
+        stretch(doubted := doubtful(claiming))
+        return doubtful(doubted)
+
+    def _cached(self) -> tuple[str, ...]:
+        collapsed = {}
+        for test, timings in self._findings.timings.items():
+            if repeated := [timing for timing in timings if timing.repeated]:
+                repeats = Estimate.of([(t.typical[0], t.typical[1]) for t in repeated], True)
+                first_calls = [(t.first[0], t.first[1]) for t in repeated]
+                if suspicion.only_repeats_collapse(repeats, first_calls):
+                    collapsed[test] = repeats.base
+        short = {t for t, seconds in collapsed.items() if seconds < suspicion.SHORT_CALL_SECONDS}
+        steps = self._source.sample(Request(0, count_steps=short)).steps if short else {}
+        return tuple(t for t in collapsed if t not in steps or suspicion.remembers(*steps[t]))

@@ -1,0 +1,43 @@
+"""Small files, and typed values as JSON."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+
+def to_json(value: object) -> str:
+    # msgspec's own encoder refuses the surrogates that stand for undecodable bytes in file names.
+    return json.dumps(msgspec.to_builtins(value))
+
+
+def from_json(text: str | bytes, kind: type[T]) -> T:
+    return msgspec.convert(json.loads(text), kind)
+
+
+def read_state(path: Path) -> Json | None:
+    """None where the file is missing or holds no JSON object."""
+    try:
+        state = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+    return state if isinstance(state, dict) else None
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Readers, and the run after a kill, see the old content or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,1 +1,0 @@
-"""Statistics and the decision. Pure: no I/O, no clock."""

@@ -1,0 +1,37 @@
+"""`--benchmark-json`: pytest-benchmark's file, made by its hooks from the measured times."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from pytest_benchmark.stats import Metadata
+from pytest_benchmark.utils import safe_dumps
+
+from pytest_autoresearch.worker.protocol import Export
+
+
+def write(config: pytest.Config, export: Export) -> None:
+    """Each pair is one round."""
+    benchmarks = []
+    for test, description in export.descriptions.items():
+        fixture = SimpleNamespace(**description, cprofile_stats=None, has_error=False)
+        benchmarks.append(Metadata(fixture, iterations=1, options=description["options"]))
+        for seconds in export.seconds[test]:
+            benchmarks[-1].update(seconds)
+
+    hook = config.hook
+    machine = hook.pytest_benchmark_generate_machine_info(config=config)
+    hook.pytest_benchmark_update_machine_info(config=config, machine_info=machine)
+    # The working tree need not hold what was measured, and a copy is in no repository.
+    commit = hook.pytest_benchmark_generate_commit_info(config=config) | export.commit_info
+    hook.pytest_benchmark_update_commit_info(config=config, commit_info=commit)
+    document = hook.pytest_benchmark_generate_json(
+        config=config,
+        benchmarks=benchmarks,
+        include_data=True,
+        machine_info=machine,
+        commit_info=commit,
+    )
+    hook.pytest_benchmark_update_json(config=config, benchmarks=benchmarks, output_json=document)
+    Path(export.path).parent.mkdir(parents=True, exist_ok=True)
+    Path(export.path).write_text(safe_dumps(document, ensure_ascii=True, indent=4))

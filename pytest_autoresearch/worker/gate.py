@@ -1,0 +1,207 @@
+"""Loaded with `-p` into the gate: keeps benchmarks brief, reports what happened, calls hooks."""
+
+import os
+import time
+import traceback
+from collections.abc import Generator
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import pytest
+
+from pytest_autoresearch.values import Result
+from pytest_autoresearch.worker import benchmark_json, flags, isolation, quiet
+from pytest_autoresearch.worker.calls import Call, take_over
+from pytest_autoresearch.worker.protocol import (
+    EXPORT,
+    Answered,
+    Broken,
+    Export,
+    GateEnded,
+    GateSpec,
+    HookCall,
+    HookFailed,
+    Message,
+    Misused,
+    Started,
+    Tested,
+    decode,
+    encode,
+)
+
+SPEC_VARIABLE = "AUTORESEARCH_GATE"
+_BRIEF_SECONDS = 0.005
+
+_FOLDER = Path(os.environ[SPEC_VARIABLE])
+_SPEC: GateSpec = decode((_FOLDER / "spec").read_bytes())
+isolation.enter(_SPEC.isolation)
+quiet.skip_benchmark_start_up()
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    if _SPEC.quiet:
+        pluginmanager.register(quiet.Quiet(_SPEC.covered))
+
+
+def _id(nodeid: str) -> str:
+    return isolation.stable_id(nodeid, _SPEC.isolation.tree)
+
+
+def _tell(event: Message) -> None:
+    # Not `open` or `print`: tests replace those.
+    events = os.open(_FOLDER / "events", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    os.write(events, encode(event))
+    os.close(events)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    parser: pytest.Parser, args: list[str]
+) -> Generator[None, object, object]:
+    try:
+        loaded = yield
+        for flag in flags.undefined(parser, args):
+            raise pytest.UsageError(flags.complaint(parser, flag))
+        return loaded
+    except pytest.UsageError as error:
+        _tell(Misused(str(error)))
+        raise
+    except BaseException as error:
+        _tell(Broken("", "".join(traceback.format_exception(error, limit=-3))))
+        raise
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
+    exports = bool(getattr(config.option, "benchmark_json", None)) and not _SPEC.quiet
+    quiet.mute_benchmark_outputs(config)
+    if _SPEC.only:
+        files = {config.rootpath / test.partition("::")[0] for test in _SPEC.only}
+        config.args = sorted({quiet.as_argument(str(file)) for file in files})
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Reporter(config, exports))
+    return (yield)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    if (only := _SPEC.only) is not None:
+        wanted = set(only)
+        items[:] = [i for i in items if wanted & {_id(i.nodeid), i.nodeid.partition("::")[0]}]
+
+
+def pytest_sessionfinish() -> None:
+    _tell(isolation.audit(_SPEC.isolation))
+
+
+def _briefly(call: Call) -> None:
+    spent = 0.0
+    for _ in range(min(call.most_calls or call.fixture._min_rounds, 5)):
+        spent += call.batch(1).wall
+        if spent > _BRIEF_SECONDS:
+            break
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(fixturedef: Any) -> Generator[None, Any, Any]:
+    fixture = yield
+    if fixturedef.argname == "benchmark":
+        take_over(fixture, _briefly)
+    return fixture
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
+    report = yield
+    # On the report, these facts also reach us from xdist's workers.
+    report.autoresearch = {
+        "measures": bool({"benchmark", "record_metric"} & set(getattr(item, "fixturenames", ()))),
+        # Doctests and linters' items are collected from source files, which stay editable.
+        "in_test_module": isinstance(item, pytest.Function)
+        or (item.path.suffix not in (".py", ".pyi") and not isinstance(item, pytest.DoctestItem)),
+    }
+    return report
+
+
+class _Reporter:
+    def __init__(self, config: pytest.Config, exports: bool) -> None:
+        self._config = config
+        self._exports = exports
+        self._session: pytest.Session | None = None
+        run = _SPEC.run
+        self._run = run and replace(run, root=config.rootpath, files=tuple(run.files))
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            _tell(Broken(report.nodeid, report.longreprtext[-4000:]))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        if self._run and _SPEC.only is None:
+            self._call("before_run")
+        return (yield)
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        _tell(Started(_id(nodeid)))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" or not report.passed:
+            tested = Tested(
+                _id(report.nodeid),
+                passed=report.passed,
+                failed=report.failed,
+                # xdist makes up a report, in no phase, for a test that took its worker down.
+                died=report.when not in ("setup", "call", "teardown"),
+                output=report.longreprtext[-4000:] if report.failed else "",
+                **getattr(report, "autoresearch", {}),
+            )
+            _tell(tested)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        """Report the outcome, then stay for as long as the run has hooks to call."""
+        if self._session is None:
+            return
+        hook, code = self._config.hook, int(self._session.exitstatus)
+        green = self._run and code in (0, 5) and _SPEC.only is None
+        later = [
+            name
+            for name in ("veto", "after_run")
+            if self._run and getattr(hook, f"pytest_autoresearch_{name}").get_hookimpls()
+        ]
+        if self._exports:
+            later.append(EXPORT)
+        plugins = self._config.pluginmanager.get_plugins()
+        files = (getattr(plugin, "__file__", None) or "" for plugin in plugins)
+        conftests = [file for file in files if os.path.basename(file) == "conftest.py"]
+        _tell(GateEnded(code, self._call("check") if green else [], later, conftests))
+        while later and not (_FOLDER / "over").exists():
+            time.sleep(0.02)
+            if (request := _FOLDER / "call").exists():
+                call: HookCall = decode(request.read_bytes())
+                request.unlink()
+                _tell(Answered(self._call(call.name, call.argument)))
+
+    def _call(self, name: str, argument: Result | Export | None = None) -> list[str]:
+        try:
+            if isinstance(argument, Export):
+                benchmark_json.write(self._config, argument)
+                return []
+            values = {"result": _read_only(argument)} if argument else {}
+            hook = getattr(self._config.hook, f"pytest_autoresearch_{name}")
+            return [str(answer) for answer in hook(run=self._run, **values) if answer]
+        except Exception:
+            _tell(HookFailed(name, traceback.format_exc(limit=-3)))
+            return []
+        finally:
+            print(end="", flush=True)
+
+
+def _read_only(result: Result) -> Result:
+    interval = result.interval and (result.interval[0], result.interval[1])
+    return replace(result, interval=interval, metrics=MappingProxyType(result.metrics))

@@ -1,0 +1,194 @@
+"""Fork workers and gates from one warm process, or (the portable way) be a worker.
+
+The warm parent has imported pytest and its plugins, and nothing of the project.
+"""
+
+import atexit
+import gc
+import importlib
+import os
+import random
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple, NoReturn
+
+from pytest_autoresearch.worker import isolation
+from pytest_autoresearch.worker.channel import Channel
+from pytest_autoresearch.worker.protocol import (
+    Check,
+    Collect,
+    Fork,
+    Preload,
+    RunPytest,
+    Wait,
+    decode,
+    encode,
+)
+
+_WORKER = "pytest_autoresearch.worker.benchmarks"
+# What pytest and pytest-benchmark import only once they are running.
+_LATE_IMPORTS = ("_pytest._argcomplete", "pdb", "pytest_benchmark.storage.file", "tomllib")
+
+
+class Forked(NamedTuple):
+    pid: int
+    control: socket.socket
+
+
+def is_portable() -> bool:
+    """Whether to do without fork, CPU affinity and CPU time."""
+    return sys.platform != "linux" or os.environ.get("AUTORESEARCH_PORTABLE", "0") != "0"
+
+
+class _WouldImportProject(BaseException):
+    """Not an ImportError, so that no library takes it for an optional module being absent."""
+
+
+class _ProjectGuard:
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name in self._names:
+            raise _WouldImportProject
+
+
+def _preload(modules: Iterable[str], project_names: Collection[str]) -> None:
+    """Import what can be imported without the project. The workers import the rest."""
+    guard = _ProjectGuard(set(project_names) - {"pytest_autoresearch"})
+    sys.meta_path.insert(0, guard)
+    for module in modules:
+        before = set(sys.modules)
+        try:
+            importlib.import_module(module)
+        except (_WouldImportProject, Exception, SystemExit):
+            # Submodules of a package that failed would not be bound to it when it loads again.
+            for name in sorted(set(sys.modules) - before):
+                if "." in name and name.rpartition(".")[0] not in sys.modules:
+                    del sys.modules[name]
+    sys.meta_path.remove(guard)
+    gc.freeze()
+
+
+def _can_fork_safely() -> bool:
+    """Whether no thread outlasts a fork. Some libraries, such as OpenBLAS, stop theirs for one."""
+    if (pid := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    return len(os.listdir("/proc/self/task")) == 1
+
+
+def _exit_after(job: Callable[[], int]) -> NoReturn:
+    """A forked process must not return into the code that its parent was running."""
+    code = 1
+    try:
+        code = job()
+        # In the interpreter's order: a process pool is told to stop by the first of these.
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        with suppress(Exception):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
+
+
+def _silence(*streams: int) -> None:
+    void = os.open(os.devnull, os.O_RDWR)
+    for stream in streams:
+        os.dup2(void, stream)
+    os.close(void)
+
+
+def _take_on(order: Collect | RunPytest) -> None:
+    os.chdir(order.cwd)
+    os.environ.clear()
+    os.environ.update(order.env)
+    importlib.invalidate_caches()
+
+
+def _obey(channel: Channel) -> int:
+    """Become a worker, or an ordinary pytest run."""
+    order = channel.receive()
+    assert isinstance(order, Collect | RunPytest)
+    _take_on(order)
+    if isinstance(order, RunPytest):
+        channel.close()
+        if not order.shown:
+            _silence(0, 1, 2)
+        sys.argv[1:] = order.args
+        return int(importlib.import_module("pytest").main(order.args))
+    _silence(0, 1)
+    errors = os.open(order.errors, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    os.dup2(errors, 2)
+    os.close(errors)
+    isolation.enter(order.isolation)
+    random.seed(order.seed)
+    importlib.import_module(_WORKER).serve(channel, order)
+    return 0
+
+
+def _serve_forks(control: socket.socket) -> int:
+    exit_codes: dict[int, int] = {}
+    while True:
+        message, pipes, _, _ = socket.recv_fds(control, 2**20, 2)
+        if not message:
+            os._exit(0)
+        number, request = decode(message)
+        reply: int | None = None
+        match request:
+            case Check():
+                # pytest has loaded the project if that is a plugin, or a package that it imports.
+                found = isolation.audit(request.isolation)
+                reply = not (found.loaded or found.leaked) and _can_fork_safely()
+            case Preload():
+                _preload([_WORKER, *_LATE_IMPORTS, *request.modules], request.project_names)
+                reply = _can_fork_safely()
+            case Wait():
+                with suppress(ChildProcessError):  # Asked before, by someone who was interrupted.
+                    pid, status = os.waitpid(request.pid, 0 if request.block else os.WNOHANG)
+                    exit_codes[pid] = os.waitstatus_to_exitcode(status)
+                reply = exit_codes.get(request.pid)
+            case Fork():
+                if (reply := os.fork()) == 0:
+                    os.setsid()
+                    control.close()
+                    _exit_after(partial(_obey, Channel.in_worker(*pipes)))
+                exit_codes.pop(reply, None)
+        for pipe in pipes:
+            os.close(pipe)
+        control.send(encode([number, reply]))
+
+
+def fork_from_here() -> Forked | None:
+    """Make a warm parent of the starting pytest, which saves starting Python twice more."""
+    if is_portable() or len(os.listdir("/proc/self/task")) > 1:
+        return None
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if (pid := os.fork()) == 0:
+        os.setsid()
+        ours.close()
+        atexit._clear()
+        gc.freeze()
+        _exit_after(partial(_serve_forks, theirs))
+    theirs.close()
+    return Forked(pid, ours)
+
+
+def main() -> None:
+    if len(sys.argv) > 1:
+        _serve_forks(socket.socket(fileno=int(sys.argv[1])))
+    _exit_after(partial(_obey, Channel.in_worker(os.dup(0), os.dup(1))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,242 @@
+"""Every message between the referee and the processes that it starts, and their form as JSON."""
+
+import json
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Any, dataclass_transform
+
+from pytest_autoresearch.values import Result, Run
+
+# No key of a user's own data is likely to be this.
+_TYPE_KEY = "\0"
+_TYPES: dict[str, type] = {"Run": Run, "Result": Result}
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Message:
+    def __init_subclass__(cls) -> None:
+        _TYPES[cls.__name__] = dataclass(cls, frozen=True, eq=False, repr=False)
+
+
+def _as_object(value: object) -> object:
+    if _TYPES.get(type(value).__name__) is type(value):
+        return {_TYPE_KEY: type(value).__name__, **vars(value)}
+    return str(value)
+
+
+def _as_message(fields: dict[str, Any]) -> object:
+    return _TYPES[fields.pop(_TYPE_KEY)](**fields) if _TYPE_KEY in fields else fields
+
+
+_ENCODER = json.JSONEncoder(default=_as_object)
+_DECODER = json.JSONDecoder(object_hook=_as_message)
+
+
+def encode(message: object) -> bytes:
+    return _ENCODER.encode(message).encode() + b"\n"
+
+
+def decode(line: bytes) -> Any:
+    return _DECODER.decode(line.decode())
+
+
+class Isolation(Message):
+    checkouts: list[str]  # The tops of the repository's work trees.
+    tree: str  # The top of the tree to run: a side, or one of the checkouts.
+    roots: list[str]  # Import roots inside `tree`.
+    names: list[str]  # The project's top-level modules and packages.
+    linked: list[str]  # Places in a checkout that both sides share on purpose.
+
+
+# To the warm parent.
+
+
+class Check(Message):
+    isolation: Isolation
+
+
+class Preload(Message):
+    modules: list[str]
+    project_names: list[str]
+
+
+class Fork(Message):
+    pass
+
+
+class Wait(Message):
+    pid: int
+    block: bool
+
+
+# The first order to a new process says what it becomes.
+
+
+class RunPytest(Message):
+    cwd: str
+    env: dict[str, str]
+    args: list[str]
+    shown: bool
+
+
+class Collect(Message):
+    cwd: str
+    env: dict[str, str]
+    args: list[str]
+    side: str
+    errors: str  # The file for its standard error.
+    isolation: Isolation
+    seed: int
+    is_first_pair: bool
+    paths: list[str]
+    options: dict[str, Any]
+    python_files: list[str]
+
+
+# A worker answers Collect with Collected, and Start with Ready, from within `benchmark(...)`. It
+# then takes MakeCalls and Pin until Release, and says Finished. End gets its Audit.
+
+
+class Mode(StrEnum):
+    TIME = auto()
+    ONCE = auto()
+    MEMORY = auto()
+    STEPS = auto()
+    PROFILE = auto()
+
+
+class Outcome(StrEnum):
+    PASSED = auto()
+    SKIPPED = auto()
+    WRONG = auto()  # An assertion failed.
+    FAILED = auto()
+
+
+class Collected(Message):
+    # By test, the role in its marker, or the arguments of a marker that has none.
+    markers: dict[str, object]
+    errors: list[str]
+
+
+class Start(Message):
+    test: str
+    following: str | None
+    mode: Mode
+
+
+class Ready(Message):
+    most_calls: int | None
+    exact_warmup: int
+    wanted_warmup: int
+
+
+class MakeCalls(Message):
+    calls: int
+
+
+class Batch(Message):
+    wall: float
+    cpu: float
+    # Slept, blocked, or had other threads at work, so that `cpu` is not what the calls cost.
+    waited: bool
+
+
+class Pin(Message):
+    cpu: int
+
+
+class Release(Message):
+    pass
+
+
+class Finished(Message):
+    outcome: Outcome = Outcome.PASSED
+    output: str = ""
+    metrics: dict[str, float] = field(default_factory=dict)
+    # What the mode's probe returned.
+    found: Any = None
+    description: dict[str, Any] | None = None
+    unawaited: bool = False
+
+
+class End(Message):
+    pass
+
+
+class Audit(Message):
+    # The project's files that it loaded, and by module those that came from elsewhere.
+    loaded: list[str]
+    leaked: dict[str, str]
+    metrics: dict[str, float] = field(default_factory=dict)
+    libraries: list[str] = field(default_factory=list)
+
+
+class GaveUp(Message):
+    """pytest ended before the worker had done what it was asked."""
+
+
+# The gate reads its GateSpec and any HookCall from files, and appends its events to another.
+
+
+class GateSpec(Message):
+    isolation: Isolation
+    quiet: bool
+    covered: bool
+    only: list[str] | None
+    run: Run | None
+
+
+class Started(Message):
+    test: str
+
+
+class Tested(Message):
+    test: str
+    passed: bool
+    failed: bool
+    died: bool
+    output: str
+    measures: bool = False
+    in_test_module: bool = False
+
+
+class Broken(Message):
+    path: str  # Empty for a conftest that is loaded at the start.
+    output: str
+
+
+class Misused(Message):
+    message: str
+
+
+class GateEnded(Message):
+    code: int
+    objections: list[str]
+    hooks: list[str]
+    conftests: list[str]
+
+
+class Export(Message):
+    """What goes into `--benchmark-json`."""
+
+    path: str
+    commit_info: dict[str, Any]
+    descriptions: dict[str, dict[str, Any]]
+    seconds: dict[str, list[float]]
+
+
+class HookCall(Message):
+    name: str
+    argument: Result | Export
+
+
+class Answered(Message):
+    answers: list[str]
+
+
+class HookFailed(Message):
+    name: str
+    output: str
+
+
+EXPORT = "benchmark_json"

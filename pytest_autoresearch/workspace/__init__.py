@@ -1,0 +1,1 @@
+"""Snapshots, commits and reverts: the only code that changes the files of a user."""

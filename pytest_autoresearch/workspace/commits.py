@@ -1,0 +1,55 @@
+"""Commit exactly one tree, the way the user's git would: with its hooks and its signing."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_autoresearch.git.repo import Repo, scratch_index
+from pytest_autoresearch.process.children import Children, deadline
+from pytest_autoresearch.process.reaper import GRACE_SECONDS, end_tree
+from pytest_autoresearch.workspace.snapshot import Snapshot
+
+
+def commit(
+    repo: Repo, children: Children, timeout: float, taken: Snapshot, message: str
+) -> str | None:
+    """Commit through a private index. Returns what git said if it failed."""
+    with scratch_index() as env:
+        index = Path(env["GIT_INDEX_FILE"])
+        # Starting from the real index spares git reading every file again.
+        if (repo.git_dir / "index").exists():
+            shutil.copy2(repo.git_dir / "index", index)
+        repo.run("read-tree", "--reset", taken.tree, env=env)
+        repo.stage({change.path: change.new for change in taken.changes}, env)
+        text = index.with_name("message")
+        text.write_text(message, encoding="utf-8", errors="replace")
+        running = repo.start("commit", "--quiet", "--cleanup=whitespace", f"--file={text}", env=env)
+        # Asked politely, git removes its lock files.
+        children.watch(pid := running.proc.pid, GRACE_SECONDS)
+        try:
+            with deadline(timeout, pid):
+                output, errors = running.proc.communicate()
+        except BaseException:
+            end_tree(pid, GRACE_SECONDS)
+            raise
+        finally:
+            children.forget(pid)
+        said: str = (output + errors)[-4000:].decode(errors="replace").strip()
+        return (said or "git gave no reason.") if running.proc.returncode else None
+
+
+class Commit(NamedTuple):
+    sha: str
+    parent: str
+    tree: str
+    message: str
+
+
+def since(repo: Repo, base: str) -> Iterator[Commit]:
+    """The commits after `base` up to HEAD, oldest first."""
+    listing = ("log", "-z", "--reverse", "--no-show-signature", "--format=%H %T %P%n%B")
+    for record in repo.fields(*listing, f"{base}..HEAD", "--"):
+        facts, _, message = record.partition("\n")
+        sha, tree, parent, *_ = (*facts.split(), "")
+        yield Commit(sha, parent, tree, message)

@@ -1,0 +1,167 @@
+"""The page in a real browser, both as served live and as written by `report`."""
+
+import shutil
+
+import pytest
+from logs import chromium, dashboard, header, long_session, record, run, view, write
+from playwright.sync_api import expect
+
+from pytest_autoresearch.journal import runtime
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.process import locks
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="no chromium on PATH")
+expect.set_options(timeout=30_000)
+
+MARKUP = "</script><!--<img src=x onerror=alert(1)><em>$style</em>"
+ROWS = "#runs tbody tr"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test on any script error or breach of its security policy."""
+    opened, errors = browser.new_page(), []
+    opened.on("pageerror", lambda error: errors.append(str(error)))
+    opened.on("console", lambda line: "Policy" in line.text and errors.append(line.text))
+    yield opened
+    opened.close()
+    assert errors == []
+
+
+def open_report(page, root):
+    assert view(root, "report", "-o", "report.html").returncode == 0
+    page.goto((root / "report.html").as_uri())
+
+
+def marks(page, selector):
+    return page.locator(f"#chart {selector}").get_attribute("d").count("M")
+
+
+def test_the_report_is_one_file_with_cards_trend_and_runs(page, tmp_path):
+    write(
+        tmp_path,
+        header(),
+        run(1, 40),
+        run(2, 44, "discard", ratio=1.1, interval=[1.05, 1.15]),
+        run(3, 0, "crash"),
+        run(
+            4,
+            10,
+            description="second try",
+            ratio=0.25,
+            interval=[0.2, 0.3],
+            asi={"revisits_run": "2"},
+        ),
+    )
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    open_report(page, tmp_path)
+    expect(page.locator(".figure")).to_have_text(
+        ["−75.0%", "40 ms", "10 ms", "2 of 4 runs", "7.5×"]
+    )
+    assert [marks(page, f".points.{kind}") for kind in ("keep", "discard")] == [2, 1]
+    assert marks(page, ".whiskers.keep") == marks(page, ".whiskers.discard") == 3
+    assert page.locator("#chart .best").get_attribute("d").count("V") == 1
+    expect(page.locator(ROWS).first).to_contain_text("−80.0% to −70.0%")
+    page.get_by_role("button", name="revisits 2").click()
+    expect(page.locator("dialog")).to_contain_text("Run 2")
+    assert requested == [page.url]
+
+
+def test_runs_can_be_filtered_and_segments_picked(page, tmp_path):
+    write(tmp_path, header(name="earlier", metricName="size"), run(1, 5), header(), run(2, 9))
+    write(
+        tmp_path,
+        run(3, 9, "discard", "Use a SET"),
+        run(4, 9, "discard"),
+        run(5, 8, "keep", "a set"),
+    )
+    open_report(page, tmp_path)
+    numbers = page.locator(f"{ROWS} .link")
+    page.get_by_label("Filter runs").fill("set")
+    expect(numbers).to_have_text(["5", "3"])
+    page.locator("#filters").get_by_text("Discarded").click()
+    expect(numbers).to_have_text(["3"])
+    page.get_by_label("Filter runs").fill("")
+    page.locator("#segments").get_by_text("size").click()
+    expect(numbers).to_have_text(["1"])
+    expect(page.locator("h1")).to_have_text("earlier")
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_a_runs_benchmarks_notes_and_diff_are_shown_as_text(page, project, live):
+    record(project, 100)
+    write(
+        project.root, header(name=MARKUP, metricName=MARKUP, metricUnit=MARKUP), run(2, 1, MARKUP)
+    )
+    table = {MARKUP: {"base": 100, "candidate": 25, "ratio": 0.25, "interval": [0.2, 0.3]}}
+    record(project, 25, {"lib.py": f"{MARKUP}\n"}, MARKUP, asi={"why": MARKUP}, benchmarks=table)
+    with dashboard(project.root) as (url, _):
+        page.goto(url) if live else open_report(page, project.root)
+        page.locator(ROWS).first.click()
+        for selector in ("h1", "dialog h2", ".benchmarks .name", "dd"):
+            expect(page.locator(selector)).to_have_text(MARKUP)
+        expect(page.locator(".benchmarks b.better")).to_have_text("−75.0%")
+        expect(page.locator(".diff .added")).to_have_text(f"+{MARKUP}")
+        expect(page.locator("img, em")).to_have_count(0)
+
+
+def test_the_dashboard_follows_a_session_from_before_its_start_until_cleared(page, tmp_path):
+    with dashboard(tmp_path) as (url, process):
+        page.goto(url)
+        expect(page.locator("#empty")).to_be_visible()
+        with locks.hold(runtime.lock_path(SessionFiles.at(tmp_path)), "pytest") as holder:
+            holder.update(phase="measuring", description="use a set")
+            expect(page.locator("#running")).to_contain_text("measuringuse a set0:")
+        write(tmp_path, header(), run(1, 40), *(run(n, 41, "discard") for n in range(2, 6)))
+        expect(page.locator(ROWS)).to_have_count(5)
+        expect(page.locator("#running")).to_be_hidden()
+        expect(page.locator("#warnings")).to_contain_text("Stalled: 4")
+        view(tmp_path, "clear")
+        expect(page.locator("#empty")).to_be_visible()
+        process.terminate()
+        expect(page.locator("#connection")).to_have_text("Disconnected")
+
+
+def test_two_thousand_runs_make_a_small_document_that_fits_a_phone(page, tmp_path):
+    entries = long_session(2000)
+    entries[-1]["description"] = entries[0]["name"] = "unbroken" * 80
+    write(tmp_path, *entries)
+    page.set_viewport_size({"width": 360, "height": 740})
+    open_report(page, tmp_path)
+    expect(page.locator("#shown")).to_have_text("100 of 2,000 runs")
+    assert marks(page, ".points.discard") == sum(e.get("status") == "discard" for e in entries)
+    assert page.locator("*").count() < 2000
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.get_by_text("Show more").click()
+    expect(page.locator(ROWS)).to_have_count(300)
+
+
+def test_the_page_follows_the_systems_colours_until_switched(page, tmp_path):
+    def brightness():
+        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        return int(colour.removeprefix("rgb(").split(",")[0])
+
+    write(tmp_path, header(), run(1, 40))
+    open_report(page, tmp_path)
+    assert brightness() > 200
+    page.emulate_media(color_scheme="dark")
+    assert brightness() < 50
+    page.locator("#theme").click()
+    assert brightness() > 200
+
+
+@pytest.mark.parametrize(
+    "values", [[0], [None], [14, 3, 0], [-2, -5], [1e-12, 1e15], [7, 7], [1e17, 1e17 + 16]]
+)
+def test_the_trend_is_drawn_for_any_values(page, tmp_path, values):
+    write(tmp_path, *(run(number, value) for number, value in enumerate(values, 1)))
+    open_report(page, tmp_path)
+    assert marks(page, ".points.keep") == len(values)
+    assert "NaN" not in page.locator("#content").inner_html()

@@ -1,0 +1,120 @@
+"""Kill a run at any step: nothing is lost, nothing lives on, and the next run tidies up."""
+
+import signal
+
+import pytest
+from projects import FASTER, SLOWER, TESTS, WRONG, is_running, library, wait_until
+
+
+def hanging(marker, where):
+    """A candidate that starts a child, notes both process ids, and never returns."""
+    condition = '"AUTORESEARCH_SEED" in os.environ' if where == "worker" else "True"
+    body = f"""
+        if {condition}:
+            child = subprocess.Popen(["sleep", "600"])
+            open("{marker}.part", "w").write(f"{{os.getpid()}} {{child.pid}} {{os.getppid()}}")
+            os.rename("{marker}.part", "{marker}")
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            while True: time.sleep(1)
+    """
+    return library(top="import os, signal, subprocess, time", body=body)
+
+
+@pytest.mark.parametrize("where", ["gate", "worker"])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+def test_no_process_outlives_a_killed_run(session, tmp_path, where, how):
+    marker = tmp_path / "pids"
+    session.write({"lib.py": (source := hanging(marker, where))})
+    with session.start("pytest", "--autoresearch") as run:
+        wait_until(marker.exists)
+        if how == signal.SIGTERM:
+            second = session.run().expect(4, "refused", "locked")
+            assert str(run.pid) in second.entry["message"]
+        run.send_signal(how)
+        assert run.wait(60) == (-how if how == signal.SIGKILL else 2)
+    wait_until(lambda: not any(map(is_running, map(int, marker.read_text().split()))))
+    assert session.read("lib.py") == source
+    if how == signal.SIGKILL:
+        session.attempt(WRONG).expect(1, "checks_failed", "tests")
+    else:
+        assert session.log[-1]["reason"] == "interrupted"
+
+
+def test_a_benchmark_that_hangs_is_stopped_with_its_children(session, tmp_path):
+    marker = tmp_path / "pids"
+    result = session.attempt(hanging(marker, "worker"), "-o", "autoresearch_timeout=4")
+    assert "test_speed" in result.expect(1, "crash", "timeout").entry["message"]
+    wait_until(lambda: not any(map(is_running, map(int, marker.read_text().split()))))
+
+
+def test_a_worker_that_segfaults_is_a_crash(session):
+    body = 'if "AUTORESEARCH_SEED" in os.environ: ctypes.string_at(0)'
+    result = session.attempt(library(top="import ctypes, os", body=body))
+    assert "Segmentation fault" in result.expect(1, "crash", "error").entry["message"]
+    assert session.read("lib.py") == library()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tests/test_env.py": "import os\ndef test_env(): assert 'BROKEN' not in os.environ"},
+        {"conftest.py": "import os\nassert 'BROKEN' not in os.environ"},
+        {".auto/checks.sh": 'test -z "$BROKEN"'},
+        {
+            "tests/test_flaky.py": """
+                import os
+                def test_fails_once():
+                    if (path := os.environ.get("BROKEN")) and not os.path.exists(path):
+                        open(path, "w").close()
+                        assert False
+            """
+        },
+    ],
+    ids=["test", "conftest", "check", "flaky test"],
+)
+def test_a_failure_that_is_not_the_candidates_leaves_it_in_the_tree(project, tmp_path, files):
+    project.commit(files)
+    project.baseline()
+    result = project.attempt(SLOWER, env={"BROKEN": str(tmp_path / "failed")})
+    result.expect(1, "refused", "base_fails")
+    assert (project.read("lib.py"), len(project.runs)) == (SLOWER, 1)
+
+
+def test_a_new_test_that_fails_too_does_not_hide_a_broken_environment(project):
+    needy = "import os\ndef test_env(): assert 'BROKEN' not in os.environ"
+    project.commit({"tests/test_env.py": needy})
+    project.baseline()
+    project.write({"tests/test_new.py": needy})
+    project.attempt(FASTER, env={"BROKEN": "1"}).expect(1, "refused", "base_fails")
+
+
+def test_a_gate_that_is_as_slow_on_head_is_not_the_candidates_fault(project):
+    slow = """
+        import os, time, pytest
+        @pytest.mark.parametrize("n", range(300))
+        def test_slow(n): time.sleep(0.2 * ("SLOW" in os.environ))
+    """
+    project.commit({"tests/test_slow.py": slow})
+    result = project.rehearse(FASTER, "-o", "autoresearch_timeout=2", env={"SLOW": "1"})
+    result.expect(1, "refused", "base_fails")
+
+
+def test_benchmarks_that_collide_with_their_twin_are_not_the_candidates_fault(project, tmp_path):
+    exclusive = f"""
+        import fcntl, time
+        import lib
+        def test_speed(benchmark):
+            time.sleep(getattr(lib, "LATE", 0))
+            with open("{tmp_path}/port", "w") as port:
+                fcntl.flock(port, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                benchmark(lib.work, 5)
+    """
+    project.commit({"tests/test_lib.py": exclusive})
+    project.rehearse("LATE = 0.3\n" + FASTER).expect(1, "refused", "base_fails")
+
+
+def test_a_failure_that_needs_an_earlier_test_is_still_the_candidates(project):
+    later = "import lib\ndef test_later(): assert not getattr(lib, 'leaked', False)\n"
+    project.commit({"tests/test_lib.py": TESTS + later})
+    leaking = library(body="globals()['leaked'] = True")
+    project.rehearse(leaking).expect(1, "checks_failed", "tests")

@@ -1,0 +1,72 @@
+"""How the real gate ends, and what starts no run."""
+
+import os
+import pty
+import sys
+
+import pytest
+from projects import library
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        ("def work(:", "error"),
+        (library(body="import os; os._exit(0)"), "error"),
+        (library(body="import ctypes; ctypes.string_at(0)"), "error"),
+        (
+            library(top="import signal; signal.signal(2, signal.SIG_IGN)", body="while 1: 0"),
+            "timeout",
+        ),
+    ],
+    ids=["syntax error", "exit", "segfault", "hang"],
+)
+def test_a_candidate_that_takes_the_gate_down_is_a_crash(session, source, reason):
+    session.attempt(source, "-o", "autoresearch_timeout=4").expect(1, "crash", reason)
+    assert session.read("lib.py") == library()
+
+
+def test_a_candidate_that_a_conftest_cannot_import_is_a_crash(project):
+    project.commit({"conftest.py": "import lib"})
+    project.baseline()
+    project.attempt("raise ImportError('no')").expect(1, "crash", "error")
+    assert project.read("lib.py") == library()
+
+
+def test_without_the_flag_nothing_is_loaded_or_said(project):
+    probe = """
+        import sys
+        def test_idle(record_metric):
+            record_metric("inert", 1)
+            ours = {name for name in sys.modules if name.startswith("pytest_autoresearch.")}
+            idle = "plugin hookspecs model model.options".split()
+            assert ours == {f"pytest_autoresearch.{name}" for name in idle}
+            assert not {"git", "msgspec"} & set(sys.modules)
+    """
+    project.commit({"tests/test_idle.py": probe})
+    result = project.pytest("-q", "tests/test_idle.py", python=sys.executable)
+    assert (result.code, "autoresearch" in result.output) == (0, False)
+
+
+def test_a_pytest_started_by_a_test_ignores_the_flag(project):
+    nested = """
+        import subprocess, sys
+        def test_nested():
+            inner = [sys.executable, "-m", "pytest", "--autoresearch", "-k", "test_work"]
+            done = subprocess.run(inner, capture_output=True, text=True)
+            assert done.returncode == 0 and "= autoresearch =" not in done.stdout
+    """
+    project.commit({"tests/test_nested.py": nested})
+    project.baseline()
+
+
+def test_progress_shows_on_a_terminal_only(project):
+    assert "\r" not in project.baseline().output
+    ours, theirs = pty.openpty()
+    shown = b""
+    with project.start("pytest", "--autoresearch", stdout=theirs):
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as terminal:
+            while b"tree untouched" not in shown:
+                shown += terminal.read(4096)
+    assert b"autoresearch: measuring" in shown

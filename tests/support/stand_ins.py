@@ -1,0 +1,57 @@
+"""A pytest plugin that gives the referee a gate and workers which start no process.
+
+All else in a run stays real. The gate asks whether `lib.work(2)` is 4, and the one benchmark takes
+as long as the loop in `lib.py` has steps.
+"""
+
+import re
+from contextlib import chdir
+from unittest import mock
+
+from sources import FakeSource
+
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.verdict import Fault, GateReport
+from pytest_autoresearch.referee import judge, profiling
+
+MODULE = "tests/test_lib.py"
+TEST, BENCHMARK = f"{MODULE}::test_work", f"{MODULE}::test_speed"
+
+
+class Gate:
+    def __init__(self, tree, *_, **__):
+        self.tree = tree
+
+    def wait(self):
+        return self.again(self.tree)
+
+    def again(self, tree, *_):
+        library = tree.rootdir / "lib.py"
+        names = {"__file__": str(library)}
+        with chdir(tree.cwd):
+            exec(library.read_text(), names)
+            is_right = "work" not in names or names["work"](2) == 4
+        if not is_right:
+            fault = Fault(Reason.TESTS, f"1 test failed: {TEST}.")
+            return GateReport(ran={TEST}, failed={TEST}, fault=fault, culprits=[TEST])
+        modules = {str(p.relative_to(tree.rootdir)) for p in tree.rootdir.rglob("test_*.py")}
+        conftests = {str(p.relative_to(tree.top)) for p in tree.rootdir.rglob("conftest.py")}
+        return GateReport(
+            {TEST: 1}, {TEST}, benchmarks=[BENCHMARK], test_modules=modules, conftests=conftests
+        )
+
+    def call(self, *_):
+        return []
+
+    call_after_run = close = call
+
+
+def source(_launcher, sides, *_):
+    loops = [re.findall(r"range\((\d+)\)", (side.rootdir / "lib.py").read_text()) for side in sides]
+    if not all(loops):
+        return FakeSource()
+    return FakeSource(time={BENCHMARK: [int(steps[-1]) / 50 for steps in loops]})
+
+
+judge.Gate, judge.TestSource, judge.Launcher = Gate, source, mock.Mock()
+profiling.hot_spots = lambda *_: []

@@ -1,0 +1,42 @@
+"""Run `python -m MODULE` in a fork of a process that has its imports behind it."""
+
+import multiprocessing
+import os
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(
+    [
+        *("filelock", "git", "pdb", "psutil", "tabulate", __name__),
+        *("pytest_autoresearch.cli.main", "pytest_autoresearch.run.supervisor"),
+    ]
+)
+
+
+def run(arguments, cwd, env, merged=True):
+    """The exit code, standard output and standard error. `merged` sends both to the first."""
+    with tempfile.TemporaryDirectory() as folder:
+        output, errors = Path(folder, "output"), Path(folder, "errors")
+        errors.touch()
+        streams = (output, output if merged else errors)
+        process = _CONTEXT.Process(target=_become, args=(arguments, cwd, env, streams))
+        process.start()
+        process.join(240)
+        process.kill()
+        process.join()
+        return process.exitcode, output.read_text(), errors.read_text()
+
+
+def _become(arguments, cwd, env, streams):
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    for number, path in enumerate(streams, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), number)
+    sys.dont_write_bytecode = False
+    sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
+    sys.argv[:] = arguments
+    runpy.run_module(arguments[0], run_name="__main__")
