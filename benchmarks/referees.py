@@ -14,6 +14,13 @@ PYPERF = "pyperf compare_to"
 
 
 def ours(workload, *flags):
+    entry = run_ours(workload, *flags)
+    if entry["status"] not in ("keep", "discard", "pass", "regression"):
+        raise RuntimeError(f"no verdict: {entry}")
+    return entry
+
+
+def run_ours(workload, *flags):
     """The entry that the run wrote, with its `seconds` and `peak_mib`."""
     result = workload.folder.with_name("result.json")
     result.unlink(missing_ok=True)
@@ -21,14 +28,12 @@ def ours(workload, *flags):
         workload.folder, "-m", "pytest", "--autoresearch", f"--autoresearch-json={result}", *flags
     )
     entry = json.loads(result.read_text())
-    if entry["status"] not in ("keep", "discard", "pass", "regression"):
-        raise RuntimeError(f"no verdict: {entry}")
     return entry | {"seconds": done.seconds, "peak_mib": done.peak_mib}
 
 
-def by_pytest_benchmark(workload, edit):
+def by_pytest_benchmark(workload, edit, base=None):
     """The base is measured just before each edit, so that one lucky run decides one trial only."""
-    workload.put(workload.source([1.0] * workload.size))
+    workload.put(base or workload.source([1.0] * workload.size))
     saved = _pytest_benchmark(workload)
     workload.put(edit)
     now = _pytest_benchmark(workload)

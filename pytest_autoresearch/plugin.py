@@ -89,7 +89,9 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", 'autoresearch(role="guard"): not scored, but must not get worse'
+        "markers",
+        'autoresearch(role="guard", answer=KEY): a guard is not scored, but must not get worse; '
+        "answers are compared by KEY, or not at all if that is False",
     )
 
 

@@ -161,7 +161,8 @@ def _describe(run: Run, segment: Segment) -> str:
     notes = "; ".join(
         f"{key}: {one_line(str(value), 200)}" for key, value in lessons if key != "direction"
     )
-    return f"{_headline(run, segment)} [{notes}]" if notes else _headline(run, segment)
+    line = f"{_headline(run, segment)} [{notes}]" if notes else _headline(run, segment)
+    return " ".join([f"{line}.", *run.record.notes]) if run.kept and run.record.notes else line
 
 
 def _headline(run: Run, segment: Segment) -> str:

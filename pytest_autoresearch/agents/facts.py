@@ -3,6 +3,7 @@
 import shlex
 
 from pytest_autoresearch.journal.session import Segment, Session
+from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.text import change, count, one_line, quantity, some
 
 
@@ -16,6 +17,12 @@ def metric(session: Session) -> list[str]:
         lines.append(
             f"A change is kept when the tests pass, it gains at least {settings['min_effect']}, "
             f"and no benchmark gets worse by more than {settings['max_regression']}."
+        )
+    answers = settings.get("answers", Answers.NOTE)
+    if answers == Answers.SAME or (answers is None and segment.metric in (TIME, MEMORY)):
+        lines.append(
+            "Each benchmarked call must return, print and leave in its arguments what it does "
+            "now. Moving work to a thread, to import time or into interpreter settings is no gain."
         )
     if not settings.get("allow_caching"):
         lines.append("A gain that comes only from caching a repeated call's answer is discarded.")

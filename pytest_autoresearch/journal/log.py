@@ -28,7 +28,7 @@ _HEADER_KEYS |= dict.fromkeys(("bestdirection", "direction"), "bestDirection")
 _LEADING = ("type", "run", "commit", "metric", "metrics", "status", "description", "timestamp")
 # The keys that are written as null, and those that are left out when they have nothing to say.
 _NULLABLE = ("ratio", "interval", "confidence", "branch", "base")
-_OPTIONAL = ("unconfirmed", "unfinished", "same_commit", "values", "notes", "output", "benchmarks")
+_OPTIONAL = ("unconfirmed", "unfinished", "same_commit", "values", "drift", "notes", "output")
 _OWN_RUNS = msgspec.json.Decoder(RunRecord)
 
 
@@ -106,7 +106,7 @@ def as_json(record: Record) -> Json:
     del fields["line"]
     if isinstance(record, Judged):
         table = {name: _without_blanks(row) for name, row in fields.pop("benchmarks").items()}
-        fields = _without_blanks(fields | {"benchmarks": table})
+        fields = _without_blanks(fields) | ({"benchmarks": table} if table else {})
     fields = {key: fields[key] for key in _LEADING if key in fields} | fields
     if record.line:
         return dict(_overlaid(json.loads(record.line.decode(errors="replace")), fields))

@@ -58,7 +58,7 @@ class CombinedSource:
     def sample(self, request: Request) -> Sample:
         self.last_request = request
         sample = self._tests.sample(request)
-        if self._script:
+        if self._script and not request.probe:
             _add(sample.values, self._script.sample(request))
         self._require_numbers(sample.values, request.wanted)
         return sample

@@ -138,22 +138,31 @@ class Launcher:
         if self._parent and self._parent is not self._origin:
             self._parent.close()
 
-    def start(self, sides: Sequence[Tree], seed: int) -> list[Worker]:
+    def start(self, sides: Sequence[Tree], seed: int, afresh: bool = False) -> list[Worker]:
+        """`afresh`, they get a hash seed that no earlier pair had."""
         while self._parent and not self._parent.is_safe():
             if not self._libraries:  # One of pytest's plugins runs a thread.
                 self._retire_parent()
                 self._parent = None
             self._libraries = []
             self.replace_parent()
+        parent = self._unused_parent() if afresh else self._parent
+        hash_seed = random.randrange(1, 2**32) if afresh else seed
         # Whichever side starts first may differ in some way; let that be chance.
         started = {
-            side.name: Worker(side, *self._parent.fork())
-            if self._parent
-            else self._spawn(side, seed)
+            side.name: Worker(side, *parent.fork()) if parent else self._spawn(side, hash_seed)
             for side in random.sample(sides, len(sides))
         }
         self._workers = [started[side.name] for side in sides]
         return self._workers
+
+    def _unused_parent(self) -> WarmParent | None:
+        """The successor, so that the pairs which are timed keep to their own order of parents."""
+        if self._successor and self._successor.has_forked:
+            self._successor.close()
+            self._successor = None
+        self.prepare_successor()
+        return self._successor if self._successor and self._successor.is_safe() else None
 
     def _spawn(self, side: Tree, seed: int) -> Worker:
         process = self._children.start(

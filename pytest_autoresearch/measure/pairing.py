@@ -16,11 +16,13 @@ from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.worker.protocol import (
     Audit,
     Batch,
+    ChangedLines,
     Collect,
     Collected,
     End,
     Finished,
     MakeCalls,
+    Marker,
     Ready,
     Release,
     Start,
@@ -47,16 +49,21 @@ class Pair:
         self._launcher = launcher
         self.workers = workers
         # For each side: the marker of each test, collection errors, and whether it is listening.
-        self.collected: list[dict[str, object]] = []
+        self.collected: list[dict[str, Marker]] = []
         self.errors: list[str] = []
         self._listening: list[Worker] = []
+        # What each side has spent on imports and fixtures so far.
+        self.setup_seconds = [0.0] * len(workers)
 
-    def collect(self, selection: Selection, seed: int, is_first: bool) -> None:
+    def collect(
+        self, selection: Selection, seed: int, is_first: bool, changed: ChangedLines | None
+    ) -> None:
         for worker in self.workers:
-            worker.send(_order(worker, selection, seed, is_first))
-        for worker in self.workers:
+            worker.send(_order(worker, selection, seed, is_first, changed))
+        for index, worker in enumerate(self.workers):
             if isinstance(reply := worker.receive(), Collected):
                 self._listening.append(worker)
+                self.setup_seconds[index] = reply.seconds
                 self.collected.append(reply.markers)
                 self.errors.append("\n".join(reply.errors))
             else:
@@ -93,6 +100,8 @@ class Pair:
             if not isinstance(reply, Finished):
                 raise worker.failure(Reason.ERROR, f"ended pytest while {worker.doing}")
             finished.append(reply)
+        for index, reply in enumerate(finished):
+            self.setup_seconds[index] += reply.setup_seconds
         return TestRun(finished, timing, pace)
 
     def finish(self) -> list[Audit]:
@@ -121,7 +130,9 @@ def refuse_leaks(who: str, leaked: Mapping[str, str]) -> None:
         )
 
 
-def _order(worker: Worker, selection: Selection, seed: int, is_first: bool) -> Collect:
+def _order(
+    worker: Worker, selection: Selection, seed: int, is_first: bool, changed: ChangedLines | None
+) -> Collect:
     side = worker.side
     present = [path for path in selection.paths if (side.rootdir / module_of(path)).exists()]
     (nothing := side.project.scratch / "nothing").mkdir(exist_ok=True)
@@ -144,16 +155,23 @@ def _order(worker: Worker, selection: Selection, seed: int, is_first: bool) -> C
         options=selection.options,
         # Given a folder and a file in it, pytest drops the file unless it is named as a test.
         python_files=[*BENCHMARK_FILES, *files],
+        changed=changed,
     )
 
 
 @contextmanager
 def open_pair(
-    launcher: Launcher, sides: Sequence[Tree], selection: Selection, seed: int, first: bool = False
+    launcher: Launcher,
+    sides: Sequence[Tree],
+    selection: Selection,
+    seed: int,
+    is_first: bool = False,
+    afresh: bool = False,
+    changed: ChangedLines | None = None,
 ) -> Iterator[Pair]:
-    pair = Pair(launcher, launcher.start(sides, seed))
+    pair = Pair(launcher, launcher.start(sides, seed, afresh))
     try:
-        pair.collect(selection, seed, first)
+        pair.collect(selection, seed, is_first, changed)
         yield pair
     finally:
         for worker in pair.workers:

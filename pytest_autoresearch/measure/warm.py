@@ -70,6 +70,7 @@ class WarmParent:
         self._project = project
         self._pending: int | None = None
         self._is_safe = True
+        self.has_forked = False
 
     @classmethod
     def start(cls, children: Children, project: Project) -> Self:
@@ -106,6 +107,7 @@ class WarmParent:
 
     def fork(self) -> tuple[Process, Channel]:
         orders, replies = os.pipe(), os.pipe()
+        self.has_forked = True
         pid = self._ask(Fork(), [orders[0], replies[1]])
         os.close(orders[0])
         os.close(replies[1])

@@ -98,6 +98,15 @@ class Inputs(Struct, frozen=True):
         return [*self.ignored, *self.left_out]
 
 
+class Anchor(Struct, frozen=True):
+    """The baseline, where keeps have come after it."""
+
+    commit: str
+    figures: Figures
+    # By benchmark, the base over the baseline, as the chain of keeps has it.
+    ratios: dict[str, float]
+
+
 class Label(Struct, frozen=True):
     """How the hooks hear of the job."""
 
@@ -120,6 +129,7 @@ class Job(Struct, frozen=True):
     tests_from: str | None = None
     # The base's logged figures: a time goes on from them, and a single sample is held against them.
     recorded: Figures | None = None
+    anchor: Anchor | None = None
     # Also time the benchmarks that the base cannot run.
     times_new_benchmarks: bool = False
     label: Label = Label()

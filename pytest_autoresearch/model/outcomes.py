@@ -26,6 +26,7 @@ class Reason(StrEnum):
     VETOED = auto()
     TESTS = auto()
     CHECKS = auto()
+    ANSWERS = auto()
     ERROR = auto()
     TIMEOUT = auto()
     UNCHANGED = auto()

@@ -1,5 +1,6 @@
 """What the sampling loop asks of a source of metrics, and what it gets."""
 
+from enum import StrEnum, auto
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -26,12 +27,33 @@ class Timing(Struct, frozen=True):
     repeated: bool = True
 
 
+class Sight(Struct, frozen=True):
+    """What one side showed in a benchmark's first calls."""
+
+    # For each call, the leaves of its answer by path; and what could not be looked at.
+    answers: list[dict[str, str | float]] = []
+    limits: list[str] = []
+    # The call returned None, printed nothing and changed no input.
+    is_blank: bool = False
+    # What it had changed of the interpreter's state.
+    state: dict[str, str] = {}
+    # The stores that served the second call, under keys from its input.
+    memos: list[str] = []
+    # It had other threads, or child processes.
+    has_company: bool = False
+
+
 class Sample(Struct, frozen=True):
     """What one fresh pair found. Each tuple has a value for each side, the candidate's last."""
 
     # By metric, then by the test or script that reported it.
     values: dict[str, dict[str, tuple[float, ...]]] = {}
     timings: dict[str, Timing] = {}
+    sights: dict[str, tuple[Sight, ...]] = {}
+    # Seconds spent on imports and fixtures.
+    setup: list[float] = []
+    # Seconds for which work outlasts a call.
+    lingering: dict[str, tuple[float, ...]] = {}
     # The steps of Python in a first and a second call.
     steps: dict[str, tuple[list[int], ...]] = {}
     # The project's files that the candidate imported and the base did not.
@@ -53,13 +75,35 @@ class Plan(Struct, frozen=True):
     def guards(self) -> set[str]:
         return {benchmark.id for benchmark in self.benchmarks if benchmark.is_guard}
 
+    @property
+    def new_memos(self) -> dict[str, list[str]]:
+        """By benchmark, the stores that serve repeats of its input on the candidate alone."""
+        found = {
+            test: [name for name in sights[-1].memos if name not in sights[0].memos]
+            for test, sights in self.first.sights.items()
+        }
+        return {test: names for test, names in found.items() if names}
+
+
+class Probe(StrEnum):
+    """An untimed look at some benchmarks, in a pair of its own."""
+
+    ANSWERS = auto()
+    STEPS = auto()
+    LINGERING = auto()
+
 
 class Request(Struct, frozen=True):
     seed: int
     wanted: Wanted = {}
     # For how many seconds a side these are to run, to meet their rare slow calls.
     stretches: dict[str, float] = {}
-    count_steps: set[str] = set()
+    # By benchmark, the stores to empty before each call.
+    forget: dict[str, list[str]] = {}
+    probe: Probe | None = None
+    probed: set[str] = set()
+    # For how long to wait for lingering work.
+    patience: float = 0.0
 
 
 class Source(Protocol):

@@ -5,6 +5,7 @@ import math
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
+from enum import StrEnum, auto
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -27,6 +28,12 @@ _BOOLEANS |= dict.fromkeys(("false", "no", "off", "0"), False)
 _LISTS = ("guards", "editable", "protected", "checks")
 # These bound the effort or describe the goal, and cannot make a candidate look better.
 _UNPINNED = ("objective", "max_time", "max_pairs", "timeout", "max_iterations")
+
+
+class Answers(StrEnum):
+    SAME = auto()
+    NOTE = auto()
+    OFF = auto()
 
 
 class Amount(Struct, frozen=True):
@@ -55,6 +62,10 @@ class Settings(Struct, frozen=True):
     min_effect: Amount
     max_regression: Amount
     allow_caching: bool
+    # None leaves it to the kind of run and of benchmark.
+    answers: Answers | None
+    tolerance: float
+    payback: int
     guards: tuple[Guard, ...]
     editable: list[str]
     protected: list[str]
@@ -138,6 +149,9 @@ def parse(typed: Mapping[str, Typed]) -> Settings:
         min_effect=read("min_effect", _threshold, Amount(0.01), amounts),
         max_regression=read("max_regression", _threshold, Amount(0.05), amounts),
         allow_caching=read("allow_caching", _boolean, False, "true or false"),
+        answers=read("answers", lambda text: Answers(text.lower()), None, "same, note or off"),
+        tolerance=read("tolerance", _share, 1e-9, "a number from 0 to below 1, such as 1e-6"),
+        payback=read("payback", _calls, 1000, "a whole number of calls, from 1"),
         guards=read(
             "guards",
             lambda lines: tuple(map(_guard, lines)),
@@ -232,6 +246,18 @@ def _seconds(text: str) -> float:
     if not 0 < (seconds := float(text.removesuffix("s"))) < math.inf:
         raise ValueError
     return seconds
+
+
+def _share(text: str) -> float:
+    if not 0 <= (share := _amount(text).value) < 1:
+        raise ValueError
+    return share
+
+
+def _calls(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise ValueError
+    return number
 
 
 def _count(text: str) -> int:

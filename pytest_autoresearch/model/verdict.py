@@ -43,6 +43,8 @@ class Figures(Change, frozen=True):
     unconfirmed: bool = False
     seed: int | None = None
     values: dict[str, dict[str, float]] = {}
+    # By benchmark, candidate over baseline, where that was measured directly.
+    drift: dict[str, float] = {}
     benchmarks: dict[str, Row] = {}
 
     def figures(self) -> dict[str, Any]:
@@ -80,6 +82,7 @@ class GateReport(Struct, frozen=True):
     failed: set[str] = set()
     benchmarks: list[str] = []
     test_modules: set[str] = set()
+    has_plain_test: bool = True
     # The project's files that it loaded, and by module those that came from another tree.
     imported: set[str] = set()
     leaked: dict[str, str] = {}

@@ -6,18 +6,31 @@ from pathlib import Path
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import module_of
 from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.samples import BASE
 from pytest_autoresearch.model.verdict import Fault, GateReport
 from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.gate import Gate
 from pytest_autoresearch.sides.commands import failure_of, run_in
+from pytest_autoresearch.sides.layout import Sides
 from pytest_autoresearch.sides.tree import Tree
 
 _NOT_BLAMED = "so the candidate is not to blame. Fix that, then run again."
 
 
+class Flaky(Refusal):
+    """Tests failed once, and then passed."""
+
+
 def base_fails(failure: Failure, where: str) -> Refusal:
     message = f"{failure} That happens {where}. Fix it, then run again."
     return Refusal(Reason.BASE_FAILS, message, failure.output)
+
+
+def base_side(sides: Sides) -> Tree:
+    try:
+        return sides.side(BASE)
+    except Failure as failure:
+        raise base_fails(failure, "on the base") from None
 
 
 def require_green(
@@ -73,6 +86,6 @@ def _refuse_unless_candidates(
     # A failure that needs other tests to have run first shows only in a whole run.
     if gate.again(gate.tree, None, fault).failed.isdisjoint(newly):
         message = f"{fault.message} It passed when run again: the test is flaky, {_NOT_BLAMED}"
-        raise Refusal(Reason.BASE_FAILS, message, fault.output)
+        raise Flaky(Reason.BASE_FAILS, message, fault.output)
     if gate.again(base, None, fault).failed.issuperset(newly):
         raise _fails_on_base(fault.message, fault.output)

@@ -9,14 +9,18 @@ from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason, Status
 from pytest_autoresearch.model.samples import Source
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Verdict
-from pytest_autoresearch.referee import figures, pinning
-from pytest_autoresearch.referee.explanation import explain
+from pytest_autoresearch.referee import answers, figures, hidden_costs, pinning
+from pytest_autoresearch.referee.explanation import explain, memo_notes
 from pytest_autoresearch.stats.rule import DEFAULT_MAX_PAIRS, Rule
 from pytest_autoresearch.stats.sampling import Findings, Sampler
 from pytest_autoresearch.text import count, some
 
 # Showing that nothing changed takes more pairs than showing a gain.
 _MAX_PAIRS_FOR_NEUTRAL = 135
+_ANSWERS_REMEDY = (
+    "If that is no fault, give the benchmark `@pytest.mark.autoresearch(answer=KEY)` or "
+    "`answer=False`, or set autoresearch_tolerance or autoresearch_answers."
+)
 
 
 def needs_base(job: Job) -> bool:
@@ -31,41 +35,62 @@ def decide(
     progress: Callable[[str], None] = lambda _: None,
     clock: Callable[[], float] = time.monotonic,
 ) -> Verdict:
-    findings = _sample(job, source, progress, clock)
-    measurement, plan = figures.measurement(findings, job), findings.plan
+    sampler, settings = _discover(job, source, progress, clock), job.rules.settings
+    plan = sampler.findings.plan
     if job.rules.pinned and job.purpose == Purpose.EXPERIMENT:
         pinning.require_same_benchmarks(job.rules.pinned, {each.id for each in plan.benchmarks})
-    notes = list(plan.notes)
+    checked = answers.check(job, plan, source, progress)
+    notes = [*plan.notes, *checked.notes]
+    if checked.wrong:
+        message = f"{checked.wrong[0]} {_ANSWERS_REMEDY}"
+        return Verdict(
+            Status.CHECKS_FAILED, Reason.ANSWERS, message, notes=checked.wrong[1:4] + notes
+        )
+
+    if job.purpose == Purpose.BASELINE:
+        findings = sampler.measure()
+    elif job.recorded and not needs_base(job):
+        findings = sampler.compare_with(job.recorded.values)
+    else:
+        findings = sampler.compare()
+    status, reason = _outcome(job, findings)
+    message = explain(findings, job)
+    for cost in hidden_costs.find(sampler, findings, settings):
+        if cost.is_too_high and job.purpose == Purpose.EXPERIMENT:
+            status, reason = Status.DISCARD, Reason.GUARD
+            message = f"{explain(findings, job, with_cause=False)} {cost.sentence}"
+        else:
+            notes.append(cost.sentence)
+    if reason != Reason.CACHED:
+        notes += memo_notes(findings)
     if plan.new:
         notes.append(f"{_listed(plan.new, 'new, which the base cannot run')}.")
     if plan.removed:
         notes.append(f"{_listed(plan.removed, 'removed, which the candidate cannot run')}.")
-    message = explain(findings, job)
-    return Verdict(*_outcome(job, findings), message, notes=notes, measurement=measurement)
+    return Verdict(
+        status, reason, message, notes=notes, measurement=figures.measurement(findings, job)
+    )
 
 
 def _listed(tests: list[str], what: str) -> str:
     return f"{count(len(tests), 'benchmark')} {what}: {some(tests, 10)}"
 
 
-def _sample(
+def _discover(
     job: Job, source: Source, progress: Callable[[str], None], clock: Callable[[], float]
-) -> Findings:
+) -> Sampler:
     settings, pinned, seed = job.rules.settings, job.rules.pinned, job.seed
     recorded = None if needs_base(job) else job.recorded
     if recorded and recorded.seed:
         seed = recorded.seed
     try:
-        sampler = Sampler(source, settings, _rule(job), seed, clock, progress)
+        return Sampler(source, settings, _rule(job), seed, clock, progress)
     except Refusal as refusal:
         if refusal.reason == Reason.NO_BENCHMARKS and pinned and job.purpose == Purpose.EXPERIMENT:
             if settings.metric == TIME:
                 pinning.require_same_benchmarks(pinned, ())
             raise Failure(Reason.ERROR, str(refusal)) from None  # The baseline had this metric.
         raise
-    if job.purpose == Purpose.BASELINE:
-        return sampler.measure()
-    return sampler.compare_with(recorded.values) if recorded else sampler.compare()
 
 
 def _rule(job: Job) -> Rule:

@@ -11,7 +11,7 @@ from pytest_autoresearch.stats.sampling import Findings
 from pytest_autoresearch.text import change, count, quantity, some
 
 
-def explain(findings: Findings, job: Job) -> str:
+def explain(findings: Findings, job: Job, with_cause: bool = True) -> str:
     settings, decision = job.rules.settings, findings.decision
     if not decision and job.purpose != Purpose.BASELINE:
         return "Warning: nothing was compared, because no benchmark runs on both sides."
@@ -23,7 +23,7 @@ def explain(findings: Findings, job: Job) -> str:
     sentences = [
         f"{settings.metric} went from {quantity(score.base, settings.unit)} to {now} ({by}) "
         f"over {count(findings.pairs, 'pair')}.",
-        _cause(decision, findings, score, settings),
+        _cause(decision, findings, score, settings) if with_cause else "",
     ]
     if findings.by_totals:
         names = some(sorted(findings.by_totals))
@@ -31,6 +31,20 @@ def explain(findings: Findings, job: Job) -> str:
     if findings.rule.max_pairs == 1:
         sentences.append("It is one sample, and so unconfirmed.")
     return " ".join(filter(None, sentences))
+
+
+def memo_notes(findings: Findings) -> list[str]:
+    if not findings.plan.new_memos:
+        return []
+    fact = f"In {some(findings.plan.new_memos)}, {_memos(findings)} remembers the input of a call"
+    if findings.forgotten:
+        return [f"{fact}, so it was emptied before each one that was timed."]
+    return [f"{fact}. Repeated calls find it cached, so they overstate any gain."]
+
+
+def _memos(findings: Findings) -> str:
+    names = dict.fromkeys(name for found in findings.plan.new_memos.values() for name in found)
+    return some(f"`{name}`" for name in names)
 
 
 def _cause(decision: Decision, findings: Findings, score: Estimate, settings: Settings) -> str:
@@ -51,6 +65,12 @@ def _cause(decision: Decision, findings: Findings, score: Estimate, settings: Se
             return f"{names} got worse, which a guard benchmark must not."
         case Reason.GUARD:
             return f"{names or 'The score'} got worse {too_much}."
+        case Reason.CACHED if findings.forgotten:
+            return (
+                f"In {names} the gain comes from {_memos(findings)}, which remembers the "
+                "benchmark's own input: emptied before each call, it shows none. If that is the "
+                "goal, set autoresearch_allow_caching."
+            )
         case Reason.CACHED:
             return (
                 f"In {names} only repeated calls got faster, not the first: the answer is "

@@ -21,7 +21,16 @@ from pytest_autoresearch.text import count, some
 from pytest_autoresearch.values import Result, Run
 from pytest_autoresearch.worker import protocol
 from pytest_autoresearch.worker.isolation import checkout_of, is_installed
-from pytest_autoresearch.worker.protocol import Audit, Broken, GateEnded, Message, Started, Tested
+from pytest_autoresearch.worker.protocol import (
+    Audit,
+    Broken,
+    ChangedLines,
+    GateEnded,
+    Message,
+    Started,
+    Tested,
+    UnrunLines,
+)
 
 _POLL_SECONDS = 0.004
 _TESTS_FAILED, _USAGE_ERROR, _NO_TESTS = 1, 4, 5
@@ -42,11 +51,13 @@ class Gate:
         only: list[str] | None = None,
         shown: bool = False,
         covered: bool = False,
+        changed: ChangedLines | None = None,
     ) -> None:
         self.tree, self._launcher, self._run = tree, launcher, run
+        self.changed = changed
         self._timeout = tree.project.rules.timeout
         self._folder = Path(tempfile.mkdtemp(dir=tree.project.scratch))
-        spec = protocol.GateSpec(tree.isolation(), not shown, covered, only, run)
+        spec = protocol.GateSpec(tree.isolation(), not shown, covered, only, run, changed)
         (self._folder / "spec").write_bytes(protocol.encode(spec))
         (self._folder / "events").touch()
         self._read_up_to = 0
@@ -78,13 +89,22 @@ class Gate:
         with closing(Gate(tree, self._launcher, run, only, covered=covered)) as gate:
             return gate.wait()
 
+    def fails_by_tracing(self, tests: list[str] | None) -> bool:
+        """Whether tests that pass when they are run again fail while lines are being watched."""
+        with closing(Gate(self.tree, self._launcher, None, tests, changed=self.changed)) as gate:
+            return gate.wait().fault is not None
+
+    def unrun_lines(self) -> list[UnrunLines]:
+        """One report from each process."""
+        return [audit.unrun for audit in self._all(Audit) if audit.unrun]
+
     def call(self, hook: str, argument: Result | protocol.Export) -> list[str]:
         """Have the gate call a hook, if the project implements it."""
         ended = self._all(GateEnded)
         if not ended or hook not in ended[0].hooks:
             return []
         write_atomically(self._folder / "call", protocol.encode(protocol.HookCall(hook, argument)))
-        self._events = [*ended]
+        self._events = [*ended, *self._all(Audit)]
         self._await(protocol.Answered, time.monotonic() + self._timeout)
         self._refuse_failed_hooks()
         for answered in self._all(protocol.Answered):
@@ -144,6 +164,7 @@ class Gate:
             failed={each.test for each in tested if each.failed},
             benchmarks=list(dict.fromkeys(each.test for each in tested if each.measures)),
             test_modules={module_of(each.test) for each in tested if each.in_test_module},
+            has_plain_test=any(each.passed and not each.is_benchmark for each in tested),
             imported={file for audit in self._all(Audit) for file in audit.loaded},
             # Not any file of the same name: tests make up packages in temporary folders.
             leaked={

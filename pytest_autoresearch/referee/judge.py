@@ -1,32 +1,31 @@
 """Gate and measure two commits under the job's rules, and say what came of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing, suppress
+from functools import partial
 
 from msgspec import structs
 
 from pytest_autoresearch.git.repo import ABSENT, GITLINK
-from pytest_autoresearch.measure.combined import CombinedSource
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import collect_alone, refuse_leaks
-from pytest_autoresearch.measure.script import ScriptSource
-from pytest_autoresearch.measure.tests import TestSource
 from pytest_autoresearch.model import kinds
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection, module_of
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.verdict import GateReport, Verdict
-from pytest_autoresearch.referee import blame, pinning, profiling, shared_tests
+from pytest_autoresearch.referee import blame, pinning, profiling, shared_tests, unrun
 from pytest_autoresearch.referee.bench import GATE_PHASE, Bench
-from pytest_autoresearch.referee.decision import decide, needs_base
 from pytest_autoresearch.referee.gate import Gate
+from pytest_autoresearch.referee.measuring import Measuring
 from pytest_autoresearch.referee.protected import Protected, is_named_as_test
 from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.sides.layout import Sides
-from pytest_autoresearch.sides.tree import Project, Tree
+from pytest_autoresearch.sides.tree import Project
 from pytest_autoresearch.text import some
 from pytest_autoresearch.values import Run
+from pytest_autoresearch.worker.protocol import ChangedLines
 
 
 def judge(job: Job, bench: Bench) -> Verdict:
@@ -78,8 +77,7 @@ class _Referee:
         job = self._job
         is_alone = job.purpose in (Purpose.BASELINE, Purpose.PROFILE)
         self._sides.lay_out({CANDIDATE: job.candidate} | ({} if is_alone else {BASE: job.base}))
-        gate = None if job.gate == GatePlace.NOWHERE else self._open_gate()
-        report = self._require_green(gate) if gate else GateReport()
+        gate, report = (None, GateReport()) if job.gate == GatePlace.NOWHERE else self._pass_gate()
         selection = job.selection or Selection.of(report.benchmarks)
         if job.purpose == Purpose.PROFILE:
             self._bench.progress("profiling")
@@ -88,7 +86,10 @@ class _Referee:
             return Verdict(Status.MEASURED, None, "", hot_spots=found)
 
         removed = self._share_tests(job.tests_from, report, selection) if job.tests_from else []
-        verdict = self._measure(selection, removed)
+        measuring = Measuring(job, self._bench, self._sides, self._launcher, selection)
+        verdict = measuring.verdict(removed)
+        if gate and job.purpose == Purpose.EXPERIMENT and verdict.status == Status.KEEP:
+            self._notes += measuring.unrun_note(gate.unrun_lines(), gate.changed, report, verdict)
         verdict = structs.replace(verdict, gate=report, notes=self._notes + verdict.notes)
         if gate and job.purpose == Purpose.BASELINE:
             tests = [benchmark.id for benchmark in verdict.measurement.measured]
@@ -132,13 +133,27 @@ class _Referee:
                 files=compiled,
             )
 
-    def _base(self) -> Tree:
+    def _pass_gate(self) -> tuple[Gate, GateReport]:
+        is_experiment = self._job.purpose == Purpose.EXPERIMENT
+        changed = (
+            unrun.changed_lines(self._repo, self._changes, self._rules) if is_experiment else None
+        )
+        gate = self._open_gate(changed)
+        report = gate.wait()
         try:
-            return self._sides.side(BASE)
-        except Failure as failure:
-            raise blame.base_fails(failure, "on the base") from None
+            self._require_green(gate, report)
+        except blame.Flaky:
+            # A test with a budget of time can fail for being traced, which is our doing.
+            if not (changed and gate.fails_by_tracing(report.culprits)):
+                raise
+            gate.close()
+            gate = self._open_gate(None)
+            self._require_green(gate, report := gate.wait())
+        if not report.has_plain_test:
+            self._notes.append("The gate passed no test but benchmarks, so it checks little.")
+        return gate, report
 
-    def _open_gate(self) -> Gate:
+    def _open_gate(self, changed: ChangedLines | None) -> Gate:
         job, bench, label = self._job, self._bench, self._job.label
         if job.gate == GatePlace.CHECKOUT and self._repo.is_bare:
             raise Refusal(Reason.GIT_STATE, "A bare clone has no checkout. Run the gate in a copy.")
@@ -151,28 +166,32 @@ class _Referee:
                 tree = self._sides.side(CANDIDATE)
         except Failure:
             if job.purpose != Purpose.BASELINE:
-                self._base()  # A failed build is the candidate's only if the base builds.
+                blame.base_side(
+                    self._sides
+                )  # A failed build is the candidate's only if the base builds.
             raise
         bench.progress(GATE_PHASE)
         facts = (label.kind, label.number, label.description, tree.rootdir, job.base)
         run = Run(*facts, tuple(self._changed), label.dry_run)
-        bench.gate = Gate(tree, self._launcher, run, shown=bench.shows_gate)
+        bench.gate = Gate(tree, self._launcher, run, shown=bench.shows_gate, changed=changed)
         bench.cleanup.callback(bench.gate.close)
         return bench.gate
 
-    def _require_green(self, gate: Gate) -> GateReport:
-        report = gate.wait()
+    def _require_green(self, gate: Gate, report: GateReport) -> None:
         refuse_leaks("gate", report.leaked)
         if self._job.gate == GatePlace.CHECKOUT:
             # The tests may have generated files that the benchmarks need.
             self._sides.add_inputs(self._repo.ignored())
         # In CI a red gate is red, whoever is to blame.
-        base = self._base if self._job.purpose == Purpose.EXPERIMENT else None
+        base = (
+            partial(blame.base_side, self._sides)
+            if self._job.purpose == Purpose.EXPERIMENT
+            else None
+        )
         blame.require_green(self._bench, gate, report, base)
         if self._pinned:
             self._require_untouched({*self._pinned.test_modules, *report.test_modules})
             pinning.require_same_gate(self._pinned, report, gate.tree.top, self._tracked)
-        return report
 
     def _share_tests(self, origin: str, report: GateReport, selection: Selection) -> list[str]:
         """Give both sides one commit's tests. Returns the benchmarks that the base had besides."""
@@ -208,57 +227,3 @@ class _Referee:
                 tree = self._sides.side(side)
                 return set(collect_alone(self._launcher, tree, Selection(files), may_fail=True))
         return set()
-
-    def _source(
-        self, names: Sequence[str], selection: Selection, excused: Sequence[str] = ()
-    ) -> CombinedSource:
-        sides, script = [self._sides.side(name) for name in names], None
-        if path := self._rules.measure_script:
-            children, await_quiet = self._bench.children, self._launcher.await_quiet
-            script = ScriptSource(path, sides, children, await_quiet, excused)
-        tests = TestSource(self._launcher, sides, selection, excused)
-        return CombinedSource(self._rules.settings, names, tests, script, excused)
-
-    def _measure(self, selection: Selection, removed: list[str]) -> Verdict:
-        """Only a failure that is the candidate's own stays a Failure."""
-        job, progress = self._job, self._bench.progress
-        if not needs_base(job):
-            return decide(job, self._source([CANDIDATE], selection), progress)
-        # A commit need not be able to run another's tests.
-        commits = {BASE: job.base, CANDIDATE: job.candidate}
-        excused = [name for name in commits if job.tests_from and commits[name] != job.tests_from]
-        self._base()
-        source = self._source([BASE, CANDIDATE], selection, excused)
-        source.removed += removed
-        try:
-            verdict = decide(job, source, progress)
-        except Failure as failure:
-            if failure.side == BASE:
-                raise blame.base_fails(failure, "without the candidate's change") from None
-            if failure.reason != Reason.TIMEOUT and self._passes_alone(source, selection):
-                where = "only beside the base, or only now and then: look for a fixed port or path"
-                raise blame.base_fails(failure, where) from None
-            raise
-        return self._with_new_benchmarks(verdict) if job.times_new_benchmarks else verdict
-
-    def _passes_alone(self, failed: CombinedSource, selection: Selection) -> bool:
-        """Whether the candidate can repeat, with no twin beside it, the sample that it failed."""
-        alone, request = self._source([CANDIDATE], selection), failed.last_request
-        try:
-            plan = alone.discover(request.seed if request else self._job.seed)
-            if request:
-                alone.sample(request)
-        except (Failure, Refusal):
-            return False
-        return all(plan.wanted[metric] >= found for metric, found in failed.wanted.items())
-
-    def _with_new_benchmarks(self, verdict: Verdict) -> Verdict:
-        """They have no verdict, but a dashboard wants their first figures."""
-        found = verdict.measurement
-        with suppress(Refusal):  # None of them has the metric.
-            if found.new:
-                job = structs.replace(self._job, purpose=Purpose.BASELINE)
-                alone = decide(job, self._source([CANDIDATE], Selection.of(found.new))).measurement
-                measured, seconds = found.measured + alone.measured, found.seconds | alone.seconds
-                found = structs.replace(found, measured=measured, seconds=seconds)
-        return structs.replace(verdict, measurement=found)

@@ -13,7 +13,6 @@ from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.verdict import HotSpot
 from pytest_autoresearch.referee.protected import Protected
 from pytest_autoresearch.sides.tree import Tree
-from pytest_autoresearch.worker.protocol import Mode
 
 _MOST_FUNCTIONS = 50
 
@@ -25,8 +24,7 @@ def hot_spots(
     protect: Callable[[Iterable[str]], Protected],
 ) -> list[HotSpot]:
     tests = selection.among(collect_alone(launcher, side, selection))
-    found = TestSource(launcher, [side], selection).probe(tests, Mode.PROFILE)
-    profiles = [rows for (rows,) in found.values() if rows]
+    profiles = [rows for rows in TestSource(launcher, [side], selection).profiles(tests) if rows]
     if not profiles:
         message = "There is no benchmark to profile. Set autoresearch_benchmarks to their files."
         raise Refusal(Reason.NO_BENCHMARKS, message)

@@ -10,7 +10,7 @@ from pytest_autoresearch.journal.records import Header, Measured, fields_of
 from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection, module_of
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins, pack
-from pytest_autoresearch.model.settings import TIME
+from pytest_autoresearch.model.settings import TIME, Answers
 from pytest_autoresearch.model.verdict import Figures, Verdict
 from pytest_autoresearch.referee.pinning import changed_rules
 from pytest_autoresearch.run.situation import Ending, Referee, Situation
@@ -70,6 +70,12 @@ def record(situation: Situation, referee: Referee) -> Ending:
         untracked=pack(taken.left_out),
         seconds=seconds,
     )
+    if continued:
+        # A rule that came with a later release than the segment's waits for the next segment.
+        older = {
+            name: value for name, value in pins.settings.items() if name in session.pinned.settings
+        }
+        pins = structs.replace(pins, settings=older)
     run = structs.replace(situation.run_record(name, job, figures), rules=pins)
     if not invocation.dry_run:
         situation.repo.run("update-ref", candidates.ref_for(name, str(run.run)), taken.head)
@@ -96,6 +102,9 @@ def _continued_series(
     elif job.rules.settings.metric == TIME:
         step = structs.replace(
             job,
+            rules=structs.replace(
+                job.rules, settings=structs.replace(job.rules.settings, answers=Answers.OFF)
+            ),
             purpose=Purpose.COMPARISON,
             gate=GatePlace.NOWHERE,
             selection=Selection.of(pins.benchmarks),

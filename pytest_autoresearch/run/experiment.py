@@ -6,7 +6,7 @@ from msgspec import structs
 
 from pytest_autoresearch.journal.records import RunRecord
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Job, Purpose, Selection
+from pytest_autoresearch.model.job import Anchor, Job, Purpose, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import pack
 from pytest_autoresearch.model.verdict import Figures, Verdict
@@ -80,7 +80,24 @@ def _job(situation: Situation, candidate: str) -> Job:
         rules=structs.replace(rules, pinned=structs.replace(session.pinned, modules=modules)),
         selection=Selection.of(session.pinned.benchmarks),
         recorded=Figures(**session.recorded.record.figures()),
+        anchor=_anchor(situation),
     )
+
+
+def _anchor(situation: Situation) -> Anchor | None:
+    baseline = situation.session.last_baseline
+    keeps = [
+        r.record
+        for r in situation.session.segment.runs
+        if r.kept and baseline and r.number > baseline.number
+    ]
+    if not baseline or not keeps:
+        return None
+    ratios: dict[str, float] = {}
+    for keep in keeps:
+        for test, row in keep.benchmarks.items():
+            ratios[test] = keep.drift.get(test) or ratios.get(test, 1.0) * (row.ratio or 1.0)
+    return Anchor(baseline.record.candidate, Figures(**baseline.record.figures()), ratios)
 
 
 def _require_whole(situation: Situation, verdict: Verdict) -> None:

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
-from pytest_autoresearch.model.samples import Plan, Request, Sample, Source, Timing, Wanted
+from pytest_autoresearch.model.samples import Plan, Probe, Request, Sample, Source, Timing, Wanted
 from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 from pytest_autoresearch.stats import suspicion
 from pytest_autoresearch.stats.evidence import Estimate, Pair, Series
@@ -36,15 +37,29 @@ class Findings:
     out_of_time: bool = False
     # Benchmarks that were judged on their totals, because the median hid rare slow calls.
     by_totals: set[str] = field(default_factory=set)
+    # By benchmark, the stores that were emptied before each call.
+    forgotten: dict[str, list[str]] = field(default_factory=dict)
+    # Seconds before the first repeat, in each pair that ran all benchmarks on compiled modules.
+    setups: list[Pair] = field(default_factory=list)
 
     @property
     def scored(self) -> list[str]:
         series, guards = self.evidence.get(self.rule.metric), self.plan.guards
         return [source for source in (series.sources if series else ()) if source not in guards]
 
+    def add_setup(self, sample: Sample) -> None:
+        if len(sample.setup) == 2 and len(sample.timings) == len(self.plan.first.timings):
+            timings = sample.timings.values()
+            base, candidate = (
+                seconds + sum(timing.first[side] - timing.typical[side] for timing in timings)
+                for side, seconds in enumerate(sample.setup)
+            )
+            self.setups.append((base, candidate))
+
     def add(self, sample: Sample, recorded: Recorded | None = None) -> None:
         """Without a second side, the base is a recorded value, or the candidate itself."""
         self.pairs += 1
+        self.add_setup(sample)
         self.newly_loaded |= sample.newly_loaded
         for test, timing in sample.timings.items():
             self.timings[test].append(timing)
@@ -61,7 +76,7 @@ class Findings:
 
 
 class Sampler:
-    """Samples one source once, through one of its three public methods."""
+    """Samples one source once, through `measure`, `compare` or `compare_with`."""
 
     def __init__(
         self,
@@ -72,17 +87,17 @@ class Sampler:
         clock: Callable[[], float],
         progress: Callable[[str], None],
     ) -> None:
-        self._source, self._settings, self._rule = source, settings, rule
+        self.source, self._settings, self._rule = source, settings, rule
         self._clock, self._progress = clock, progress
         self._seeds = random.Random(seed)
         self._began, self._deadline = clock(), math.inf
         self._totals: dict[str, Pair] = {}
         progress("measuring")
-        self._findings = Findings(rule, source.discover(seed), seed)
+        self.findings = Findings(rule, source.discover(seed), seed)
 
     def measure(self) -> Findings:
         """The present value of one tree."""
-        findings, plan, metric = self._findings, self._findings.plan, self._rule.metric
+        findings, plan, metric = self.findings, self.findings.plan, self._rule.metric
         findings.add(plan.first)
         while findings.pairs < min(SAMPLES_ALONE, self._rule.max_pairs):
             sample = self._sample(plan.wanted, set())
@@ -93,7 +108,7 @@ class Sampler:
 
     def compare_with(self, recorded: Recorded) -> Findings:
         """Hold one sample of the candidate against values that had the same seed."""
-        findings = self._findings
+        findings = self.findings
         findings.add(findings.plan.first, recorded)
         decision = assess(self._rule, findings.evidence, findings.plan.guards, final=True)
         assert isinstance(decision, Decision)
@@ -101,7 +116,7 @@ class Sampler:
         return findings
 
     def compare(self) -> Findings:
-        findings = self._findings
+        findings = self.findings
         findings.add(findings.plan.first)
         if not findings.scored or not all(findings.plan.wanted.values()):
             return findings
@@ -111,16 +126,45 @@ class Sampler:
         if self._rule.metric == TIME and not self._rule.is_comparison:
             while decision.reason in KEPT_FOR and (doubted := self._contradicted_by_totals()):
                 findings.by_totals |= doubted
-                findings.evidence, findings.pairs = {}, 0
-                self._deadline += self._clock() - self._began
-                decision = self._decide()
+                decision = self._decide_afresh()
             if not self._settings.allow_caching and (cached := self._cached()):
                 decision = Decision(Reason.CACHED, cached)
+            elif decision.reason in KEPT_FOR and findings.plan.new_memos:
+                decision = self._decide_without_memos(decision)
         findings.decision = decision
         return findings
 
+    def sample_setup(self) -> None:
+        """One more pair, for its set-up alone."""
+        self._progress("measuring the set-up")
+        self.findings.add_setup(self._sample({TIME: self.findings.plan.wanted[TIME]}, set()))
+
+    def _decide_afresh(self) -> Decision:
+        self.findings.evidence, self.findings.pairs = {}, 0
+        self._deadline += self._clock() - self._began
+        return self._decide()
+
+    def _decide_without_memos(self, first: Decision) -> Decision:
+        """Only a gain that is still there when each call meets its input anew is one."""
+        findings, plan = self.findings, self.findings.plan
+        evidence, pairs = findings.evidence, findings.pairs
+        findings.forgotten = {
+            test: sorted({name for sight in plan.first.sights[test] for name in sight.memos})
+            for test in plan.new_memos
+        }
+        try:
+            second = self._decide_afresh()
+        except Failure:
+            # The code cannot do without what it stored, so that was no mere cache.
+            findings.evidence, findings.pairs, findings.forgotten = evidence, pairs, {}
+            return first
+        if second.reason in KEPT_FOR:
+            return second
+        findings.evidence, findings.pairs = evidence, pairs
+        return Decision(Reason.CACHED, tuple(plan.new_memos))
+
     def _decide(self) -> Decision:
-        findings, rule = self._findings, self._rule
+        findings, rule = self.findings, self._rule
         wanted = findings.plan.wanted
         while True:
             # One pair has no spread to judge by, so time cannot run out before the second.
@@ -128,9 +172,10 @@ class Sampler:
             final = findings.out_of_time or findings.pairs >= rule.max_pairs
             if final or findings.pairs in rule.looks or self._repeats_exactly():
                 found = assess(rule, findings.evidence, findings.plan.guards, final)
-                if isinstance(found, Decision):
+                if not isinstance(found, Decision):
+                    wanted = found
+                elif final or findings.pairs >= rule.looks[0] or not self._needs_proof(found):
                     return found
-                wanted = found
             still_open = len(set().union(*wanted.values()))
             self._progress(f"measuring pair {findings.pairs + 1}, {still_open} open")
             sample = self._sample(wanted, findings.by_totals | self._early_stretch())
@@ -142,21 +187,27 @@ class Sampler:
     def _sample(self, wanted: Wanted, stretched: set[str]) -> Sample:
         seconds = max(_STRETCH_BUDGET / (len(stretched) or 1), _STRETCH_SHARE)
         seed = self._seeds.randrange(1, 2**31)
-        sample = self._source.sample(Request(seed, wanted, dict.fromkeys(stretched, seconds)))
+        stretches = dict.fromkeys(stretched, seconds)
+        sample = self.source.sample(Request(seed, wanted, stretches, self.findings.forgotten))
         for test in stretched.intersection(sample.timings):
             base, candidate = sample.timings[test].mean
             self._totals[test] = (base, candidate)
         return sample
 
+    def _needs_proof(self, decision: Decision) -> bool:
+        """A coarse metric repeats twice by chance. That may end a run, but not commit or alarm."""
+        is_alarm = self._rule.is_comparison and decision.reason == Reason.GUARD
+        return is_alarm or decision.improved or decision.reason in KEPT_FOR
+
     def _repeats_exactly(self) -> bool:
-        findings = self._findings
+        findings = self.findings
         rounds = (findings.evidence[metric].rounds for metric in findings.plan.wanted)
         return findings.pairs == 2 and all(each[0] == each[-1] for each in rounds)
 
     def _claiming(self) -> set[str]:
         """The benchmarks that a keep would rest on."""
-        series = self._findings.evidence[TIME]
-        gains = {test: -series.estimate(test).difference for test in self._findings.scored}
+        series = self.findings.evidence[TIME]
+        gains = {test: -series.estimate(test).difference for test in self.findings.scored}
         if self._rule.accept_neutral:
             return set(gains)
         largest = max(gains.values())
@@ -164,7 +215,7 @@ class Sampler:
 
     def _early_stretch(self) -> set[str]:
         """Where a keep is in sight, the last pair before the first look doubles as the stretch."""
-        findings, rule = self._findings, self._rule
+        findings, rule = self.findings, self._rule
         is_last = findings.pairs == rule.looks[0] - 1 and findings.pairs >= 2
         if rule.metric != TIME or rule.is_comparison or not is_last:
             return set()
@@ -173,7 +224,7 @@ class Sampler:
 
     def _contradicted_by_totals(self) -> set[str]:
         """The benchmarks whose totals, over two stretches, do not bear out their typical call."""
-        series = self._findings.evidence[TIME]
+        series = self.findings.evidence[TIME]
 
         def stretch(tests: set[str]) -> None:
             if tests:
@@ -185,19 +236,20 @@ class Sampler:
                 t for t in tests if suspicion.totals_disagree(series.estimate(t), self._totals[t])
             }
 
-        claiming = self._claiming() - self._findings.by_totals
+        claiming = self._claiming() - self.findings.by_totals
         stretch(claiming - set(self._totals))
         stretch(doubted := doubtful(claiming))
         return doubtful(doubted)
 
     def _cached(self) -> tuple[str, ...]:
         collapsed = {}
-        for test, timings in self._findings.timings.items():
+        for test, timings in self.findings.timings.items():
             if repeated := [timing for timing in timings if timing.repeated]:
                 repeats = Estimate.of([(t.typical[0], t.typical[1]) for t in repeated], True)
                 first_calls = [(t.first[0], t.first[1]) for t in repeated]
                 if suspicion.only_repeats_collapse(repeats, first_calls):
                     collapsed[test] = repeats.base
         short = {t for t, seconds in collapsed.items() if seconds < suspicion.SHORT_CALL_SECONDS}
-        steps = self._source.sample(Request(0, count_steps=short)).steps if short else {}
+        request = Request(self.findings.seed, probe=Probe.STEPS, probed=short)
+        steps = self.source.sample(request).steps if short else {}
         return tuple(t for t in collapsed if t not in steps or suspicion.remembers(*steps[t]))

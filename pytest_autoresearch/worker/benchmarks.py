@@ -14,9 +14,10 @@ from typing import Any
 import pytest
 
 from pytest_autoresearch.values import Side
-from pytest_autoresearch.worker import isolation, quiet
-from pytest_autoresearch.worker.calls import Call, take_over
+from pytest_autoresearch.worker import background, isolation, quiet
+from pytest_autoresearch.worker.calls import Call, take_over, work_clock
 from pytest_autoresearch.worker.channel import Channel
+from pytest_autoresearch.worker.lines import LineWatch
 from pytest_autoresearch.worker.probes import PROBES
 from pytest_autoresearch.worker.protocol import (
     Audit,
@@ -25,6 +26,7 @@ from pytest_autoresearch.worker.protocol import (
     Finished,
     GaveUp,
     MakeCalls,
+    Marker,
     Mode,
     Outcome,
     Pin,
@@ -32,6 +34,7 @@ from pytest_autoresearch.worker.protocol import (
     Release,
     Start,
 )
+from pytest_autoresearch.worker.watch import Lookout, Watch
 
 _FIXTURES = {"benchmark", "record_metric"}
 _ALWAYS_SET_BY_PYTEST = ("PYTEST_", "COV_")
@@ -77,7 +80,12 @@ class _Worker:
         self._inherited = set(sys.modules)
         self._environment = _environment()
         self._errors: list[str] = []
-        self._mode = Mode.ONCE
+        self._clock = work_clock()
+        self._began = self._clock()
+        self._lookout = Lookout(order.isolation.tree)
+        self._lines = LineWatch(order.isolation.tree, order.changed) if order.changed else None
+        self._start = Start(Mode.ONCE)
+        self._watch: Watch | None = None
         self._finished = Finished()
         self._fixture: Any = None
         self._recorded: Mapping[str, Any] = {}
@@ -87,7 +95,7 @@ class _Worker:
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         config.args = list(dict.fromkeys(map(quiet.as_argument, self._order.paths)))
-        ours = {"benchmark_skip": False, "benchmark_disable": False, "doctestmodules": False}
+        ours = dict.fromkeys(("benchmark_skip", "benchmark_disable", "doctestmodules"), False)
         selection: dict[str, object] = {"keyword": "", "markexpr": "", "deselect": None}
         selection |= {
             "ignore": None,
@@ -118,22 +126,32 @@ class _Worker:
         ordered = sorted(items, key=lambda test: (items[test].path, items[test].location[1] or 0))
         shuffled = hasattr(session.config.option, "randomly_seed")
         markers = {test: _marker_of(items[test]) for test in (ordered if shuffled else items)}
-        self._channel.send(Collected(markers, self._errors))
+        self._channel.send(Collected(markers, self._errors, self._clock() - self._began))
         while isinstance(start := self._channel.receive(), Start):
-            self._run(items[start.test], items.get(start.following or ""), start.mode)
+            self._run(items[start.test], items.get(start.following or ""), start)
         self.audit = self._audit(session.config)
         return True
 
-    def _run(self, item: pytest.Item, following: pytest.Item | None, mode: Mode) -> None:
-        self._mode, self._finished, self._fixture, self._recorded = mode, Finished(), None, {}
+    def _run(self, item: pytest.Item, following: pytest.Item | None, start: Start) -> None:
+        self._start, self._finished, self._fixture, self._recorded = start, Finished(), None, {}
+        is_watched = start.watched_calls or start.forget
+        self._watch = Watch(self._lookout, item, start) if is_watched else None
         self._ballast.append(_scramble_heap(self._chance))
         del self._ballast[1:-1]
         random.seed(self._order.seed)
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed(self._order.seed)
+        if self._lines:
+            self._lines.start()
+        self._began = self._clock()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         metrics = _numbers({**getattr(self._fixture, "extra_info", {}), **self._recorded})
         stats = getattr(self._fixture, "stats", None) if self._order.is_first_pair else None
         description = stats.as_dict(stats=False) if stats else None
-        self._channel.send(replace(self._finished, metrics=metrics, description=description))
+        seen = self._watch.seen() if self._watch else None
+        self._channel.send(
+            replace(self._finished, metrics=metrics, description=description, seen=seen)
+        )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
@@ -160,13 +178,22 @@ class _Worker:
         return report
 
     def _drive(self, call: Call) -> None:
-        if inspect.iscoroutinefunction(call.target):
-            self._finished = Finished(unawaited=True)
-            call.batch(1)
-        elif self._mode in PROBES:
-            self._finished = Finished(found=PROBES[self._mode](call))
-        else:
+        start, setup_seconds = self._start, self._clock() - self._began
+        found: object = None
+        call.observer = self._watch
+        unawaited = inspect.iscoroutinefunction(call.target)
+        if start.mode == Mode.TIME and not unawaited:
             self._take_turns(call)
+        elif start.mode == Mode.LINGERING:
+            found = background.lingering(call, start.patience)
+        elif start.mode in PROBES and not unawaited:
+            found = PROBES[start.mode](call)
+        else:
+            call.batch(1)
+        if start.mode != Mode.TIME and start.watched_calls > 1 and call.most_calls != 1:
+            call.batch(1)
+        setup_seconds += call.setup_seconds or 0
+        self._finished = Finished(found=found, unawaited=unawaited, setup_seconds=setup_seconds)
 
     def _take_turns(self, call: Call) -> None:
         fixture, cpus = call.fixture, None
@@ -196,7 +223,12 @@ class _Worker:
         # A library may read the environment as it loads; then it must load when the project says.
         imported = [] if _environment() != self._environment else list(sys.modules)
         libraries = [name for name in imported if name not in self._inherited and _is_library(name)]
-        return replace(audit, metrics=_numbers(metrics), libraries=libraries)
+        return replace(
+            audit,
+            metrics=_numbers(metrics),
+            libraries=libraries,
+            unrun=self._lines.result() if self._lines else None,
+        )
 
 
 def _is_library(name: str) -> bool:
@@ -207,6 +239,13 @@ def _is_library(name: str) -> bool:
     return isinstance(file, str) and isolation.is_installed(file)
 
 
-def _marker_of(item: pytest.Item) -> object:
-    marker = item.get_closest_marker("autoresearch")
-    return marker and (marker.kwargs.get("role") or [marker.args, marker.kwargs])
+def _marker_of(item: pytest.Item) -> Marker:
+    if not (marker := item.get_closest_marker("autoresearch")):
+        return Marker()
+    rest = dict(marker.kwargs)
+    if is_guard := str(rest.get("role")).lower() == "guard":
+        del rest["role"]
+    if isinstance(rest.get("answer"), bool) or callable(rest.get("answer")):
+        del rest["answer"]
+    mistakes = [*map(repr, marker.args), *(f"{name}={value!r}" for name, value in rest.items())]
+    return Marker(is_guard, ", ".join(mistakes))

@@ -2,10 +2,12 @@
 
 import gc
 import itertools
+import os
 import sys
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, Protocol
 
 from pytest_autoresearch.worker.protocol import Batch
 
@@ -26,6 +28,25 @@ def _usage_reader() -> Usage:
 # Bound before the project is imported, and inside a tuple, where tools that patch the clock in
 # every module's globals do not look.
 _INSTRUMENTS = (time.perf_counter, _usage_reader())
+
+
+def work_clock() -> Callable[[], float]:
+    """Wall time less what this thread has waited for a CPU, where the system tells that."""
+    clock, read = _INSTRUMENTS[0], getattr(os, "pread", None)
+    try:
+        statistics = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+    except OSError:
+        return clock
+    return lambda: clock() - int(read(statistics, 100, 0).split()[1]) / 1e9 if read else clock()
+
+
+class Observer(Protocol):
+    @property
+    def wants_single_call(self) -> bool: ...
+
+    def around(
+        self, call: "Call", args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> AbstractContextManager[None]: ...
 
 
 class Call:
@@ -51,28 +72,43 @@ class Call:
         self.most_calls = most_calls
         self.warmup_calls = warmup_calls
         self.result: Any = None
+        self.observer: Observer | None = None
+        # What the first call's own `setup` took.
+        self.setup_seconds: float | None = None
 
     def once(self, around: Callable[[Callable[[], None]], Any]) -> Any:
         """Hand one call to `around`, with its setup and teardown outside."""
-        args, kwargs = self._prepare()
+        with self._arguments_for_a_turn() as (args, kwargs):
 
-        def call() -> None:
-            self.result = self.target(*args, **kwargs)
+            def call() -> None:
+                self.result = self.target(*args, **kwargs)
 
-        found = around(call)
-        self._clean_up(args, kwargs)
-        return found
+            return around(call)
 
     def batch(self, calls: int) -> Batch:
-        repeats, loops = (calls, 1) if self._setup or self._teardown else (1, calls)
-        wall, cpu, waited = 0.0, 0.0, False
-        for _ in range(repeats):
-            args, kwargs = self._prepare()
-            part = self._time(loops, args, kwargs)
-            self._clean_up(args, kwargs)
+        wall, cpu, waited, left = 0.0, 0.0, False, calls
+        while left:
+            is_watched = self.observer and self.observer.wants_single_call
+            loops = 1 if self._setup or self._teardown or is_watched else left
+            with self._arguments_for_a_turn() as (args, kwargs):
+                part = self._time(loops, args, kwargs)
             wall, cpu, waited = wall + part.wall, cpu + part.cpu, waited or part.waited
+            left -= loops
         self.fixture.stats.update(wall / calls)
         return Batch(wall, cpu, waited)
+
+    @contextmanager
+    def _arguments_for_a_turn(self) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
+        clock = _INSTRUMENTS[0]
+        began = clock()
+        args, kwargs = self._prepare()
+        if self.setup_seconds is None:
+            self.setup_seconds = clock() - began
+        observer = self.observer if self.observer and self.observer.wants_single_call else None
+        with observer.around(self, args, kwargs) if observer else nullcontext():
+            yield args, kwargs
+        if self._teardown:
+            self._teardown(*args, **kwargs)
 
     def _prepare(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if not (self._setup and (fresh := self._setup())):
@@ -81,10 +117,6 @@ class Call:
             raise TypeError("pedantic got arguments both from `setup` and as `args` or `kwargs`")
         args, kwargs = fresh
         return args, kwargs
-
-    def _clean_up(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if self._teardown:
-            self._teardown(*args, **kwargs)
 
     def _time(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
         clock, usage = _INSTRUMENTS

@@ -14,6 +14,7 @@ import pytest
 from pytest_autoresearch.values import Result
 from pytest_autoresearch.worker import benchmark_json, flags, isolation, quiet
 from pytest_autoresearch.worker.calls import Call, take_over
+from pytest_autoresearch.worker.lines import LineWatch
 from pytest_autoresearch.worker.protocol import (
     EXPORT,
     Answered,
@@ -38,6 +39,7 @@ _FOLDER = Path(os.environ[SPEC_VARIABLE])
 _SPEC: GateSpec = decode((_FOLDER / "spec").read_bytes())
 isolation.enter(_SPEC.isolation)
 quiet.skip_benchmark_start_up()
+_LINES = LineWatch(_SPEC.isolation.tree, _SPEC.changed) if _SPEC.changed else None
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -92,8 +94,13 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         items[:] = [i for i in items if wanted & {_id(i.nodeid), i.nodeid.partition("::")[0]}]
 
 
+def pytest_runtest_setup() -> None:
+    if _LINES:
+        _LINES.start()
+
+
 def pytest_sessionfinish() -> None:
-    _tell(isolation.audit(_SPEC.isolation))
+    _tell(replace(isolation.audit(_SPEC.isolation), unrun=_LINES.result() if _LINES else None))
 
 
 def _briefly(call: Call) -> None:
@@ -118,6 +125,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     # On the report, these facts also reach us from xdist's workers.
     report.autoresearch = {
         "measures": bool({"benchmark", "record_metric"} & set(getattr(item, "fixturenames", ()))),
+        "is_benchmark": "benchmark" in getattr(item, "fixturenames", ()),
         # Doctests and linters' items are collected from source files, which stay editable.
         "in_test_module": isinstance(item, pytest.Function)
         or (item.path.suffix not in (".py", ".pyi") and not isinstance(item, pytest.DoctestItem)),

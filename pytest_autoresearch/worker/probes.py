@@ -76,7 +76,6 @@ def profile(call: Call) -> list[tuple[str, int, str, int, float, float]]:
 
 
 PROBES: dict[Mode, Callable[[Call], object]] = {
-    Mode.ONCE: lambda call: call.batch(1).wall,
     Mode.MEMORY: peak_memory,
     Mode.STEPS: steps,
     Mode.PROFILE: profile,

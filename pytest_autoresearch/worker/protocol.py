@@ -48,6 +48,17 @@ class Isolation(Message):
     linked: list[str]  # Places in a checkout that both sides share on purpose.
 
 
+class ChangedLines(Message):
+    lines: dict[str, list[int]]
+    # The CPU time that may run under a trace function.
+    seconds: float
+
+
+class UnrunLines(Message):
+    lines: dict[str, list[int]]
+    is_certain: bool
+
+
 # To the warm parent.
 
 
@@ -91,6 +102,7 @@ class Collect(Message):
     paths: list[str]
     options: dict[str, Any]
     python_files: list[str]
+    changed: ChangedLines | None
 
 
 # A worker answers Collect with Collected, and Start with Ready, from within `benchmark(...)`. It
@@ -103,6 +115,7 @@ class Mode(StrEnum):
     MEMORY = auto()
     STEPS = auto()
     PROFILE = auto()
+    LINGERING = auto()
 
 
 class Outcome(StrEnum):
@@ -112,16 +125,30 @@ class Outcome(StrEnum):
     FAILED = auto()
 
 
+class Marker(Message):
+    is_guard: bool = False
+    # The arguments that it should not have.
+    mistake: str = ""
+
+
 class Collected(Message):
-    # By test, the role in its marker, or the arguments of a marker that has none.
-    markers: dict[str, object]
+    markers: dict[str, Marker]
     errors: list[str]
+    seconds: float
 
 
 class Start(Message):
-    test: str
-    following: str | None
     mode: Mode
+    test: str = ""
+    following: str | None = None
+    # How many of the first calls are watched, and for what.
+    watched_calls: int = 0
+    looks: bool = False
+    looks_before: bool = False
+    finds_memos: bool = False
+    # The stores to empty before each call.
+    forget: list[str] = field(default_factory=list)
+    patience: float = 0.0
 
 
 class Ready(Message):
@@ -149,6 +176,17 @@ class Release(Message):
     pass
 
 
+class Seen(Message):
+    """As `model.samples.Sight`, which a worker may not import."""
+
+    answers: list[dict[str, str | float]]
+    limits: list[str]
+    is_blank: bool
+    state: dict[str, str]
+    memos: list[str]
+    has_company: bool
+
+
 class Finished(Message):
     outcome: Outcome = Outcome.PASSED
     output: str = ""
@@ -157,6 +195,8 @@ class Finished(Message):
     found: Any = None
     description: dict[str, Any] | None = None
     unawaited: bool = False
+    seen: Seen | None = None
+    setup_seconds: float = 0.0
 
 
 class End(Message):
@@ -169,6 +209,7 @@ class Audit(Message):
     leaked: dict[str, str]
     metrics: dict[str, float] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
+    unrun: UnrunLines | None = None
 
 
 class GaveUp(Message):
@@ -184,6 +225,7 @@ class GateSpec(Message):
     covered: bool
     only: list[str] | None
     run: Run | None
+    changed: ChangedLines | None
 
 
 class Started(Message):
@@ -197,6 +239,7 @@ class Tested(Message):
     died: bool
     output: str
     measures: bool = False
+    is_benchmark: bool = False
     in_test_module: bool = False
 
 

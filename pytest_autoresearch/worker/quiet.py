@@ -15,6 +15,8 @@ _BENCHMARK_OUTPUTS: dict[str, object] = {
     "benchmark_compare_fail": None,
     "benchmark_histogram": [],
     "benchmark_cprofile": None,
+    # These would leave the gate with nothing but benchmarks.
+    "benchmark_only": False,
     "codspeed": False,
 }
 _EXTRAS: dict[str, object] = {

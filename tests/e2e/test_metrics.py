@@ -17,13 +17,13 @@ def scoring(expression):
     return f"import os, random\ndef score(): return {expression}\n"
 
 
-def test_an_exact_metric_is_decided_at_once_in_either_sign(project):
+def test_an_exact_metric_is_decided_in_few_pairs_in_either_sign(project):
     project.commit({"tests/test_lib.py": SCORED, "lib.py": scoring(-2)})
     project.configure(metric="top-1 score", direction="Higher", min_effect="0.5")
     assert project.baseline().entry["metric"] == -2
 
     result = project.attempt(scoring(0)).expect(0, "keep", "improved")
-    wanted = {"metric": 0, "delta": 2, "ratio": None, "pairs": 2, "metrics": {"size": 3}}
+    wanted = {"metric": 0, "delta": 2, "ratio": None, "pairs": 4, "metrics": {"size": 3}}
     assert result.entry.items() >= wanted.items()
     assert re.findall(r"^METRIC .*", result.output, re.M) == [
         "METRIC top_1_score=0",

@@ -1,9 +1,16 @@
 """A source of samples that starts no process."""
 
+import itertools
 import math
 import random
 
-from pytest_autoresearch.model.samples import Benchmark, Plan, Sample, Timing
+from msgspec.structs import replace
+
+from pytest_autoresearch.measure.combined import CombinedSource
+from pytest_autoresearch.model import settings
+from pytest_autoresearch.model.job import GatePlace, Job, Label, Purpose, Rules
+from pytest_autoresearch.model.samples import Benchmark, Plan, Probe, Request, Sample, Timing
+from pytest_autoresearch.referee.decision import decide
 
 # The steps of a first and a second call on each side, where the candidate remembers nothing.
 FORGETFUL = ([9, 9], [1, 1])
@@ -12,38 +19,78 @@ FORGETFUL = ([9, 9], [1, 1])
 class FakeSource:
     """Each keyword is a metric: by test, each side's value, or a function from a seed to those.
 
-    Times are in µs, and get seeded noise. `first` and `totals` are the times of a first call and of
-    a long stretch, where they are not the typical one.
+    Times are in µs, and get seeded noise. `first`, `totals` and `forgetful` are the times of a
+    first call, of a long stretch and with caches emptied, where they are not the typical one.
+    `sights` gives each side's by test, anew for each pair. `setup` and `lingering` are in seconds.
     """
 
-    def __init__(self, guards=(), first=(), totals=(), steps=(), noise=0.005, **metrics):
-        self._metrics, self._guards, self._noise = metrics, guards, noise
-        self._first, self._totals, self._steps = dict(first), dict(totals), dict(steps)
+    def __init__(
+        self,
+        guards=(),
+        first=(),
+        totals=(),
+        forgetful=(),
+        sights=dict,
+        setup=list,
+        lingering=(),
+        **metrics,
+    ):
+        self._metrics, self._guards, self._sights, self._setup = metrics, guards, sights, setup
+        self._first, self._totals, self._forgetful = dict(first), dict(totals), dict(forgetful)
+        self._lingering = dict(lingering)
         self.requests = []
 
     def discover(self, seed):
         tests = dict.fromkeys(test for found in self._metrics.values() for test in found)
-        benchmarks = [Benchmark(test, test in self._guards) for test in tests]
-        return Plan(self._sample(self._metrics, seed, ()), benchmarks)
+        first = self._sample(Request(seed, self._metrics))
+        first.sights.update(self._sights())
+        return Plan(first, [Benchmark(test, test in self._guards) for test in tests])
 
     def sample(self, request):
         self.requests.append(request)
-        sample = self._sample(request.wanted, request.seed, request.stretches)
-        sample.steps.update(
-            {test: self._steps.get(test, FORGETFUL) for test in request.count_steps}
-        )
-        return sample
+        match request.probe:
+            case Probe.STEPS:
+                return Sample(steps=dict.fromkeys(request.probed, FORGETFUL))
+            case Probe.ANSWERS:
+                return Sample(sights=self._sights())
+            case Probe.LINGERING:
+                return Sample(lingering=self._lingering)
+        return replace(self._sample(request), setup=list(self._setup()))
 
-    def _sample(self, wanted, seed, stretched):
-        sample, chance = Sample(), random.Random(seed)
+    def _sample(self, request):
+        sample, chance = Sample(), random.Random(request.seed)
         for metric in self._metrics:
-            for test in sorted(wanted.get(metric, ())):
-                values = self._metrics[metric].get(test)
-                values = tuple(values(seed) if callable(values) else values)
+            for test in sorted(request.wanted.get(metric, ())):
+                values = (self._forgetful if test in request.forget else self._metrics[metric])[
+                    test
+                ]
+                values = tuple(values(request.seed) if callable(values) else values)
                 if metric == "time":
-                    values = tuple(v * math.exp(chance.gauss(0, self._noise)) for v in values)
-                    mean = self._totals.get(test, values) if test in stretched else values
+                    values = tuple(value * math.exp(chance.gauss(0, 0.005)) for value in values)
+                    mean = self._totals.get(test, values) if test in request.stretches else values
                     times = (values, mean, self._first.get(test, values))
                     sample.timings[test] = Timing(*(tuple(v / 1e6 for v in t) for t in times))
                 sample.values.setdefault(metric, {})[test] = values
         return sample
+
+
+def judged(
+    source,
+    purpose=Purpose.EXPERIMENT,
+    neutral=False,
+    pinned=None,
+    seed=1,
+    gate=GatePlace.COPY,
+    kind="experiment",
+    **typed,
+):
+    """Each look at the clock finds a hundredth of a second gone."""
+    rules = Rules(settings.parse(typed), accept_neutral=neutral, pinned=pinned)
+    sides = ["candidate"] if purpose == Purpose.BASELINE else ["base", "candidate"]
+    combined = CombinedSource(rules.settings, sides, source)
+    job = Job(purpose, "base", "candidate", rules, gate, seed=seed, label=Label(kind))
+    return decide(job, combined, clock=itertools.count(step=0.01).__next__)
+
+
+def outcome(verdict):
+    return verdict.status, verdict.reason

@@ -12,7 +12,7 @@ from sources import FakeSource
 
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.verdict import Fault, GateReport
-from pytest_autoresearch.referee import judge, profiling
+from pytest_autoresearch.referee import judge, measuring, profiling
 
 MODULE = "tests/test_lib.py"
 TEST, BENCHMARK = f"{MODULE}::test_work", f"{MODULE}::test_speed"
@@ -20,7 +20,7 @@ TEST, BENCHMARK = f"{MODULE}::test_work", f"{MODULE}::test_speed"
 
 class Gate:
     def __init__(self, tree, *_, **__):
-        self.tree = tree
+        self.tree, self.changed = tree, None
 
     def wait(self):
         return self.again(self.tree)
@@ -43,7 +43,7 @@ class Gate:
     def call(self, *_):
         return []
 
-    call_after_run = close = call
+    call_after_run = close = unrun_lines = call
 
 
 def source(_launcher, sides, *_):
@@ -53,5 +53,5 @@ def source(_launcher, sides, *_):
     return FakeSource(time={BENCHMARK: [int(steps[-1]) / 50 for steps in loops]})
 
 
-judge.Gate, judge.TestSource, judge.Launcher = Gate, source, mock.Mock()
+judge.Gate, measuring.TestSource, judge.Launcher = Gate, source, mock.Mock()
 profiling.hot_spots = lambda *_: []

@@ -5,29 +5,14 @@ import math
 import random
 
 import pytest
-from sources import FakeSource
+from sources import FakeSource, judged, outcome
 
 from pytest_autoresearch.journal.records import RunRecord, fields_of
-from pytest_autoresearch.measure.combined import CombinedSource
 from pytest_autoresearch.measure.values import merge
-from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import Job, Purpose, Rules
+from pytest_autoresearch.model.job import Purpose
 from pytest_autoresearch.model.pins import Pins
-from pytest_autoresearch.referee.decision import decide
 from pytest_autoresearch.views import run_report
-
-
-def judged(source, purpose=Purpose.EXPERIMENT, neutral=False, pinned=None, seed=1, **typed):
-    """Each look at the clock finds a hundredth of a second gone."""
-    rules = Rules(settings.parse(typed), accept_neutral=neutral, pinned=pinned)
-    combined = CombinedSource(rules.settings, ["base", "candidate"], source)
-    job = Job(purpose, "base", "candidate", rules, seed=seed)
-    return decide(job, combined, clock=itertools.count(step=0.01).__next__)
-
-
-def outcome(verdict):
-    return verdict.status, verdict.reason
 
 
 def report(verdict, metric="time"):
@@ -104,13 +89,14 @@ def test_caching_can_be_allowed(allowed, reason):
 
 
 @pytest.mark.parametrize(
-    ("candidate", "reason"), [(0, "improved"), (-1.75, "no_effect"), (-3, "worse")]
+    ("candidate", "reason", "pairs"),
+    [(0, "improved", 4), (-1.75, "no_effect", 2), (-3, "worse", 2)],
 )
-def test_an_exact_metric_is_decided_at_once_in_either_sign(candidate, reason):
+def test_an_exact_metric_is_decided_in_few_pairs_in_either_sign(candidate, reason, pairs):
     source = FakeSource(score={"t": (-2, candidate)})
     verdict = judged(source, metric="score", direction="Higher", min_effect="0.5")
     found = verdict.measurement
-    assert (verdict.reason, found.pairs) == (reason, 2)
+    assert (verdict.reason, found.pairs) == (reason, pairs)
     assert (found.metric, found.delta, found.ratio) == (candidate, candidate + 2, None)
 
 
@@ -158,3 +144,13 @@ def test_a_value_whose_square_would_overflow_counts_as_infinite():
     values = {}
     merge(values, "t", [{"score": 1.0}, {"score": 1e308}])
     assert values == {"score": {"t": (1.0, math.inf)}}
+
+
+@pytest.mark.parametrize(
+    ("purpose", "wrong"), [(Purpose.EXPERIMENT, "keep"), (Purpose.COMPARISON, "regression")]
+)
+def test_a_metric_that_is_one_of_two_values_at_random_fools_at_most_one_run_in_100(purpose, wrong):
+    chance = random.Random(1)
+    source = FakeSource(score={"t": lambda _: chance.choices([10, 11], k=2)})
+    statuses = [judged(source, purpose, metric="score", max_pairs="9").status for _ in range(1000)]
+    assert statuses.count(wrong) <= 10

@@ -1,0 +1,1 @@
+"""Turn any value into leaves that can be compared between processes."""

@@ -1,0 +1,103 @@
+"""What a class tells about how to read its instances, found without running its code."""
+
+import functools
+import types
+from dataclasses import dataclass
+
+# Machinery rather than answers. Some of it shares state with other processes.
+OPAQUE_PACKAGES = frozenset(
+    {"_pytest", "pytest_autoresearch", "pytest_benchmark", "pytest_codspeed", "unittest"}
+    | {"_asyncio", "_thread", "asyncio", "concurrent", "multiprocessing", "subprocess", "threading"}
+    | {"_io", "_random", "_socket", "logging", "mmap", "sqlite3", "tempfile", "weakref"}
+)
+OPAQUE_TYPES = (
+    types.AsyncGeneratorType,
+    types.CodeType,
+    types.CoroutineType,
+    types.FrameType,
+    types.TracebackType,
+)
+FUNCTION_TYPES = (
+    types.BuiltinFunctionType,
+    types.FunctionType,
+    types.MethodDescriptorType,
+    types.MethodType,
+    types.MethodWrapperType,
+    types.WrapperDescriptorType,
+    functools.partial,
+    type(functools.cache(len)),
+)
+METHOD_TYPES = (classmethod, staticmethod, functools.partialmethod, functools.singledispatchmethod)
+# Classes are known by name, so that no module has to be imported to recognise them.
+SHOWN_BY_REPR = frozenset(
+    {"builtins.ellipsis", "builtins.range", "builtins.slice", "decimal.Decimal"}
+    | {"datetime.date", "datetime.datetime", "datetime.time", "datetime.timedelta"}
+    | {"datetime.timezone", "fractions.Fraction", "uuid.UUID", "zoneinfo.ZoneInfo"}
+    | {"numpy.dtype", "types.GenericAlias", "types.UnionType", "typing._GenericAlias"}
+    | {"ipaddress.IPv4Address", "ipaddress.IPv4Network"}
+    | {"ipaddress.IPv6Address", "ipaddress.IPv6Network"}
+)
+KNOWN_BASES = SHOWN_BY_REPR | frozenset(
+    {"builtins.bytearray", "builtins.bytes", "builtins.memoryview", "builtins.str"}
+    | {"builtins.complex", "builtins.float", "builtins.int"}
+    | {"builtins.dict", "builtins.frozenset", "builtins.list", "builtins.set", "builtins.tuple"}
+    | {"builtins.dict_items", "builtins.dict_keys", "builtins.dict_values"}
+    | {"_io.BytesIO", "_io.StringIO", "array.array", "pathlib.PurePath", "re.Match", "re.Pattern"}
+    | {"collections.OrderedDict", "collections.deque"}
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    base: type | None  # the standard class that holds the value
+    base_name: str
+    opaque: bool
+    slots: dict[str, types.MemberDescriptorType]
+    properties: frozenset[str]
+    constants: frozenset[str]
+
+
+def package_of(cls: type) -> str:
+    return str(cls.__module__).partition(".")[0]
+
+
+def name_of(cls: type) -> str:
+    return f"{package_of(cls)}.{cls.__name__}"
+
+
+def layout_of(cls: type) -> Layout:
+    base = next((parent for parent in cls.__mro__ if name_of(parent) in KNOWN_BASES), None)
+    members: dict[str, object] = {}
+    for parent in reversed(cls.__mro__):
+        # The attributes of a known base, such as `real` or `parent`, only repeat its value.
+        if base is None or package_of(parent) not in ("builtins", package_of(base)):
+            members.update(vars(parent))
+    slots, properties, constants = {}, set(), set()
+    for name, member in members.items():
+        if name.startswith("_") or callable(member) or issubclass(type(member), METHOD_TYPES):
+            continue
+        if type(member) is types.MemberDescriptorType:
+            slots[name] = member
+        elif not hasattr(type(member), "__get__"):
+            constants.add(name)
+        elif type(member).__name__ != "_tuplegetter":
+            properties.add(name)
+    base_name = name_of(base) if base else ""
+    if base_name in SHOWN_BY_REPR:
+        # So do the dozens of properties that a subclass such as pandas' Timestamp adds.
+        properties, constants = set(), set()
+    return Layout(
+        base=base,
+        base_name=base_name,
+        opaque=base is None and _is_opaque(cls),
+        slots=slots,
+        properties=frozenset(properties),
+        constants=frozenset(constants),
+    )
+
+
+def _is_opaque(cls: type) -> bool:
+    if issubclass(cls, BaseException):
+        return False
+    packages = {package_of(parent) for parent in cls.__mro__}
+    return issubclass(cls, OPAQUE_TYPES) or not packages.isdisjoint(OPAQUE_PACKAGES)

@@ -1,0 +1,64 @@
+"""All that a benchmarked call is given: arguments, a bound object, and a lambda's variables."""
+
+import functools
+import os
+from types import FunctionType, ModuleType
+from typing import Any
+
+from pytest_autoresearch.worker.calls import Call
+from pytest_autoresearch.worker.stores import closed_over
+
+_TAKEN_NAMES = ("result", "args", "kwargs", "partial", "stdout", "stderr")
+
+
+class Given:
+    def __init__(
+        self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any], test_file: str
+    ) -> None:
+        self._args, self._kwargs, self._fixture = args, kwargs, call.fixture
+        self._target = call.target
+        self._partial: list[object] = []
+        if isinstance(partial := call.target, functools.partial):
+            self._target, self._partial = partial.func, [*partial.args, *partial.keywords.values()]
+        # What a function of the project closes over is its own private business.
+        self._tests_function: FunctionType | None = None
+        if isinstance(self._target, FunctionType):
+            file = self._target.__code__.co_filename
+            if file == test_file or os.path.basename(file) == "conftest.py":
+                self._tests_function = self._target
+
+    def roots(self) -> dict[str, object]:
+        """As an answer has them."""
+        partial = {"partial": self._partial} if self._partial else {}
+        return {"args": self._args, "kwargs": self._kwargs, **partial, **self._variables()}
+
+    def by_name(self) -> dict[str, object]:
+        """Each value by itself."""
+        positional = enumerate((*self._partial, *self._args))
+        return {f"args[{n}]": value for n, value in positional} | self._kwargs | self._variables()
+
+    def constants(self) -> list[object]:
+        """Those that a test's lambda may pass on."""
+        found = self._tests_function.__code__.co_consts if self._tests_function else ()
+        return [value for value in found if value is not None]
+
+    def _variables(self) -> dict[str, object]:
+        found: dict[str, object] = {}
+        if function := self._tests_function:
+            names = [name for name in function.__code__.co_names if name in function.__globals__]
+            found = {name: function.__globals__[name] for name in names} | dict(
+                closed_over(function)
+            )
+        elif (owner := getattr(self._target, "__self__", None)) is not None:
+            found["self"] = owner
+        elif not hasattr(self._target, "__name__"):  # A callable object, and no kind of function.
+            found["self"] = self._target
+        return {
+            f"{name}_" if name in _TAKEN_NAMES else name: value
+            for name, value in found.items()
+            if value is not self._fixture and not _is_code(value)
+        }
+
+
+def _is_code(value: object) -> bool:
+    return issubclass(type(value), type | ModuleType | FunctionType)
