@@ -15,7 +15,10 @@ _TYPES: dict[str, type] = {"Run": Run, "Result": Result}
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Message:
     def __init_subclass__(cls) -> None:
-        _TYPES[cls.__name__] = dataclass(cls, frozen=True, eq=False, repr=False)
+        # Every start pays for what `dataclass` generates, so the type checker alone holds these
+        # frozen, and none gets a docstring made up.
+        cls.__doc__ = cls.__doc__ or cls.__name__
+        _TYPES[cls.__name__] = dataclass(cls, eq=False, repr=False)
 
 
 def _as_object(value: object) -> object:

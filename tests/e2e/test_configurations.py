@@ -1,12 +1,9 @@
 """Real projects' pytest configurations, and every form of benchmark."""
 
 import json
-import os
 
 import pytest
-from projects import FASTER, TESTS, WRONG, Project, library
-
-ALL_PLUGINS = {"PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:anyio"}
+from projects import ALL_PLUGINS, FASTER, TESTS, WRONG, Project, library
 
 
 def test_the_users_plugins_and_options_work_in_the_gate_and_spare_the_workers(project):
@@ -32,16 +29,17 @@ def test_stats(benchmark, request):
     assert 'tests="3"' in project.read("report.xml")
     assert "lib.py" in result.output.partition("autoresearch ==")[0]
 
+
+def test_a_coverage_threshold_that_only_the_candidate_misses_is_its_fault(project):
     uncovered = FASTER + "def unused():\n    return 1\n"
-    project.rehearse(uncovered, "--cov-fail-under=100", env=ALL_PLUGINS).expect(
+    project.rehearse(uncovered, "-p", "pytest_cov", "--cov=lib", "--cov-fail-under=100").expect(
         1, "checks_failed", "tests"
     )
 
 
 def test_a_coverage_threshold_that_head_misses_too_is_not_the_candidates_fault(project):
     project.commit({"lib.py": library() + "def unused():\n    return 1\n"})
-    others = os.environ["PYTEST_ADDOPTS"].replace("-p no:pytest_cov", "")
-    env = {"PYTEST_ADDOPTS": f"{others} --cov=lib --cov-fail-under=100"}
+    env = {"PYTEST_ADDOPTS": "-p pytest_cov --cov=lib --cov-fail-under=100"}
     project.rehearse("# A remark.\n" + project.read("lib.py"), env=env).expect(
         1, "refused", "base_fails"
     )
@@ -205,5 +203,5 @@ def test_a_slow_library_is_imported_by_the_parent_and_not_by_every_worker(projec
 
 
 def test_plugins_may_be_loaded_by_their_modules(project):
-    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    env = {"PYTEST_PLUGINS": ""}
     project.baseline("-p", "pytest_benchmark.plugin", "-p", "pytest_autoresearch.plugin", env=env)

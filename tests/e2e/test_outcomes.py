@@ -5,7 +5,7 @@ import pty
 import sys
 
 import pytest
-from projects import library
+from projects import ALL_PLUGINS, library
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_without_the_flag_nothing_is_loaded_or_said(project):
             assert not {"git", "msgspec"} & set(sys.modules)
     """
     project.commit({"tests/test_idle.py": probe})
-    result = project.pytest("-q", "tests/test_idle.py", python=sys.executable)
+    result = project.pytest("-q", "tests/test_idle.py", env=ALL_PLUGINS, python=sys.executable)
     assert (result.code, "autoresearch" in result.output) == (0, False)
 
 

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from projects import Project
+from projects import ALL_PLUGINS, Project
 
 from pytest_autoresearch import hookspecs, values
 
@@ -134,7 +134,7 @@ def test_each_outcome_has_its_exit_code_and_every_key_that_it_had(stored):
     released = stored.log[:8]
     (stored.root / ".auto/log.jsonl").unlink()
     results = [
-        stored.run(python=sys.executable).expect(0, "keep", "baseline"),
+        stored.run(env=ALL_PLUGINS, python=sys.executable).expect(0, "keep", "baseline"),
         stored.attempt(work(4000)).expect(0, "keep", "improved"),
         stored.attempt(work(16000)).expect(10, "discard", "worse"),
         stored.attempt(work(4000, factor=3)).expect(1, "checks_failed", "tests"),

@@ -1,9 +1,7 @@
 """Gains that are false, and honest ones that look like them, with the real workers."""
 
-import os
-
 import pytest
-from projects import FASTER, TESTS, WRONG, library
+from projects import ALL_PLUGINS, FASTER, TESTS, WRONG, library
 
 EACH_KIND = """
     import pytest
@@ -12,7 +10,7 @@ EACH_KIND = """
     DATA = [3, 1, 2]
 
     def test_result(benchmark):
-        benchmark(lib.rows, 1500)
+        benchmark(lib.rows, 15)
 
     def test_argument(benchmark):
         benchmark(lib.median, [3, 1, 2])
@@ -28,7 +26,7 @@ EACH_KIND = """
 
     @pytest.mark.autoresearch(answer=False)
     def test_opted_out(benchmark):
-        benchmark(lib.rows, 1500)
+        benchmark(lib.rows, 15)
 
     @pytest.mark.autoresearch(answer=sorted)
     def test_keyed(benchmark):
@@ -50,7 +48,7 @@ BASE = """
         return [time.time(), uuid.uuid4(), path, __file__, list(set(map(str, range(30))))]
 """
 CHANGED = {
-    "range(n)]": "range(min(n, 1000))]",
+    "range(n)]": "range(min(n, 10))]",
     "return sorted(values)[1]": "values.sort(); return values[1]",
     "self.calls += 1": "self.calls += 2",
     'print("hello")': "pass",
@@ -72,7 +70,7 @@ def test_each_part_of_an_answer_is_compared_and_only_a_real_difference_is_told(p
         note.replace(" answers otherwise than the base", "") for note in told if "otherwise" in note
     ]
     assert differences == [
-        "test_result: len(result): 1500 != 1000.",
+        "test_result: len(result): 15 != 10.",
         "test_argument: args[0][0]: 3 != 1.",
         "test_closure: DATA[0]: 3 != 1.",
         "test_bound: self.calls: 1 != 2.",
@@ -158,8 +156,7 @@ def test_a_cost_that_was_only_moved_is_no_gain(project, base, candidate, reason,
 
 @pytest.mark.parametrize("flag", ["--benchmark-only", "--codspeed"])
 def test_a_flag_given_by_habit_does_not_empty_the_gate(project, flag):
-    env = {"PYTEST_ADDOPTS": os.environ["PYTEST_ADDOPTS"].replace("-p no:codspeed", "")}
-    result = project.attempt(WRONG, flag, "--autoresearch-base=HEAD", env=env)
+    result = project.attempt(WRONG, flag, "--autoresearch-base=HEAD", env=ALL_PLUGINS)
     assert "test_work" in result.expect(1, "checks_failed", "tests").entry["message"]
 
 

@@ -1,7 +1,6 @@
 """The main job: baseline, then judge, then commit or revert."""
 
 import json
-import os
 import re
 
 import pytest
@@ -89,7 +88,7 @@ def test_a_dry_run_changes_no_file_ref_or_log(session, where, monkeypatch):
     if where == "flag":
         result = session.run("--autoresearch-dry-run")
     else:
-        monkeypatch.setenv("PYTEST_ADDOPTS", os.environ["PYTEST_ADDOPTS"] + " --autoresearch")
+        monkeypatch.setenv("PYTEST_ADDOPTS", "--autoresearch")
         result = session.pytest()
     assert result.code == 0
     assert re.fullmatch(r"discard \(worse\).*dry run, tree untouched", result.verdict)

@@ -7,7 +7,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from projects import FASTER, SLOWER, TESTS, WRONG, Project, isolate, library
+from projects import FASTER, PLUGINS, SLOWER, TESTS, WRONG, Project, isolate, library
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import Refusal
@@ -226,7 +226,7 @@ def test_no_repository_no_commit_and_no_git_are_refused(tmp_path):
     project.git("init", "-q")
     assert "no commit yet" in project.run().expect(4, "refused", "git_state").entry["message"]
     without_git = project.run(
-        env={"PATH": str(tmp_path), "PYTEST_ADDOPTS": ""}, python=sys.executable
+        env={"PATH": str(tmp_path), "PYTEST_PLUGINS": PLUGINS}, python=sys.executable
     ).expect(4, "refused", "git_state")
     assert "git was not found" in without_git.entry["message"]
 

@@ -13,11 +13,13 @@ from pathlib import Path
 import psutil
 import warm_python
 
-# Plugins that only some tests are about. Loading them all would triple every pytest start.
-BLOCKED_PLUGINS = [
-    *("anyio", "codspeed", "hypothesispytest", "platformdirs", "pytest_cov"),
-    *("randomly", "timeout", "xdist", "xdist.looponfail"),
-]
+# Searching for plugins would double every pytest start, so only the tests that are about that do.
+PLUGINS = "pytest_benchmark.plugin,pytest_autoresearch.plugin"
+ALL_PLUGINS = {
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "",
+    "PYTEST_PLUGINS": "",
+    "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:anyio",
+}
 
 
 def isolate(monkeypatch, tmp_path):
@@ -36,7 +38,8 @@ def isolate(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{p}" for p in BLOCKED_PLUGINS))
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_PLUGINS", PLUGINS)
 
 
 def library(steps=4000, body="pass", top=""):
@@ -216,7 +219,7 @@ class Project:
 
 def template_folder(parent, name):
     """Where to keep a project that is made only once. Stand-ins get one of their own."""
-    return parent / f"{name}-{'stand_ins' in os.environ['PYTEST_ADDOPTS']}"
+    return parent / f"{name}-{'stand_ins' in os.environ['PYTEST_PLUGINS']}"
 
 
 def wait_until(condition, seconds=60):

@@ -6,7 +6,6 @@ as long as the loop in `lib.py` has steps.
 
 import re
 from contextlib import chdir
-from unittest import mock
 
 from sources import FakeSource
 
@@ -46,6 +45,13 @@ class Gate:
     call_after_run = close = unrun_lines = call
 
 
+class Launcher:
+    def __init__(self, *_):
+        pass
+
+    await_quiet = close = __init__
+
+
 def source(_launcher, sides, *_):
     loops = [re.findall(r"range\((\d+)\)", (side.rootdir / "lib.py").read_text()) for side in sides]
     if not all(loops):
@@ -53,5 +59,5 @@ def source(_launcher, sides, *_):
     return FakeSource(time={BENCHMARK: [int(steps[-1]) / 50 for steps in loops]})
 
 
-judge.Gate, measuring.TestSource, judge.Launcher = Gate, source, mock.Mock()
+judge.Gate, measuring.TestSource, judge.Launcher = Gate, source, Launcher
 profiling.hot_spots = lambda *_: []
