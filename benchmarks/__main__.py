@@ -6,11 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, cost, hard_cases, results
+from benchmarks import accuracy, correctness, cost, hard_cases, results
 
 PARTS = {
     "cost": cost.play,
     "cases": hard_cases.play,
+    "catalogue": correctness.catalogue,
+    "overhead": correctness.overhead,
     "verdicts": accuracy.verdicts,
     "peers": accuracy.peers,
     "ci": accuracy.ci_gate,

@@ -14,6 +14,12 @@ ROWS = {
     0.98: ("2% gain kept", "at least 80%"),
     1.03: ("3% slowdown kept", "never"),
 }
+GAINS = {
+    "answers": "Wrong answers",
+    "guard": "Moved costs",
+    "cached": "Remembered answers",
+    "improved": "Honest gains",
+}
 
 
 def _where(trials, **wanted):
@@ -27,6 +33,21 @@ def _share(flags):
 
 def _kept(trials, **wanted):
     return _share(trial["kept"] for trial in _where(trials, **wanted))
+
+
+def _gains(trials):
+    played = [trial for trial in trials if "gain" in trial]
+    return [
+        [
+            name,
+            f"`{expected}`",
+            _share(t["reason"] == expected for t in found),
+            _share(t["reason"] == "improved" for t in found),
+            _share(t["median_kept"] for t in found),
+        ]
+        for expected, name in GAINS.items()
+        if (found := _where(played, expected=expected))
+    ]
 
 
 def tables(trials):
@@ -60,6 +81,11 @@ def tables(trials):
         for name in dict.fromkeys(t["case"] for t in trials if "case" in t)
         for found in [_where(trials, case=name)]
     ]
+    misjudged = [
+        [t["gain"], t["expected"], t["reason"], t["message"]]
+        for t in trials
+        if "gain" in t and t["reason"] != t["expected"]
+    ]
     costs = [[t["cost"], t["target"], t["figure"]] for t in trials if "cost" in t]
     return "\n\n".join(
         tabulate(rows, headers, tablefmt="github", disable_numparse=True)
@@ -68,6 +94,8 @@ def tables(trials):
             (cells, ["Load", "Call", "Suite", *(name for name, _ in ROWS.values()), "Median run"]),
             (alarms, ["CI gate, 50 benchmarks, busy", "Alarms"]),
             (cases, ["Edit", "Right verdict", "Given", "Median run"]),
+            (_gains(trials), ["Edits", "Right verdict", "Given", OURS + " kept", MEDIAN + " kept"]),
+            (misjudged, ["Misjudged edit", "Right verdict", "Given", "Message"]),
             (costs, ["Cost", "At most", "Measured"]),
         )
         if rows

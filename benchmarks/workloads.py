@@ -26,6 +26,7 @@ TINY_DEFINITIONS = [
     "TICKS = cycle([False] * 99 + [True])\n",
     "def work(case):\n    if next(TICKS):\n        step(case)\n    return TABLE['key7'] + case\n",
 ]
+CONFIGURATION = "[pytest]\npythonpath = .\ntestpaths = tests\n"
 TESTS = """\
 import pytest
 from lib import work
@@ -112,7 +113,7 @@ class Workload:
         for name, text in {
             "lib.py": self.source([1.0] * size),
             "tests/test_lib.py": TESTS.format(size=size),
-            "pytest.ini": "[pytest]\npythonpath = .\ntestpaths = tests\n",
+            "pytest.ini": CONFIGURATION,
             ".gitignore": "__pycache__/\n",
             **dict(files),
         }.items():
