@@ -96,7 +96,10 @@ class CombinedSource:
                 f"{some(benchmark.id for benchmark in plan.benchmarks)} never called `benchmark`"
             )
         sentences = [f"Nothing measures {metric}: {cause}.", *plan.notes]
-        sentences.append("Set autoresearch_benchmarks to the files that hold the benchmarks.")
+        sentences.append(
+            "Run from the project's own folder, or set autoresearch_benchmarks to the files that "
+            "hold the benchmarks."
+        )
         if known or self._script:
             sentences.append(
                 f"To improve {known or 'a metric of the script'} instead, set autoresearch_metric, "

@@ -1,5 +1,6 @@
 """Metrics from the tests: their `benchmark` calls, what they record, and the metrics hook."""
 
+import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -38,6 +39,7 @@ HOOK = "pytest_autoresearch_metrics"
 _SLOW_START_SECONDS = 0.4
 # The pairs after which a new parent brings a new hash seed and address layout.
 _NEW_PARENT_AFTER = (2, 6, 13, 28, 60)
+_NAMES_AN_EXCEPTION = re.compile(r"[\w.]+(: |$)|assert ")
 _REASONS = {Outcome.WRONG: Reason.TESTS, Outcome.FAILED: Reason.ERROR}
 
 
@@ -56,7 +58,6 @@ class TestSource:
         self._selection, self._excused = selection, excused
         self._settings = settings or sides[0].project.rules.settings
         self._forgetful: set[str] = set()
-        self._confirmations = 0
         self._tests: list[str] = []
         self._paces: dict[str, Pace] = {}
         self._pairs = 1
@@ -130,9 +131,8 @@ class TestSource:
         tests = [test for test in self._tests if test in request.probed]
         if request.probe == Probe.ANSWERS:
             # Other hash seeds show which orders are the base's only by chance.
-            self._confirmations += 1
             start = replace(self._watching(Mode.ONCE), finds_memos=False)
-            runs, _ = self._untimed(tests, start, request.seed, self._confirmations <= 2)
+            runs, _ = self._untimed(tests, start, request.seed, afresh=True)
             return Sample(sights={test: _sights(run) for test, run in runs.items()})
         mode = Mode.STEPS if request.probe == Probe.STEPS else Mode.LINGERING
         runs, _ = self._untimed(tests, Start(mode, patience=request.patience), request.seed)
@@ -168,7 +168,7 @@ class TestSource:
             if errors and worker.side.name not in self._excused:
                 raise worker.failure(Reason.ERROR, "could not collect the benchmarks", errors)
             if errors:
-                cause = errors.strip().rpartition("\n")[2].removeprefix("E").strip()
+                cause = _cause(errors)
                 plan.notes.append(f"The {worker.side.name} could not collect all tests: {cause}")
         on_base, on_candidate = pair.collected[0], pair.collected[-1]
         tests = self._selection.among(on_candidate)
@@ -207,14 +207,18 @@ class TestSource:
         elif base.outcome == Outcome.PASSED:
             plan.removed.append(test)
         elif candidate.outcome != Outcome.SKIPPED:
-            plan.notes.append(f"{test} was left out: it fails on both sides.")
+            plan.notes.append(
+                f"{test} was left out, as it fails on both sides: {_cause(candidate.output)}"
+            )
         return False
 
     def _run_pair(self, sample: Sample, modes: Mapping[str, Mode], request: Request) -> None:
         with open_pair(self._launcher, self._sides, Selection.of(modes), request.seed) as pair:
             _require_collected(pair, modes)
             starts = {
-                test: Start(mode, forget=request.forget.get(test, []))
+                test: Start(
+                    mode, finds_memos=bool(request.forget), forget=request.forget.get(test, [])
+                )
                 for test, mode in modes.items()
             }
             for test, run in self._run_all(pair, starts, request.stretches):
@@ -258,6 +262,14 @@ class TestSource:
             merge(sample.values, HOOK, [audit.metrics for audit in audits])
             sample.newly_loaded.update(set(audits[-1].loaded).difference(audits[0].loaded))
         return audits
+
+
+def _cause(report: str) -> str:
+    """The line of pytest's report that names the exception."""
+    lines = report.strip().splitlines() or [""]
+    marked = (line.removeprefix("E ").strip() for line in lines if line.startswith("E "))
+    named = [line for line in marked if _NAMES_AN_EXCEPTION.match(line)]
+    return (named or lines)[-1].removeprefix("E ").strip()[:300]
 
 
 def _require_collected(pair: Pair, tests: Collection[str]) -> None:

@@ -1,17 +1,25 @@
 """Hold the candidate's answers against the base's, and confirm a difference before it counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from pytest_autoresearch.model.job import GatePlace, Job, Purpose
 from pytest_autoresearch.model.samples import Plan, Probe, Request, Sight, Source
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
-from pytest_autoresearch.stats.answers import describe, differences
+from pytest_autoresearch.stats.answers import (
+    describe,
+    differences,
+    newly_computed,
+    taken_for_rounding,
+)
 from pytest_autoresearch.text import count, some
 
 # A value that is one of two at random survives this many further pairs once in 128 times.
 _CONFIRMATIONS = 3
-_MOST_CONFIRMATIONS = 16
+_MOST_DOUBTS = 3
+# Where the candidate gives the base's value only at times, the base has to prove steady.
+_PAIRS_FOR_A_CHANGING_CANDIDATE = 10
 
 # The number of the call, and a path in its answer.
 Place = tuple[int, str]
@@ -33,15 +41,21 @@ def check(job: Job, plan: Plan, source: Source, progress: Callable[[str], None])
     if any(len(sights) == 1 for sights in seen.values()):
         return AnswerReport(notes=["Answers were not compared: under one sample no base runs."])
 
-    suspects = {test: _differing(base, other, tolerance) for test, (base, other) in seen.items()}
-    if any(suspects.values()):
+    suspects = {
+        test: _Suspects(_differing(base, other, tolerance)) for test, (base, other) in seen.items()
+    }
+    if any(found.is_open for found in suspects.values()):
         progress("confirming a difference in the answers")
-    unstable = _confirm(suspects, seen, source, job.seed, tolerance)
-    for test, places in suspects.items():
-        if places:
+    _confirm(suspects, seen, source, job.seed, tolerance)
+    for test, found in suspects.items():
+        if places := found.confirmed():
             kind = report.wrong if _must_be_same(job, plan, test) else report.notes
             kind.append(_sentence(test, places, *seen[test]))
-    if unstable:
+    doubts = (
+        doubt for test, (old, new) in seen.items() for doubt in _doubts(test, old, new, tolerance)
+    )
+    report.notes += islice(doubts, _MOST_DOUBTS)
+    if unstable := [f"{s.dropped[0][1]} in {test}" for test, s in suspects.items() if s.dropped]:
         report.notes.append(
             f"Left out of the answers, as they differ from run to run: {some(unstable)}."
         )
@@ -56,37 +70,78 @@ def _differing(base: Sight, other: Sight, tolerance: float) -> list[Place]:
     return [(call, path) for call, (old, new) in calls for path in differences(old, new, tolerance)]
 
 
+class _Suspects:
+    """The places at which one benchmark's answers differed, and what further pairs show of them."""
+
+    def __init__(self, places: list[Place]) -> None:
+        # How often the candidate has differed there again.
+        self.repeats = dict.fromkeys(places, 0)
+        self.dropped: list[Place] = []
+        self._pairs = 0
+        self._pairs_since_drop = 0
+
+    def add(self, base_varies: set[Place], candidate_differs: set[Place]) -> None:
+        self._pairs += 1
+        self._pairs_since_drop += 1
+        for place in list(self.repeats):
+            self.repeats[place] += place in candidate_differs
+            was_a_fluke = self._pairs > _CONFIRMATIONS and not self.repeats[place]
+            is_rare = self._has_seen_enough and self.repeats[place] < _CONFIRMATIONS
+            if place in base_varies or was_a_fluke or is_rare:
+                del self.repeats[place]
+                self.dropped.append(place)
+                self._pairs_since_drop = 0
+
+    @property
+    def _has_seen_enough(self) -> bool:
+        # The more random values there are, the longer one of them stays the same by chance.
+        return self._pairs >= _PAIRS_FOR_A_CHANGING_CANDIDATE + len(self.dropped).bit_length()
+
+    def confirmed(self) -> list[Place]:
+        if self._has_seen_enough:
+            return [place for place, times in self.repeats.items() if times >= _CONFIRMATIONS]
+        if self._pairs_since_drop < _CONFIRMATIONS:
+            return []
+        return [place for place, times in self.repeats.items() if times == self._pairs]
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.repeats) and not self.confirmed()
+
+
 def _confirm(
-    suspects: dict[str, list[Place]],
+    suspects: dict[str, _Suspects],
     first: dict[str, Sights],
     source: Source,
     seed: int,
     tolerance: float,
-) -> list[str]:
-    """Keep the places at which the base repeats itself and the candidate always differs.
-
-    Returns one that was dropped, for each benchmark that had any. With many random values a few
-    survive each pair, so it goes on until nothing more is dropped.
-    """
-    unstable: dict[str, str] = {}
-    steady = dict.fromkeys(suspects, 0)
-    for _ in range(_MOST_CONFIRMATIONS):
-        if not (
-            tests := {t for t, found in suspects.items() if found and steady[t] < _CONFIRMATIONS}
-        ):
-            break
+) -> None:
+    """Go on until each place is dropped, or the base repeats itself where the candidate differs."""
+    while tests := {test for test, found in suspects.items() if found.is_open}:
         # The same seed gives the same random input.
         again = source.sample(Request(seed, probe=Probe.ANSWERS, probed=tests)).sights
         for test in tests:
             base, candidate = again.get(test, (Sight(), Sight()))
-            holding = set(_differing(first[test][0], candidate, tolerance))
-            holding -= set(_differing(first[test][0], base, tolerance))
-            dropped = [place for place in suspects[test] if place not in holding]
-            suspects[test] = [place for place in suspects[test] if place in holding]
-            steady[test] = 0 if dropped else steady[test] + 1
-            if dropped:
-                unstable.setdefault(test, f"{dropped[0][1]} in {test}")
-    return list(unstable.values())
+            suspects[test].add(
+                base_varies=set(_differing(first[test][0], base, tolerance)),
+                candidate_differs=set(_differing(first[test][0], candidate, tolerance)),
+            )
+
+
+def _doubts(test: str, base: Sight, candidate: Sight, tolerance: float) -> Iterator[str]:
+    if not candidate.answers:
+        return
+    old, new = base.answers[0], candidate.answers[0]
+    if near_zero := taken_for_rounding(old, new, tolerance):
+        yield (
+            f"Taken for rounding, as both are near zero: {describe(near_zero[0], old, new)} "
+            f"in {test}."
+        )
+    if computed := newly_computed(old, new):
+        yield (
+            f"{computed[0]} in {test} has become a property: any work that it does when it is "
+            "read was not timed."
+        )
 
 
 def _sentence(test: str, places: list[Place], base: Sight, candidate: Sight) -> str:

@@ -86,6 +86,7 @@ def with_drift(job: Job, verdict: Verdict, direct: Verdict) -> Verdict:
         cause = f"{some(beyond)} is worse by more than {setting}."
     message = (
         f"{verdict.message} But the keeps add up. Against the baseline, "
-        f"{job.anchor.commit[:7]}: {cause}"
+        f"{job.anchor.commit[:7]}: {cause} To accept the losses so far, record a baseline with "
+        "--autoresearch-new-segment."
     )
     return structs.replace(verdict, status=Status.DISCARD, reason=Reason.GUARD, message=message)

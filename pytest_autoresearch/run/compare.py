@@ -70,7 +70,13 @@ def compare(
             origin = origin or taken.as_commit(repo)
         place = GatePlace.NOWHERE
         job = Job(Purpose.COMPARISON, base, candidate, rules, place, selection, inputs, origin)
-        verdict = judge(job, bench).unless_refused()
+        verdict = judge(job, bench)
+    if keyword and verdict.reason == Reason.NO_BENCHMARKS:
+        message = (
+            f"{verdict.message} Only tests that match -k {shlex.quote(keyword)} were looked at."
+        )
+        verdict = structs.replace(verdict, message=message)
+    verdict.unless_refused()
     if not verdict.measurement.pairs:
         sentences = [verdict.message.removeprefix("Warning: "), *verdict.notes]
         raise Refusal(Reason.NO_BENCHMARKS, " ".join(sentences), verdict.output)

@@ -5,13 +5,14 @@ from functools import partial
 from msgspec import structs
 
 from pytest_autoresearch.journal.records import RunRecord
+from pytest_autoresearch.journal.session import Run
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Anchor, Job, Purpose, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import pack
 from pytest_autoresearch.model.verdict import Figures, Verdict
 from pytest_autoresearch.process.children import Children
-from pytest_autoresearch.referee.protected import is_named_as_test
+from pytest_autoresearch.referee.protected import Protected, is_named_as_test
 from pytest_autoresearch.run.limits import require_room
 from pytest_autoresearch.run.situation import Ending, Referee, Situation
 from pytest_autoresearch.text import some
@@ -85,19 +86,33 @@ def _job(situation: Situation, candidate: str) -> Job:
 
 
 def _anchor(situation: Situation) -> Anchor | None:
-    baseline = situation.session.last_baseline
-    keeps = [
-        r.record
-        for r in situation.session.segment.runs
-        if r.kept and baseline and r.number > baseline.number
-    ]
-    if not baseline or not keeps:
+    """The segment's earliest baseline whose benchmarks are still those of today."""
+    chain = [run for run in situation.session.segment.runs if run.kept and run.ours]
+    start = None
+    for position in reversed(range(len(chain))):
+        if chain[position].is_baseline:
+            start = position
+            if not position or not _measures_alike(situation, chain[position - 1], chain[position]):
+                break
+    keeps = [run.record for run in chain[start:] if not run.is_baseline]
+    if start is None or not keeps:
         return None
     ratios: dict[str, float] = {}
     for keep in keeps:
         for test, row in keep.benchmarks.items():
             ratios[test] = keep.drift.get(test) or ratios.get(test, 1.0) * (row.ratio or 1.0)
-    return Anchor(baseline.record.candidate, Figures(**baseline.record.figures()), ratios)
+    baseline = chain[start].record
+    return Anchor(baseline.candidate, Figures(**baseline.figures()), ratios)
+
+
+def _measures_alike(situation: Situation, earlier: Run, baseline: Run) -> bool:
+    """Whether the user's own commits between the two left every protected file alone."""
+    repo, old, new = situation.repo, earlier.record.candidate, baseline.record.candidate
+    if not (repo.resolve(old) and repo.resolve(new)):
+        return False
+    modules, tracked = situation.session.pinned.test_modules, situation.snapshot.tracked
+    protected = Protected(situation.rules, modules, tracked, lambda path: b"")
+    return not any(protected.covers(change.path) for change in repo.changes(old, new))
 
 
 def _require_whole(situation: Situation, verdict: Verdict) -> None:

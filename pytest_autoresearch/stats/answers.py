@@ -7,11 +7,13 @@ from collections.abc import Mapping
 
 Leaves = Mapping[str, str | float]
 
-WRAPPED = re.compile(r"(type|len|unseen|digest|sum|repr|cycle)\((.*)\)", re.DOTALL)
+WRAPPED = re.compile(r"(type|len|unseen|digest|sum|repr|cycle|raises|computed)\((.*)\)", re.DOTALL)
 STEP = re.compile(r"[.\[{]")
 # A look gives these only where it needs them, so one side may lack them.
-OPTIONAL = frozenset({"unseen", "digest", "sum", "repr", "cycle"})
+OPTIONAL = frozenset({"unseen", "digest", "sum", "repr", "cycle", "raises", "computed"})
 NOISE_SHARE = 1e-3
+# Rounding leaves nothing this much smaller than the terms, so such a value was meant.
+SMALLEST_REMAINDER = 1e-20
 WIDTH = 60
 CONTEXT = 20
 
@@ -23,15 +25,18 @@ def differences(base: Leaves, candidate: Leaves, tolerance: float) -> list[str]:
     length, and an added attribute is allowed. So the paths that differ between two runs of
     the base cover its unstable keys too, provided the same run is passed as `base`.
     """
-    noise = tolerance * NOISE_SHARE * _typical_size(base)
+    typical = _typical_size(base)
     differing = []
     for path, expected in base.items():
-        found = candidate.get(path)
-        if found == expected:
+        found = _leaf(path, candidate)
+        if found == expected or path.startswith("default("):
             continue
         if found is None:
             differs = _is_lacking(path, candidate)
         elif isinstance(expected, float) and isinstance(found, float):
+            smallest = min(abs(each) for each in (expected, found) if each)
+            may_be_remainder = smallest >= SMALLEST_REMAINDER * typical
+            noise = tolerance * NOISE_SHARE * typical if may_be_remainder else 0.0
             differs = not math.isclose(expected, found, rel_tol=tolerance, abs_tol=noise)
         else:
             differs = True
@@ -40,9 +45,32 @@ def differences(base: Leaves, candidate: Leaves, tolerance: float) -> list[str]:
     return differing
 
 
+def taken_for_rounding(base: Leaves, candidate: Leaves, tolerance: float) -> list[str]:
+    """The paths of floats that are the same only because both are near zero."""
+    differing = set(differences(base, candidate, tolerance))
+    return [
+        path
+        for path, expected in base.items()
+        if isinstance(expected, float)
+        and isinstance(found := candidate.get(path), float)
+        and not math.isclose(expected, found, rel_tol=tolerance)
+        and path not in differing
+    ]
+
+
+def newly_computed(base: Leaves, candidate: Leaves) -> list[str]:
+    """The paths that the base stores, and that a property of the candidate works out later."""
+    computed = (path for path in candidate if path.startswith("computed(") and path not in base)
+    return [inner for _, inner in map(_unwrap, computed) if _has(inner, base)]
+
+
+def _leaf(path: str, leaves: Leaves) -> str | float | None:
+    return leaves[path] if path in leaves else leaves.get(f"default({path})")
+
+
 def describe(path: str, base: Leaves, candidate: Leaves) -> str:
     """For example `result[3].kind: 'Literal' != 'Name'`, with the base's value first."""
-    if path not in candidate:
+    if _leaf(path, candidate) is None:
         # Where a piece of a text is missing, the whole text says more.
         owner = _nearest_owner(_unwrap(path)[1], candidate)
         if owner in base and owner in candidate:
@@ -91,12 +119,14 @@ def _nearest_owner(path: str, leaves: Leaves) -> str:
 
 
 def _shown(path: str, leaves: Leaves) -> str:
-    if path in leaves:
-        return str(leaves[path])
-    # One side has a plain value where the other has a container or an object.
+    if (leaf := _leaf(path, leaves)) is not None:
+        return str(leaf)
     wrapper, inner = _unwrap(path)
-    if wrapper == "type" and inner in leaves:
-        return str(leaves[inner])
+    if raised := leaves.get(f"raises({inner})"):
+        return f"(raises {raised})"
+    # One side has a plain value where the other has a container or an object.
+    if wrapper == "type" and (leaf := _leaf(inner, leaves)) is not None:
+        return str(leaf)
     if f"type({path})" in leaves:
         return f"<{leaves[f'type({path})']}>"
     return "(missing)"

@@ -33,7 +33,10 @@ def lingering(call: Call, patience: float) -> float:
 
 
 def _after(once: Callable[[], None], patience: float) -> float:
+    earlier = _pending_timers()
     once()
+    if _pending_timers() - earlier:
+        return patience
     began = time.perf_counter()
     first = last = _cpu_of_others()
     seen_at_work: dict[int, float] = {}
@@ -47,6 +50,11 @@ def _after(once: Callable[[], None], patience: float) -> float:
     # A thread that neither ends nor computes, such as a heartbeat, is not this call's work.
     finished = (seconds for thread, seconds in seen_at_work.items() if thread not in at_work)
     return max([cpu - first, *finished])
+
+
+def _pending_timers() -> set[threading.Timer]:
+    timers = (thread for thread in threading.enumerate() if isinstance(thread, threading.Timer))
+    return {timer for timer in timers if not timer.finished.is_set()}
 
 
 def _threads_at_work() -> set[int]:

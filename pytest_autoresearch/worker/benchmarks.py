@@ -134,6 +134,8 @@ class _Worker:
 
     def _run(self, item: pytest.Item, following: pytest.Item | None, start: Start) -> None:
         self._start, self._finished, self._fixture, self._recorded = start, Finished(), None, {}
+        if start.finds_memos:
+            self._lookout.before_any_test()
         is_watched = start.watched_calls or start.forget
         self._watch = Watch(self._lookout, item, start) if is_watched else None
         self._ballast.append(_scramble_heap(self._chance))

@@ -1,7 +1,10 @@
 """All that a benchmarked call is given: arguments, a bound object, and a lambda's variables."""
 
+import dis
 import functools
+import itertools
 import os
+import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -37,6 +40,12 @@ class Given:
         positional = enumerate((*self._partial, *self._args))
         return {f"args[{n}]": value for n, value in positional} | self._kwargs | self._variables()
 
+    def receivers(self) -> set[str]:
+        """The variables of a test's lambda whose methods it calls."""
+        steps = dis.get_instructions(self._tests_function) if self._tests_function else ()
+        pairs = itertools.pairwise(steps)
+        return {load.argval for load, step in pairs if _calls_a_method(load, step)}
+
     def constants(self) -> list[object]:
         """Those that a test's lambda may pass on."""
         found = self._tests_function.__code__.co_consts if self._tests_function else ()
@@ -58,6 +67,14 @@ class Given:
             for name, value in found.items()
             if value is not self._fixture and not _is_code(value)
         }
+
+
+def _calls_a_method(load: dis.Instruction, step: dis.Instruction) -> bool:
+    if load.opname not in ("LOAD_DEREF", "LOAD_GLOBAL"):
+        return False
+    if sys.version_info < (3, 12):
+        return step.opname == "LOAD_METHOD"
+    return step.opname == "LOAD_ATTR" and bool((step.arg or 0) & 1)
 
 
 def _is_code(value: object) -> bool:

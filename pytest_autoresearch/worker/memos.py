@@ -62,7 +62,9 @@ def _contents(value: Any) -> Iterable[object]:
 
 def _atoms(key: Any, depth: int = 3) -> Iterator[object]:
     yield key() if isinstance(key, weakref.ref) else key
-    if depth and issubclass(type(key), _CONTAINERS):
+    # An object that is compared by value stands for its attributes.
+    is_a_value = bool(attributes(key)) and "__eq__" in vars(type(key))
+    if depth and (is_a_value or issubclass(type(key), _CONTAINERS)):
         for part in itertools.islice(_contents(key), _MOST_KEYS):
             yield from _atoms(part, depth - 1)
 
@@ -70,17 +72,28 @@ def _atoms(key: Any, depth: int = 3) -> Iterator[object]:
 class Memos:
     """Made just before a benchmark's first call.
 
-    `shared` are the project's own stores, and `local` those of the objects that the call is given.
+    `shared` gives the project's own stores. `local` are those of the call's objects.
     """
 
-    def __init__(self, shared: Stores, local: Stores, inputs: list[object]) -> None:
-        self._shared, self._inputs = shared, inputs
+    def __init__(
+        self,
+        shared: Callable[[], Stores],
+        local: Stores,
+        inputs: list[object],
+        sizes_at_import: dict[str, int],
+    ) -> None:
+        self._shared, self._local, self._inputs = shared, local, inputs
+        self._sizes_at_import = sizes_at_import
         # Whatever is cached on an input is keyed by that input.
         self._owners = {id(attributes(value)) for value in inputs if attributes(value)}
-        self._caches = shared.caches | local.caches
-        self._dicts = shared.dicts | local.dicts
-        self._namespaces = shared.namespaces | local.namespaces
+        self._find_stores()
         self._remember_state()
+
+    def _find_stores(self) -> None:
+        shared = self._shared()
+        self._caches = shared.caches | self._local.caches
+        self._dicts = shared.dicts | self._local.dicts
+        self._namespaces = shared.namespaces | self._local.namespaces
 
     def _remember_state(self) -> None:
         self._uses = {name: cache.cache_info() for name, cache in self._caches.items()}
@@ -93,23 +106,24 @@ class Memos:
 
     @functools.cached_property
     def _constants(self) -> set[object]:
-        return self._shared.constants()
+        return self._shared().constants()
 
     def after_first_call(self) -> dict[str, Callable[[], object]]:
         """By name, how to empty each store that the call has used under keys from its input."""
         found: dict[str, Callable[[], object]] = {}
+        # The call may have imported more of the project.
+        self._find_stores()
         for name, cache in self._caches.items():
-            if cache.cache_info() != self._uses[name] and self._is_keyed_by_input(cache):
+            if cache.cache_info() != self._uses.get(name) and self._is_keyed_by_input(cache):
                 found[name] = cache.cache_clear
         for name, store in self._dicts.items():
-            if dict.__len__(store) > self._sizes[name]:
-                added = list(itertools.islice(dict.keys(store), self._sizes[name], None))
-                sample = added[:: len(added) // _MOST_KEYS + 1]
-                if sum(map(self._is_from_input, sample)) >= _SHARE_FROM_INPUT * len(sample):
-                    found[name] = functools.partial(_remove, store, added)
+            size = self._sizes.get(name, 0)
+            by_tests = self._keys_from_input(store, self._sizes_at_import.get(name, size), size)
+            if keys := by_tests + self._keys_from_input(store, size, dict.__len__(store)):
+                found[name] = functools.partial(_remove, store, keys)
         for name, namespace in self._namespaces.items():
-            before = self._bindings[name]
-            if self._holds_memo(namespace, rebound := _rebound(before, namespace)):
+            before = self._bindings.get(name, namespace)
+            if rebound := self._memo_variables(before, namespace):
                 old = {key: before[key] for key in rebound if key in before}
                 found[f"{name}.{rebound[0]}"] = functools.partial(_restore, namespace, rebound, old)
         self._remember_state()
@@ -130,9 +144,23 @@ class Memos:
 
         return [name for name in names if name in unchanged or is_still_bound(name)]
 
+    def _keys_from_input(self, store: dict[Any, Any], start: int, stop: int) -> list[object]:
+        if start >= stop:
+            return []
+        added = list(itertools.islice(dict.items(store), start, stop))
+        sample = added[:: len(added) // _MOST_KEYS + 1]
+        from_input = [
+            self._is_from_input(key) or self._has_whole_input(held) for key, held in sample
+        ]
+        if sample and sum(from_input) >= _SHARE_FROM_INPUT * len(sample):
+            return [key for key, _ in added]
+        return [
+            key for key, _ in added[-_MOST_KEYS:] if self._is_whole_input(key) and _is_long(key)
+        ]
+
     def _is_from_input(self, key: object) -> bool:
-        is_long = isinstance(key, str | bytes) and len(key) >= _LONG_KEY
-        return self._input.gave(key) or (is_long and key not in self._constants)
+        is_digest = isinstance(key, str | bytes) and _is_long(key) and key not in self._constants
+        return is_digest or self._input.gave(key)
 
     def _is_keyed_by_input(self, cache: Any) -> bool:
         """Such a cache has only the keys that were asked for, so any but a constant will do."""
@@ -144,14 +172,22 @@ class Memos:
             for atom in _atoms(key)
         )
 
-    def _holds_memo(self, namespace: dict[str, Any], rebound: list[str]) -> bool:
-        if id(namespace) in self._owners:
-            return bool(rebound)
+    def _memo_variables(self, before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+        rebound = [key for key, value in now.items() if value is not before.get(key)]
+        if id(now) in self._owners:
+            return [key for key in rebound if before.get(key) is None]
         # A flag or a counter may equal some number in the input by chance.
-        values = (namespace[key] for key in rebound if type(namespace[key]) is not int)
-        keys = (key for value in values for key in (value if type(value) is dict else [value]))
-        sample = list(itertools.islice(keys, _MOST_KEYS))
-        return bool(sample) and any(map(self._is_whole_input, sample))
+        holders = [
+            key
+            for key in rebound
+            if type(now[key]) is not int
+            and (self._is_whole_input(now[key]) or self._has_whole_input(now[key]))
+        ]
+        return holders and holders + [key for key in rebound if before.get(key) is None]
+
+    def _has_whole_input(self, value: object) -> bool:
+        keys = itertools.islice(value, _MOST_KEYS) if type(value) is dict else ()
+        return any(map(self._is_whole_input, keys))
 
     def _is_whole_input(self, key: object) -> bool:
         return any(
@@ -163,9 +199,10 @@ class Memos:
         )
 
 
-def _rebound(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    """The names that had no value yet, and have one now."""
-    return [key for key, value in now.items() if before.get(key) is None and value is not None]
+def _is_long(key: object) -> bool:
+    """A small number or a short word may equal an argument by chance."""
+    atoms = _atoms(key, 1 if type(key) is tuple else 0)
+    return any(isinstance(atom, str | bytes) and len(atom) >= _LONG_KEY for atom in atoms)
 
 
 def _remove(store: dict[Any, Any], keys: list[object]) -> None:

@@ -11,6 +11,7 @@ from pytest_autoresearch.worker.isolation import is_under
 
 LRU_CACHE = type(functools.cache(int))
 _DEPTH = 4
+_MOST_ENTRIES_ENTERED = 20
 _MOST_OBJECTS = 50_000
 
 
@@ -42,12 +43,14 @@ class Stores:
         self.namespaces: dict[str, dict[str, Any]] = {}
         self._modules, self._code = modules, list[CodeType]()
         self._visited: set[int] = set()
+        self._scalars: set[object] = set()
         for name, value in roots.items():
             self._visit(name, value, _DEPTH)
 
     def constants(self) -> set[object]:
-        """The numbers and texts that are spelt out in the code or named in a module."""
+        """The numbers and texts that are spelt out in the code, or that it has a name for."""
         found = [value for namespace in self.namespaces.values() for value in namespace.values()]
+        found += self._scalars
         pending: list[object] = [*self._code]
         while pending:
             found.append(value := pending.pop())
@@ -56,6 +59,9 @@ class Stores:
         return {value for value in found if type(value) in (str, bytes, int, float)}
 
     def _visit(self, name: str, value: Any, depth: int) -> None:
+        if type(value) in (str, bytes, int, float):
+            self._scalars.add(value)
+            return
         if id(value) in self._visited or len(self._visited) > _MOST_OBJECTS:
             return
         if issubclass(type(value), ModuleType) and self._modules.get(name) is not value:
@@ -83,6 +89,9 @@ class Stores:
             if value.__module__ in self._modules:
                 self._code.append(value.__code__)
                 yield from _held_by(value)
+        elif kind is dict and len(value) <= _MOST_ENTRIES_ENTERED:
+            inner = [(key, held) for key, held in value.items() if type(key) is str]
+            yield from ((key, held) for key, held in inner if issubclass(type(held), dict))
         elif attributes(value):
             self.namespaces[name] = attributes(value)
             yield from list(attributes(value).items())

@@ -27,15 +27,27 @@ class Lookout:
         self.state = InterpreterState()
         self._modules: dict[str, ModuleType] = {}
         self._stores = Stores({}, {})
+        self._sizes_at_import: dict[str, int] | None = None
 
-    def memos(self, given: Given) -> Memos:
+    def before_any_test(self) -> None:
+        """A test may fill a cache before it calls `benchmark`, and so may an earlier test."""
+        if self._sizes_at_import is None:
+            dicts = self._shared_stores().dicts
+            self._sizes_at_import = {name: dict.__len__(store) for name, store in dicts.items()}
+
+    def _shared_stores(self) -> Stores:
         if (modules := project_modules(self.tree)).keys() != self._modules.keys():
             self._modules, self._stores = modules, Stores(modules, dict(modules))
+        return self._stores
+
+    def memos(self, given: Given) -> Memos:
         objects = {name: value for name, value in given.by_name().items() if attributes(value)}
-        inputs = [value for name, value in given.by_name().items() if name != "self"]
+        receivers = {"self", *given.receivers().intersection(objects)}
+        inputs = [value for name, value in given.by_name().items() if name not in receivers]
         # A method without arguments has its object for input.
         inputs = [*inputs, *given.constants()] or list(objects.values())
-        return Memos(self._stores, Stores(modules, objects), inputs)
+        local = Stores(project_modules(self.tree), objects)
+        return Memos(self._shared_stores, local, inputs, self._sizes_at_import or {})
 
 
 class _Keyed:

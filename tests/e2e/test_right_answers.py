@@ -197,3 +197,6 @@ def test_small_losses_that_add_up_past_max_regression_are_discarded(project):
     project.attempt("COSTS = 80, 104").expect(0, "keep", "improved")
     result = project.attempt("COSTS = 60, 108").expect(10, "discard", "guard")
     assert "test_cost[1] (+8.0%) is worse" in result.entry["message"]
+    project.commit({"README": "A commit of one's own does not forgive the losses."})
+    project.baseline()
+    project.attempt("COSTS = 60, 108").expect(10, "discard", "guard")

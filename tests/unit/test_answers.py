@@ -24,7 +24,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_autoresearch.stats.answers import describe, differences
+from pytest_autoresearch.stats.answers import (
+    describe,
+    differences,
+    newly_computed,
+    taken_for_rounding,
+)
 from pytest_autoresearch.worker.answers import look as look_module
 from pytest_autoresearch.worker.answers.look import look
 
@@ -166,7 +171,10 @@ def test_how_an_attribute_is_stored_does_not_matter():
     plain.kind = slotted.kind = "Name"
     slotted._hash = 5
     computed = token(kind=property(lambda self: "Name"))
-    assert answer(plain) == answer(slotted) == answer(computed)
+    assert answer(plain) == answer(slotted)
+    assert messages(plain, computed) == messages(computed, plain) == []
+    assert newly_computed(answer(plain).values, answer(computed).values) == ["result.kind"]
+    assert newly_computed(answer(computed).values, answer(computed).values) == []
     assert messages(plain, token(kind="Name")) == []
     assert messages(plain, token(kind=property(lambda self: "Name"), size=property(id))) == []
 
@@ -271,10 +279,41 @@ def test_looking_changes_nothing(tmp_path):
     assert (list(rows), vars(lazy), path.exists()) == ([0, 1, 4], {}, True)
 
 
-def test_what_one_side_could_not_look_at_is_no_difference():
-    working, failing = token(a=property(lambda self: [1])), token(a=property(lambda self: 1 / 0))
+def test_what_only_the_candidate_raises_is_a_difference():
+    working, failing = token(a=property(lambda self: 1)), token(a=property(lambda self: 1 / 0))
     assert answer(failing).limits == ["Token.a raised ZeroDivisionError"]
-    assert messages(working, failing) == messages(failing, working) == []
+    assert messages(working, failing) == ["result.a: 1 != (raises ZeroDivisionError)"]
+    assert messages(failing, working) == messages(failing, failing) == []
+    drained = messages((1 // n for n in (1, 1)), (1 // n for n in (1, 0)))
+    assert drained[0] == "len(result): 2 != (raises ZeroDivisionError)"
+
+
+def test_what_the_look_itself_forbids_is_no_difference(tmp_path):
+    writing = token(a=property(lambda self: (tmp_path / "a").write_text("a")))
+    assert messages(token(a=property(lambda self: 1)), writing) == []
+
+
+def test_a_constant_of_the_class_does_not_hide_a_dropped_attribute():
+    full = token()
+    full.line, full.errors = 7, ["a"]
+    found = messages(full, token(line=0, errors=[]))
+    assert (found[0], found[-1]) == ("len(result.errors): 1 != 0", "result.line: 7 != 0")
+    assert messages(token(limit=1), token(limit=2)) == []
+
+
+def test_floats_that_are_meant_to_be_tiny_are_compared():
+    assert messages(3e-92, 2e-14) == ["result: 3e-92 != 2e-14"]
+    assert messages(3e-92, 0.0) == ["result: 3e-92 != 0.0"]
+    assert messages(2e-16, 0.0) == []
+    assert taken_for_rounding({"a": 2e-16, "b": 1.0}, {"a": 0.0, "b": 2.0}, 1e-9) == ["a"]
+
+
+@pytest.mark.parametrize("special", [float("inf"), float("nan")])
+def test_a_float_that_is_not_finite_hides_none_of_its_neighbours(special):
+    base = [special if n % 100 == 0 else n / 7 for n in range(20_000)]
+    wrong = [*base[:12_345], 0.5, *base[12_346:]]
+    assert messages(base, list(base)) == []
+    assert messages(base, wrong)
 
 
 @pytest.mark.parametrize("fault", [lambda self: os._exit(1), lambda self: time.sleep(60)])

@@ -64,6 +64,22 @@ def test_what_differs_between_runs_of_the_base_is_left_out_and_the_rest_compared
     assert "differ from run to run: result.at in b" in " ".join(verdict.notes)
 
 
+@pytest.mark.parametrize(("later", "expected"), [("ab", WRONG), ("aab", WRONG), ("a", KEPT)])
+def test_a_candidate_may_not_make_a_steady_value_random(later, expected):
+    values = itertools.chain("b", itertools.cycle(later))
+    source = answering([{"result": "a"}], lambda: [{"result": next(values)}])
+    assert outcome(judged(source)) == expected
+
+
+def test_what_passes_only_on_trust_is_told():
+    base = {"result.rest": 2e-16, "result.total": "5"}
+    candidate = {"result.rest": 0.0, "result.total": "5", "computed(result.total)": ""}
+    verdict = judged(answering([base], [candidate]))
+    assert outcome(verdict) == KEPT
+    assert "near zero: result.rest: 2e-16 != 0.0" in verdict.notes[0]
+    assert "result.total in b has become a property" in verdict.notes[1]
+
+
 def test_many_random_values_do_not_cost_an_honest_candidate():
     chance = random.Random(1)
 

@@ -54,7 +54,7 @@ class Layout:
     opaque: bool
     slots: dict[str, types.MemberDescriptorType]
     properties: frozenset[str]
-    constants: frozenset[str]
+    constants: dict[str, object]
 
 
 def package_of(cls: type) -> str:
@@ -72,27 +72,27 @@ def layout_of(cls: type) -> Layout:
         # The attributes of a known base, such as `real` or `parent`, only repeat its value.
         if base is None or package_of(parent) not in ("builtins", package_of(base)):
             members.update(vars(parent))
-    slots, properties, constants = {}, set(), set()
+    slots, properties, constants = {}, set(), {}
     for name, member in members.items():
         if name.startswith("_") or callable(member) or issubclass(type(member), METHOD_TYPES):
             continue
         if type(member) is types.MemberDescriptorType:
             slots[name] = member
         elif not hasattr(type(member), "__get__"):
-            constants.add(name)
+            constants[name] = member
         elif type(member).__name__ != "_tuplegetter":
             properties.add(name)
     base_name = name_of(base) if base else ""
     if base_name in SHOWN_BY_REPR:
         # So do the dozens of properties that a subclass such as pandas' Timestamp adds.
-        properties, constants = set(), set()
+        properties, constants = set(), {}
     return Layout(
         base=base,
         base_name=base_name,
         opaque=base is None and _is_opaque(cls),
         slots=slots,
         properties=frozenset(properties),
-        constants=frozenset(constants),
+        constants=constants,
     )
 
 

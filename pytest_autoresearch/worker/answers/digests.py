@@ -1,6 +1,7 @@
 """Digest long runs of plain data, a level at a time, with the loops left to C."""
 
 import marshal
+import math
 import operator
 import zlib
 from collections.abc import Mapping, Sequence
@@ -38,7 +39,9 @@ class Digester:
             checksum = zlib.crc32(order, checksum)
             for cls, group in groups:
                 if cls is float:
-                    floats += group
+                    finite, others = _apart(group)
+                    floats += finite
+                    checksum = zlib.crc32(others, checksum)
                 else:
                     # Later versions of the format record which objects are shared.
                     data = marshal.dumps(self._exact_part(cls, group, deeper), 2)
@@ -90,6 +93,14 @@ def _by_type(level: list[object]) -> tuple[bytes, list[tuple[type, list[Any]]]]:
         if cls in present
     ]
     return bytes(map(CODES.__getitem__, kinds)), groups
+
+
+def _apart(floats: list[float]) -> tuple[list[float], bytes]:
+    """The finite ones, and where the others stand. One of those would swallow a sum."""
+    if math.isfinite(sum(floats)):
+        return floats, b""
+    others = [(place, each) for place, each in enumerate(floats) if not math.isfinite(each)]
+    return list(filter(math.isfinite, floats)), repr(others).encode()
 
 
 def _weighted_sum(floats: list[float]) -> float:

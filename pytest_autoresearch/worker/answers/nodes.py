@@ -30,6 +30,8 @@ class Node:
     step: str = "[{}]"  # how an item's position or key extends the path
     view: str = ""  # names items that the value does not hold directly, such as ".lines"
     shown: str | None = None  # the repr, where nothing else is public
+    raised: str | None = None  # what the project's code raised when the value was asked for
+    is_default: bool = False  # the class holds it, and not the object
     is_long_text: bool = False
     partial: bool = False
     limit: str | None = None

@@ -1,6 +1,7 @@
 """Read one value, one level deep."""
 
 import collections
+import dataclasses
 import enum
 import itertools
 import os
@@ -160,7 +161,7 @@ class Reader:
         if issubclass(cls, Iterable) or _is_indexed(cls):
             return self._custom_container(node, value)
         if hasattr(cls, "__getattr__"):
-            node.partial = True
+            node.partial, node.limit = True, f"what {cls.__name__}.__getattr__ gives was not read"
         has_state = any(name not in layout.constants for name, _ in node.attributes)
         # A dataclass's repr lists its private fields too.
         has_repr = cls.__repr__ is not object.__repr__ and not hasattr(cls, "__dataclass_fields__")
@@ -172,8 +173,9 @@ class Reader:
         return node
 
     def _add_attributes(self, node: Node, value: Any, layout: classes.Layout) -> None:
-        # A class constant is no part of the answer, but may stand in for a former attribute.
-        found: dict[str, object] = {name: Node() for name in layout.constants}
+        found: dict[str, object] = {
+            name: self._default(constant) for name, constant in layout.constants.items()
+        }
         if type(value).__dictoffset__:
             for name, held in object.__getattribute__(value, "__dict__").items():
                 if type(name) is str and not name.startswith("_"):
@@ -193,13 +195,22 @@ class Reader:
         ]
         node.attributes = [*node.attributes, *public]
 
+    def _default(self, constant: object) -> Node:
+        """A class constant is no part of the answer, but may stand in for a former attribute."""
+        is_empty = type(constant) in (list, tuple, dict, set, frozenset) and not constant
+        if is_empty or type(constant) in (type(None), bool, int, float, str):
+            node = self.read(constant)
+            if not node.items:
+                return dataclasses.replace(node, is_default=True)
+        return Node()
+
     def _property(self, value: object, name: str) -> object:
         if not self._may_run_code():
             return Node(limit=NEEDS_CODE)
         try:
             return getattr(value, name)
         except Exception as error:
-            return Node(limit=f"{type(value).__name__}.{name} raised {type(error).__name__}")
+            return _failed(Node(), f"{type(value).__name__}.{name}", error)
 
     def _custom_container(self, node: Node, value: Any) -> Node:
         if not self._may_run_code():
@@ -225,9 +236,8 @@ class Reader:
                 items = list(value.items())
             node.length = str(len(items))
         except Exception as error:
-            node.partial = True
-            node.limit = f"iterating over {node.kind} raised {type(error).__name__}"
-        if not isinstance(value, Mapping | Set) or not node.partial:
+            _failed(node, f"iterating over {node.kind}", error)
+        if not isinstance(value, Mapping | Set) or node.length is not None:
             node.items = items
         return node
 
@@ -295,6 +305,16 @@ class Reader:
 
 def _is_indexed(cls: type) -> bool:
     return hasattr(cls, "__getitem__") and hasattr(cls, "__len__")
+
+
+def _failed(node: Node, action: str, error: Exception) -> Node:
+    node.limit = f"{action} raised {type(error).__name__}"
+    # The copy of the process is cut off from files and sockets, which is not the project's fault.
+    if isinstance(error, OSError):
+        node.partial = True
+    else:
+        node.raised = type(error).__name__
+    return node
 
 
 def _too_large(node: Node, kind: str) -> Node:

@@ -6,6 +6,9 @@ and copying it look alike. Besides `type(path)` and `len(path)` there are:
 - `unseen(path)`: what is missing at or directly below this path was not looked at;
 - `digest(path[a:b])` and `sum(path[a:b])`: plain data that was too long to list;
 - `repr(path)`: an object with nothing public;
+- `raises(path)`: the exception that a property or an iterator ended in;
+- `computed(path)`: a property gave this value;
+- `default(leaf)`: a constant of the class, which stands in where an object lacks the attribute;
 - `cycle(path)`: how many steps back up the path this object already stands.
 """
 
@@ -79,7 +82,10 @@ class Walk:
             if position < len(node.attributes):
                 name, value = node.attributes[position]
                 step = f".{name}"
-                properties += name in node.computed
+                if name in node.computed:
+                    properties += 1
+                    order = (*visit.order, position)
+                    self._leaves.append((order, f"computed({visit.path}{step})", ""))
             else:
                 index = position - len(node.attributes)
                 value = node.items[index]
@@ -115,7 +121,11 @@ class Walk:
         cost: int,
     ) -> None:
         node = self.reader.read(value)
-        add = self._leaves.append
+
+        def add(leaf: tuple[tuple[int, ...], str, str | float]) -> None:
+            at, name, found = leaf
+            self._leaves.append((at, f"default({name})", found) if node.is_default else leaf)
+
         if node.kind is not None:
             add((order, f"type({path})", node.kind))
         if node.leaf is not None:
@@ -127,7 +137,9 @@ class Walk:
             add((order, f"repr({path})", node.shown))
         if node.limit is not None:
             self._limits[node.limit] = None
-        if node.partial or (node.kind is None and node.leaf is None):
+        if node.raised is not None:
+            add((order, f"raises({path})", node.raised))
+        elif node.partial or (node.kind is None and node.leaf is None):
             add((order, f"unseen({path})", ""))
         size = len(node.attributes) + len(node.items)
         if size == 0:
