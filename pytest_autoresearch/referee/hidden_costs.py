@@ -29,8 +29,11 @@ class Cost:
 def find(sampler: Sampler, findings: Findings, settings: Settings) -> list[Cost]:
     """A comparison is only told what its first pair showed, and takes no further samples."""
     decision = findings.decision
-    if not decision or decision.reason in (Reason.CACHED, Reason.WORSE):
+    if not decision or decision.reason == Reason.WORSE:
         return []
+    if decision.reason == Reason.CACHED:
+        # A pool's first call starts a thread, which looks like the filling of a cache.
+        return [] if findings.forgotten else _lingering(sampler, findings, settings)
     costs = _changed_state(findings.plan) if settings.metric in (TIME, MEMORY) else []
     if settings.metric == TIME and not findings.rule.is_comparison and not costs:
         costs += _lingering(sampler, findings, settings)
