@@ -91,7 +91,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         'autoresearch(role="guard", answer=KEY): a guard is not scored, but must not get worse; '
-        "answers are compared by KEY, or not at all if that is False",
+        "answers are compared by KEY, or not at all if that is False. Also exclusive=True, "
+        'max_regression="30%" and weight=2',
     )
 
 

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import sys
+import time
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +12,7 @@ import msgspec
 
 Json = dict[str, Any]
 T = TypeVar("T")
+_READERS_SECONDS = 5.0
 
 
 def to_json(value: object) -> str:
@@ -38,6 +41,20 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
         if path.exists():
             shutil.copymode(path, draft)
-        draft.replace(path)
+        replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def replace(source: Path, target: Path) -> None:
+    """Windows refuses this for as long as a reader has either file open."""
+    until = time.monotonic() + (_READERS_SECONDS if sys.platform == "win32" else 0)
+    while True:
+        try:
+            source.replace(target)
+        except PermissionError:
+            if time.monotonic() >= until:
+                raise
+            time.sleep(0.01)
+        else:
+            return

@@ -2,7 +2,10 @@
 
 import math
 import re
+import shlex
+import sys
 import unicodedata
+import zlib
 from collections.abc import Iterable
 
 # Terminal controls, bidirectional overrides, and the surrogates that stand for undecodable bytes.
@@ -38,10 +41,27 @@ def slug(text: str, length: int = 40) -> str:
     return words[: length + 1].rpartition("-")[0] or words[:length]
 
 
+def shell_words(text: str) -> list[str]:
+    """Split as a shell would. On Windows a backslash is part of a path, and escapes nothing."""
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":
+        words.escape = ""
+    return list(words)
+
+
+def short(name: str, width: int = 160) -> str:
+    """A long name loses its middle, and gains a checksum that tells it from its like."""
+    if len(name) <= width:
+        return name
+    checksum = zlib.crc32(name.encode(errors="replace"))
+    return f"{name[: width // 2]}…{checksum:08x}…{name[-(width // 5) :]}"
+
+
 def some(names: Iterable[str], most: int = 3) -> str:
     listed = list(names)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + rest
+    return ", ".join(map(short, listed[:most])) + rest
 
 
 def count(number: int, noun: str) -> str:

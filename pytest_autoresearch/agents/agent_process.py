@@ -1,7 +1,6 @@
 """One agent, from its start until neither it nor anything it started is left."""
 
 import os
-import shlex
 import subprocess
 import time
 from collections.abc import Callable
@@ -12,11 +11,12 @@ from pathlib import Path
 import psutil
 
 from pytest_autoresearch.agents import note
-from pytest_autoresearch.agents.program import require_runnable
+from pytest_autoresearch.agents.program import runnable
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.process.children import Children
+from pytest_autoresearch.text import shell_words
 
 PLACEHOLDER = "{prompt}"
 _GRACE_SECONDS = 2.0
@@ -35,13 +35,12 @@ class Turn:
 
 def split_command(files: SessionFiles, command: str) -> list[str]:
     try:
-        words = shlex.split(command)
+        words = shell_words(command)
     except ValueError as error:
         raise AutoresearchError(f"--agent cannot be split into words: {error}.") from None
     if not words:
         raise AutoresearchError("--agent is empty. Give the command that starts the agent.")
-    require_runnable(files.root, words[0])
-    return words
+    return runnable(files.root, words, PLACEHOLDER)
 
 
 def run_agent(

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,8 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.kinds import PYTEST_CONFIG_NAMES
 from pytest_autoresearch.process.children import Children
 
-_FIXTURES = frozenset({"benchmark", "record_metric"})
+_FIXTURES = frozenset({"benchmark", "codspeed_benchmark", "record_metric"})
+_MARKED = re.compile(rb"""mark\.(codspeed_)?benchmark|getfixturevalue\(["'](codspeed_)?benchmark""")
 _COLLECT_SECONDS = 600.0
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -45,7 +47,8 @@ def _files_with_benchmarks(repo: Repo, root: Path) -> list[str]:
         for path in paths:
             for function in _requesting(root / path, names):
                 if any("fixture" in ast.unparse(mark) for mark in function.decorator_list):
-                    wanted.add(function.name)
+                    if any(argument.arg in names for argument in function.args.args):
+                        wanted.add(function.name)
                 elif function.name.startswith(("test", "bench")):
                     tests.append(path)
     return list(dict.fromkeys(tests))
@@ -69,7 +72,7 @@ def _requesting(path: Path, fixtures: set[str]) -> Iterator[_Function]:
     for node in ast.walk(module):
         if isinstance(node, _Function):
             arguments = (*node.args.args, *node.args.kwonlyargs)
-            if any(argument.arg in fixtures for argument in arguments):
+            if any(argument.arg in fixtures for argument in arguments) or _MARKED.search(source):
                 yield node
 
 

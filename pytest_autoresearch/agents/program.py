@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,15 +12,30 @@ from pytest_autoresearch.model.errors import AutoresearchError
 _HEAD_BYTES = 256
 
 
-def require_runnable(root: Path, name: str) -> None:
-    if trouble := _trouble(root, name):
+def runnable(root: Path, words: list[str], placeholder: str) -> list[str]:
+    """The command as the system needs it."""
+    if trouble := _trouble(root, words[0]):
         raise AutoresearchError(f"--agent: {trouble}")
+    if sys.platform != "win32":
+        return words
+    # Windows itself looks only for an .exe, and not in the folder that a program is started in.
+    program = str(shutil.which(_place(root, words[0])))
+    if program.lower().endswith((".bat", ".cmd")) and any(placeholder in word for word in words):
+        raise AutoresearchError(
+            f"--agent: cmd.exe would run parts of {placeholder} as commands. Leave it out, and "
+            f"{words[0]} gets the brief on standard input."
+        )
+    return [program, *words[1:]]
+
+
+def _place(root: Path, name: str) -> str:
+    return str(root / name) if os.path.dirname(name) else name
 
 
 def _trouble(root: Path, name: str) -> str | None:
-    wanted = str(root / name) if os.sep in name else name
+    wanted = _place(root, name)
     if found := shutil.which(wanted):
-        return _script_trouble(root, Path(found))
+        return None if sys.platform == "win32" else _script_trouble(root, Path(found))
     if found := shutil.which(wanted, os.F_OK):
         return f"{found} is not executable. Run `chmod +x {shlex.quote(found)}`."
     if (root / name).is_file():

@@ -22,7 +22,12 @@ Say = Callable[[str], object]
 
 
 def initialise(
-    files: SessionFiles, goal: str, settings: Mapping[str, str], children: Children, say: Say
+    files: SessionFiles,
+    goal: str,
+    settings: Mapping[str, str],
+    children: Children,
+    say: Say,
+    pytest_args: Sequence[str] = (),
 ) -> Session:
     goal = one_line(goal)
     if not goal:
@@ -42,7 +47,7 @@ def initialise(
         flags = []
     else:
         defaults = {"objective": goal, **settings}
-        if "benchmarks" not in defaults:
+        if not defaults.keys() & {"benchmarks", "command"}:
             defaults |= _discover(files, repo, children, say)
         flags = [f"--autoresearch-default={name}={value}" for name, value in defaults.items()]
 
@@ -51,7 +56,7 @@ def initialise(
     try:
         if session.commit != repo.head():
             say("Running the tests and recording the baseline.")
-            session = record_baseline(files, children, flags)
+            session = record_baseline(files, children, [*flags, *pytest_args])
     except BaseException:
         if is_new:
             session_branch.abandon(repo, branch, previous)

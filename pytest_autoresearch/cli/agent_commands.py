@@ -27,6 +27,17 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     option = add("init", _init, "start a session: branch, baseline and .auto/prompt.md")
     option("goal", metavar="GOAL", help="what should improve, in words")
     option("--benchmarks", metavar="ARGS", help="pytest arguments that select the benchmarks")
+    option(
+        "--command",
+        metavar="CMD",
+        dest="commands",
+        action="append",
+        default=[],
+        help="a program to time, with its arguments (repeatable)",
+    )
+    for flag, value in (("--deselect", "TEST"), ("--ignore", "PATH")):
+        text = "leave this out of the gate, as pytest does (repeatable)"
+        option(flag, metavar=value, action="append", default=[], help=text)
     option("--metric", metavar="NAME", help="time (default), peak_memory, or one you report")
     option("--direction", type=str.lower, choices=("lower", "higher"), help="which way is better")
     option(
@@ -109,12 +120,14 @@ def _init(files: SessionFiles, options: argparse.Namespace) -> int:
 
     named = {name: getattr(options, name) for name in ("benchmarks", "metric", "direction")}
     settings: dict[str, str] = {}
-    for name, value in options.set:
+    for name, value in [*options.set, *(("command", line) for line in options.commands)]:
         # Settings that are lists take one item a line.
         settings[name] = f"{settings[name]}\n{value}" if name in settings else value
     settings |= {name: value for name, value in named.items() if value}
+    left_out = [f"--deselect={test}" for test in options.deselect]
+    left_out += [f"--ignore={path}" for path in options.ignore]
     with terminate_as_interrupt(), Children() as children:
-        initialise(files, options.goal, settings, children, _say)
+        initialise(files, options.goal, settings, children, _say, left_out)
     _say(
         f"Add your constraints to {files.prompt.relative_to(files.root)}. Then run "
         "`autoresearch loop --agent CMD`, or edit and run `pytest --autoresearch`."

@@ -66,6 +66,7 @@ def _idea(files: SessionFiles, options: argparse.Namespace) -> int:
 
 
 def _clear(files: SessionFiles, _options: argparse.Namespace) -> int:
+    from pytest_autoresearch import storage
     from pytest_autoresearch.git.repo import Repo
 
     # The log is not read, so that one too large or too damaged for that can still be cleared.
@@ -85,6 +86,6 @@ def _clear(files: SessionFiles, _options: argparse.Namespace) -> int:
         names = (files.archive / f"log-{stamp}-{number}.jsonl" for number in count(1))
         archived = next(name for name in names if not name.exists())
         files.archive.mkdir(parents=True, exist_ok=True)
-        files.log.rename(archived)
+        storage.replace(files.log, archived)
     print(f"Archived the log as {archived.relative_to(files.root)}. Commits and saved runs stay.")
     return 0

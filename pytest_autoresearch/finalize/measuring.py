@@ -13,7 +13,7 @@ from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.run.invocation import read_invocation
-from pytest_autoresearch.run.jobs import make_inputs, make_rules
+from pytest_autoresearch.run.jobs import make_inputs, make_rules, make_selection
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.workspace import snapshot
 
@@ -86,7 +86,7 @@ class BranchMeter:
         job = Job(
             Purpose.COMPARISON, self._start, commit, rules, GatePlace.COPY, inputs=self._inputs
         )
-        selection = invocation.selection(chosen.benchmarks) if chosen.benchmarks else None
+        selection = make_selection(invocation, rules)
         verdict = judge(structs.replace(job, selection=selection, tests_from=commit), self._bench)
         if gate := self._bench.gate:
             gate.call_after_run(verdict.as_result())

@@ -10,7 +10,7 @@ from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import BASE, CANDIDATE, Plan, Request, Sample, Source, Wanted
 from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
-from pytest_autoresearch.text import some
+from pytest_autoresearch.text import short, some
 
 
 class CombinedSource:
@@ -72,7 +72,7 @@ class CombinedSource:
                     if not math.isfinite(value):
                         what = f"is infinite, or beyond {LARGEST:g},"
                         what = "is missing or not a number" if math.isnan(value) else what
-                        message = f"The metric {metric} {what} in {source} on the {side}."
+                        message = f"The metric {metric} {what} in {short(source)} on the {side}."
                         raise Failure(Reason.ERROR, message, side=side)
 
     def _require_something(self, plan: Plan) -> None:
@@ -90,11 +90,13 @@ class CombinedSource:
                 f"Nothing reports the metric {metric}{known and f' (only {known})'}. Report it "
                 f"with `record_metric`, or print `METRIC {metric}=VALUE` from .auto/measure.sh."
             )
-        cause = "no test that uses the `benchmark` fixture was collected and ran"
+        cause = "no test that uses the `benchmark` fixture or marker was collected and ran"
         if plan.benchmarks:
             cause = (
                 f"{some(benchmark.id for benchmark in plan.benchmarks)} never called `benchmark`"
             )
+        if metric == MEMORY and self._settings.command:
+            cause = "of a command, only the time can be measured"
         sentences = [f"Nothing measures {metric}: {cause}.", *plan.notes]
         sentences.append(
             "Run from the project's own folder, or set autoresearch_benchmarks to the files that "

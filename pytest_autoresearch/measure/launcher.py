@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_autoresearch.measure.warm import PARENT, Process, WarmParent
 from pytest_autoresearch.model.errors import Failure
@@ -19,6 +20,7 @@ from pytest_autoresearch.worker.parent import Forked, is_portable
 from pytest_autoresearch.worker.protocol import Message, RunPytest
 
 _EXIT_SECONDS = 5
+_BLOCKED_SECONDS = 15.0
 
 
 class Worker:
@@ -31,6 +33,9 @@ class Worker:
         self.doing = "collecting the benchmarks"
         self.waiting_since: float | None = None
         self.stopped_after: float | None = None
+        # It may be waiting for a lock that the other side holds.
+        self.may_be_blocked = False
+        self._idle_since: tuple[float, float] | None = None
         self._channel = channel
 
     def send(self, order: Message) -> None:
@@ -43,12 +48,23 @@ class Worker:
             return self._channel.receive()
         except EOFError:
             how = describe_exit(self.close())
+            if self.stopped_after == _BLOCKED_SECONDS and self.may_be_blocked:
+                raise self.failure(Reason.TIMEOUT, f"stood still while {self.doing}") from None
             if self.stopped_after:
                 limit = f"autoresearch_timeout ({self.stopped_after:g} s)"
                 raise self.failure(Reason.TIMEOUT, f"ran past {limit} while {self.doing}") from None
             raise self.failure(Reason.ERROR, f"died with {how} while {self.doing}") from None
         finally:
             self.waiting_since = None
+
+    def is_blocked(self, since: float) -> bool:
+        """Whether it has used no CPU for long, while we waited for it."""
+        if not self.may_be_blocked or time.monotonic() - since < 1:
+            return False
+        used = reaper.cpu_seconds(self.process.pid)
+        if not self._idle_since or self._idle_since[0] < since or used > self._idle_since[1] + 0.2:
+            self._idle_since = (time.monotonic(), used)
+        return time.monotonic() - self._idle_since[0] > _BLOCKED_SECONDS
 
     def failure(self, reason: Reason, what: str, output: str = "") -> Failure:
         name = self.side.name
@@ -76,6 +92,13 @@ class Worker:
         return "\n".join(text[crash:].splitlines()[:8] if crash >= 0 else text.splitlines()[-25:])
 
 
+class Origin(NamedTuple):
+    """What workers get their hash seed from: a parent to fork, or else a number."""
+
+    parent: WarmParent | None
+    hash_seed: int
+
+
 class Launcher:
     """Hands out workers. Forked ones share their parent's hash seed, so parents are replaced."""
 
@@ -87,11 +110,11 @@ class Launcher:
         self._libraries: list[str] | None = None
         # The copy of the starting pytest serves every gate, and the first workers.
         copy = warm and WarmParent(warm, children, project)
-        self._origin = copy if copy and copy.check() else None
-        self._parent = self._origin or (None if is_portable() else self._new_parent())
+        self._first_parent = copy if copy and copy.check() else None
+        self._parent = self._first_parent or (None if is_portable() else self._new_parent())
         self._successor: WarmParent | None = None
-        if self._origin:
-            self._origin.preload([])
+        if self._first_parent:
+            self._first_parent.preload([])
         self._closed = threading.Event()
         threading.Thread(target=self._stop_hung_workers, daemon=True).start()
 
@@ -102,8 +125,8 @@ class Launcher:
 
     def start_pytest(self, args: list[str], cwd: Path, env: dict[str, str], shown: bool) -> Process:
         """An ordinary pytest run, on our terminal if `shown`."""
-        if self._origin and self._libraries is None:
-            process, channel = self._origin.fork()
+        if self._first_parent and self._libraries is None:
+            process, channel = self._first_parent.fork()
             channel.send(RunPytest(str(cwd), env, args, shown))
             channel.close()
             return process
@@ -135,19 +158,25 @@ class Launcher:
             self._parent, self._successor = self._successor or self._new_parent(), None
 
     def _retire_parent(self) -> None:
-        if self._parent and self._parent is not self._origin:
+        if self._parent and self._parent is not self._first_parent:
             self._parent.close()
 
-    def start(self, sides: Sequence[Tree], seed: int, afresh: bool = False) -> list[Worker]:
-        """`afresh`, they get a hash seed that no earlier pair had."""
+    def afresh(self) -> Origin:
+        """For workers with a hash seed that no earlier pair had."""
+        self._require_safe_parent()
+        return Origin(self._unused_parent(), random.randrange(1, 2**32))
+
+    def _require_safe_parent(self) -> None:
         while self._parent and not self._parent.is_safe():
             if not self._libraries:  # One of pytest's plugins runs a thread.
                 self._retire_parent()
                 self._parent = None
             self._libraries = []
             self.replace_parent()
-        parent = self._unused_parent() if afresh else self._parent
-        hash_seed = random.randrange(1, 2**32) if afresh else seed
+
+    def start(self, sides: Sequence[Tree], seed: int, origin: Origin | None = None) -> list[Worker]:
+        self._require_safe_parent()
+        parent, hash_seed = origin or (self._parent, seed)
         # Whichever side starts first may differ in some way; let that be chance.
         started = {
             side.name: Worker(side, *parent.fork()) if parent else self._spawn(side, hash_seed)
@@ -181,9 +210,13 @@ class Launcher:
     def _stop_hung_workers(self) -> None:
         while not self._closed.wait(0.2):
             for worker in self._workers:
-                since = worker.waiting_since
-                if since and time.monotonic() - since > self._timeout and not worker.stopped_after:
-                    worker.stopped_after = self._timeout
+                if not (since := worker.waiting_since) or worker.stopped_after:
+                    continue
+                if time.monotonic() - since > self._timeout:
+                    worker.stopped_after, worker.may_be_blocked = self._timeout, False
+                elif worker.is_blocked(since):
+                    worker.stopped_after = _BLOCKED_SECONDS
+                if worker.stopped_after:
                     reaper.end_tree(worker.process.pid)
 
     def close(self) -> None:

@@ -4,15 +4,17 @@ import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from pytest_autoresearch.measure.launcher import Launcher, Worker
+from pytest_autoresearch.measure.launcher import Launcher, Origin, Worker
 from pytest_autoresearch.measure.turns import LeftEarly, Pace, Turns
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Selection, module_of
+from pytest_autoresearch.model.job import Selection, function_of, module_of
+from pytest_autoresearch.model.options import COMMAND, SIDE
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import Timing
 from pytest_autoresearch.sides.tree import Tree
+from pytest_autoresearch.text import short, some
 from pytest_autoresearch.worker.protocol import (
     Audit,
     Batch,
@@ -23,6 +25,7 @@ from pytest_autoresearch.worker.protocol import (
     Finished,
     MakeCalls,
     Marker,
+    Outcome,
     Ready,
     Release,
     Start,
@@ -32,6 +35,7 @@ _WORKER_ARGS = (
     *("--assert=plain", "--capture=no", "--no-header", "--no-summary", "-qq"),
     *("--tb=short", "--color=no"),
 )
+_MOST_ATTEMPTS = 5
 BENCHMARK_FILES = ("bench*.py", "*_bench.py", "*_benchmark.py", "*_benchmarks.py")
 
 
@@ -44,6 +48,36 @@ class TestRun:
     pace: Pace | None = None
 
 
+@dataclass(frozen=True)
+class Occasion:
+    """What the workers of one pair are started with."""
+
+    seed: int
+    is_first: bool = False
+    origin: Origin | None = None
+    changed: ChangedLines | None = None
+    # By side, another name than its own.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+
+
+def own_ids(cases: Mapping[str, str], collected: Mapping[str, Marker]) -> dict[str, str]:
+    """What a worker calls each test, given by id with its case.
+
+    Parameters that come from a set are numbered otherwise in each process.
+    """
+    by_case: dict[tuple[str, str], list[str]] = {}
+    for test, marker in collected.items():
+        by_case.setdefault((function_of(test), marker.case), []).append(test)
+    ids = {}
+    for test, case in cases.items():
+        alike = by_case.get((function_of(test), case), [])
+        if len(alike) == 1:
+            ids[test] = alike[0]
+        elif test in collected:
+            ids[test] = test
+    return ids
+
+
 class Pair:
     def __init__(self, launcher: Launcher, workers: list[Worker]) -> None:
         self._launcher = launcher
@@ -52,14 +86,14 @@ class Pair:
         self.collected: list[dict[str, Marker]] = []
         self.errors: list[str] = []
         self._listening: list[Worker] = []
+        self._ids: list[dict[str, str]] = []
         # What each side has spent on imports and fixtures so far.
         self.setup_seconds = [0.0] * len(workers)
 
-    def collect(
-        self, selection: Selection, seed: int, is_first: bool, changed: ChangedLines | None
-    ) -> None:
+    def collect(self, selection: Selection, occasion: Occasion) -> None:
         for worker in self.workers:
-            worker.send(_order(worker, selection, seed, is_first, changed))
+            worker.may_be_blocked = occasion.is_first and len(self.workers) > 1
+            worker.send(_order(worker, selection, occasion))
         for index, worker in enumerate(self.workers):
             if isinstance(reply := worker.receive(), Collected):
                 self._listening.append(worker)
@@ -70,10 +104,28 @@ class Pair:
                 self.collected.append({})
                 self.errors.append(worker.last_words() or "pytest did not start.")
 
-    def run(self, start: Start, pace: Pace | None, stretch: float) -> TestRun:
-        for worker in self.workers:
-            worker.doing = f"running {start.test}"
-            worker.send(start)
+    def require(self, cases: Mapping[str, str]) -> None:
+        """These are the tests that it will run, each with its case."""
+        self._ids = [own_ids(cases, collected) for collected in self.collected]
+        for worker, ids, errors in zip(self.workers, self._ids, self.errors, strict=True):
+            if lost := [test for test in cases if test not in ids]:
+                what = f"no longer collects {some(lost)} (ids must be alike in every process)"
+                raise worker.failure(Reason.ERROR, what, errors)
+
+    def run(self, start: Start, pace: Pace | None, stretch: float, cpu: int | None) -> TestRun:
+        for _ in range(_MOST_ATTEMPTS):
+            run = self._attempt(start, pace, stretch, cpu)
+            has_passed = all(reply.outcome == Outcome.PASSED for reply in run.replies)
+            if not (has_passed and any(reply.was_cut_short for reply in run.replies)):
+                break
+        return run
+
+    def _attempt(self, start: Start, pace: Pace | None, stretch: float, cpu: int | None) -> TestRun:
+        for worker, ids in zip(self.workers, self._ids, strict=True):
+            worker.doing = f"running {short(start.test)}"
+            worker.send(
+                replace(start, test=ids[start.test], following=ids.get(start.following or ""))
+            )
         replies = {worker: worker.receive() for worker in self.workers}
         offers = [reply for reply in replies.values() if isinstance(reply, Ready)]
         timing = None
@@ -81,7 +133,7 @@ class Pair:
             # The side that allows the fewest calls sets the limit for both.
             offer = min(offers, key=lambda offer: offer.most_calls or math.inf)
             try:
-                turns = Turns(self.workers, offer, self._launcher.await_quiet)
+                turns = Turns(self.workers, offer, self._launcher.await_quiet, cpu)
                 timing, pace = turns.time(pace, stretch)
             except LeftEarly as early:
                 replies |= early.replies
@@ -130,16 +182,17 @@ def refuse_leaks(who: str, leaked: Mapping[str, str]) -> None:
         )
 
 
-def _order(
-    worker: Worker, selection: Selection, seed: int, is_first: bool, changed: ChangedLines | None
-) -> Collect:
-    side = worker.side
+def _order(worker: Worker, selection: Selection, occasion: Occasion) -> Collect:
+    side, seed = worker.side, occasion.seed
+    rules, ids = side.project.rules, selection.ids
+    words = rules.settings.benchmarks
+    ours = {"AUTORESEARCH_SEED": str(seed), SIDE: occasion.aliases.get(side.name, side.name)}
     present = [path for path in selection.paths if (side.rootdir / module_of(path)).exists()]
     (nothing := side.project.scratch / "nothing").mkdir(exist_ok=True)
     files = [os.path.basename(path) for path in selection.paths if path.endswith(".py")]
     return Collect(
         cwd=str(side.cwd),
-        env=side.environment() | {"AUTORESEARCH_SEED": str(seed), "PWD": str(side.cwd)},
+        env=side.environment() | ours | {"PWD": str(side.cwd)},
         args=[
             *side.pytest_args("worker"),
             *_WORKER_ARGS,
@@ -150,28 +203,31 @@ def _order(
         errors=str(worker.errors),
         isolation=side.isolation(),
         seed=seed,
-        is_first_pair=is_first,
+        is_first_pair=occasion.is_first,
         paths=[os.path.join(side.rootdir, path) for path in present] or [str(nothing)],
         options=selection.options,
         # Given a folder and a file in it, pytest drops the file unless it is named as a test.
         python_files=[*BENCHMARK_FILES, *files],
-        changed=changed,
+        changed=occasion.changed,
+        ids=ids or [],
+        named=[
+            word
+            for before, word in zip(["", *words], words, strict=False)
+            if "::" in word and not word.startswith("-") and before != "--deselect"
+        ],
+        commands=[line for line in rules.settings.command if ids is None or COMMAND + line in ids],
+        codspeed=rules.codspeed,
+        run_began=side.project.began,
     )
 
 
 @contextmanager
 def open_pair(
-    launcher: Launcher,
-    sides: Sequence[Tree],
-    selection: Selection,
-    seed: int,
-    is_first: bool = False,
-    afresh: bool = False,
-    changed: ChangedLines | None = None,
+    launcher: Launcher, sides: Sequence[Tree], selection: Selection, occasion: Occasion
 ) -> Iterator[Pair]:
-    pair = Pair(launcher, launcher.start(sides, seed, afresh))
+    pair = Pair(launcher, launcher.start(sides, occasion.seed, occasion.origin))
     try:
-        pair.collect(selection, seed, is_first, changed)
+        pair.collect(selection, occasion)
         yield pair
     finally:
         for worker in pair.workers:
@@ -181,7 +237,7 @@ def open_pair(
 def collect_alone(
     launcher: Launcher, side: Tree, selection: Selection, may_fail: bool = False
 ) -> list[str]:
-    with open_pair(launcher, [side], selection, seed=0) as pair:
+    with open_pair(launcher, [side], selection, Occasion(seed=0)) as pair:
         if pair.errors[0] and not may_fail:
             raise pair.workers[0].failure(
                 Reason.ERROR, "could not collect its tests", pair.errors[0]

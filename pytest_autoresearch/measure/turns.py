@@ -32,6 +32,7 @@ WARMUP_SECONDS = 0.1
 STRETCH_CALLS = 210
 STRETCH_SECONDS = 0.05
 _SHORTEST = 1e-9
+_FEWEST_SHORT_ROUNDS = 5
 
 
 class LeftEarly(Exception):
@@ -49,13 +50,36 @@ class Pace:
     waits: bool
     # A long first call that takes as long as a repeat is itself the measurement.
     needs_repeats: bool = True
+    # What pytest takes around each call.
+    outside: float = 0.0
+
+    def joined(self, other: "Pace") -> "Pace":
+        """For two sides that were timed apart."""
+        return Pace(
+            max(self.seconds, other.seconds),
+            self.waits or other.waits,
+            self.needs_repeats or other.needs_repeats,
+            max(self.outside, other.outside),
+        )
+
+
+def any_cpu() -> int | None:
+    return random.choice(sorted(os.sched_getaffinity(0))) if sys.platform == "linux" else None
+
+
+def _outside(batches: Sequence[Batch], calls: int) -> float:
+    return max(batch.outside for batch in batches) / calls
 
 
 class Turns:
     def __init__(
-        self, workers: Sequence[Worker], offer: Ready, await_quiet: Callable[[], None]
+        self,
+        workers: Sequence[Worker],
+        offer: Ready,
+        await_quiet: Callable[[], None],
+        cpu: int | None,
     ) -> None:
-        self._workers = workers
+        self._workers, self._cpu = workers, cpu
         self._order = random.sample(workers, len(workers))
         self._await_quiet = await_quiet
         self._offer = offer
@@ -83,26 +107,31 @@ class Turns:
             batches = self._round(calls)
             seconds = self._slowest(batches) / calls
             waits = any(batch.waited for batch in batches)
-            if seconds * calls >= BATCH_SECONDS / 4 or self._calls_left <= 32 * calls:
+            if (
+                seconds + _outside(batches, calls)
+            ) * calls >= BATCH_SECONDS / 4 or self._calls_left <= 32 * calls:
                 break
             calls *= 8
-        return Pace(seconds, waits), (calls, batches)
+        return Pace(seconds, waits, outside=_outside(batches, calls)), (calls, batches)
 
     def _measure(
         self, pace: Pace, first: list[Batch], last: tuple[int, list[Batch]], stretch_seconds: float
     ) -> tuple[Timing, Pace]:
         at_once = self._at_once(pace)
-        calls = max(1, round(BATCH_SECONDS / pace.seconds))
+        turn_seconds = pace.seconds + pace.outside
+        calls = max(1, round(BATCH_SECONDS / turn_seconds))
         warmup = min(self._offer.wanted_warmup, WARMUP_SECONDS / pace.seconds)
-        if pace.seconds < LONG_CALL_SECONDS:
+        if turn_seconds < LONG_CALL_SECONDS:
             warmup = max(warmup, min(2 * calls, self._calls_left // 8))
         warmup = int(min(max(warmup, self._offer.exact_warmup - 1), self._calls_left - 1))
         if warmup > 0:
             self._round(warmup, at_once)
 
         calls = max(1, int(min(calls, self._calls_left / ROUNDS)))
-        batch_seconds = calls * pace.seconds
+        batch_seconds = calls * turn_seconds
         count = min(ROUNDS, math.ceil(SIDE_SECONDS / batch_seconds))
+        if pace.outside:
+            count = max(count, min(_FEWEST_SHORT_ROUNDS, math.ceil(SIDE_SECONDS / pace.seconds)))
         if stretch_seconds:
             wanted = max(STRETCH_SECONDS, STRETCH_CALLS * pace.seconds)
             count = max(count, math.ceil(min(wanted, stretch_seconds) / batch_seconds))
@@ -132,7 +161,7 @@ class Turns:
             repeated=count > 0,
         )
         needs_repeats = not alike or level < SINGLE_CALL_SECONDS
-        return timing, Pace(level * max(ratios), waits, needs_repeats)
+        return timing, Pace(level * max(ratios), waits, needs_repeats, _outside(rounds[-1], calls))
 
     def _at_once(self, pace: Pace) -> bool:
         return pace.seconds >= LONG_CALL_SECONDS and not self._by_wall
@@ -140,12 +169,11 @@ class Turns:
     @contextmanager
     def _placed(self, pace: Pace) -> Iterator[None]:
         self._by_wall = self._by_wall or pace.waits
-        if self._by_wall or sys.platform != "linux":
+        if self._by_wall or self._cpu is None or sys.platform != "linux":
             self._await_quiet()
             yield
             return
-        cpus = os.sched_getaffinity(0)
-        cpu = random.choice(sorted(cpus))
+        cpus, cpu = os.sched_getaffinity(0), self._cpu
         for worker in self._workers:
             worker.send(Pin(cpu))
         # From the same CPU, handing over the turn does not have to wake a sleeping one.

@@ -30,6 +30,8 @@ class Failure(AutoresearchError):
         self.reason = reason
         self.output = output
         self.side = side
+        # A sentence for where it turns out to be no candidate's fault.
+        self.way_around = ""
 
     @property
     def status(self) -> Status:

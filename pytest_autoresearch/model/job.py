@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from pytest_autoresearch.model.options import COMMAND
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.model.verdict import Figures
@@ -35,6 +36,10 @@ def function_of(test: str) -> str:
     return file + colons + name.partition("[")[0].partition("@")[0]
 
 
+def is_command(benchmark: str) -> bool:
+    return benchmark.startswith(COMMAND)
+
+
 def module_of(test: str) -> str:
     return test.partition("::")[0]
 
@@ -49,7 +54,8 @@ class Selection(Struct, frozen=True):
 
     @classmethod
     def of(cls, ids: Collection[str]) -> "Selection":
-        return cls(list(dict.fromkeys(map(module_of, ids))), ids=list(ids))
+        modules = (module_of(test) for test in ids if not is_command(test))
+        return cls(list(dict.fromkeys(modules)), ids=list(ids))
 
     def among(self, collected: Collection[str]) -> list[str]:
         """Where an id is spelt otherwise in a side, as a long path is, all that test's cases."""
@@ -80,6 +86,8 @@ class Rules(Struct, frozen=True):
     # With these, an experiment may change no protected file, and must pass what they list.
     pinned: Pins | None = None
     accept_neutral: bool = False
+    # Workers run as under `--codspeed`, which some suites need to be collected at all.
+    codspeed: bool = False
     timeout: float = TIMEOUT_WITHOUT_BASELINE
 
 
@@ -89,7 +97,6 @@ class Inputs(Struct, frozen=True):
     ignored: list[str] = []
     # Untracked, and no part of the candidate.
     left_out: list[str] = []
-    submodules: list[str] = []
     # These replace a committed version.
     session_files: list[str] = []
 

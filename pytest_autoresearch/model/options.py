@@ -2,11 +2,16 @@
 
 # Set for everything that a run starts, so that a pytest in there ignores the flag.
 RUNNING = "AUTORESEARCH_RUNNING"
+SIDE = "AUTORESEARCH_SIDE"
+# What the id of a benchmark begins with, if it is a program and no test.
+COMMAND = "command::"
 # The name of the plugin that stops pytest once it has read its configuration.
 READER = "autoresearch-reader"
 OPTIONS = {
     "objective": "the goal, in words",
     "benchmarks": "pytest arguments that select the metric's tests",
+    "command": "programs to time, one command a line",
+    "exclusive": "never have both sides alive at the same time",
     "metric": "time (default), peak_memory, or a metric that tests or .auto/measure.sh report",
     "direction": "lower (default) or higher is better",
     "unit": "the metric's unit",

@@ -35,6 +35,7 @@ class Pins(Struct, frozen=True):
     passed: str = ""
     untracked: str = ""
     seconds: float = 0.0
+    codspeed: bool | None = None
     # More of what decides whether a test passes. None in a session that did not pin it.
     configuration: dict[str, Any] | None = None
 

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from pytest_autoresearch.model.settings import Amount
+
 BASE, CANDIDATE = "base", "candidate"
 # By metric, the tests and scripts to get it from.
 Wanted = dict[str, set[str]]
@@ -15,6 +17,9 @@ class Benchmark(Struct, frozen=True):
     is_guard: bool = False
     # pytest-benchmark's own account of it, for `--benchmark-json`.
     description: dict[str, Any] | None = None
+    # Its share of the score, and its own limit in place of `autoresearch_max_regression`.
+    weight: float = 1
+    max_regression: Amount | None = None
 
 
 class Timing(Struct, frozen=True):
@@ -74,6 +79,10 @@ class Plan(Struct, frozen=True):
     @property
     def guards(self) -> set[str]:
         return {benchmark.id for benchmark in self.benchmarks if benchmark.is_guard}
+
+    @property
+    def limits(self) -> dict[str, Amount]:
+        return {each.id: each.max_regression for each in self.benchmarks if each.max_regression}
 
     @property
     def new_memos(self) -> dict[str, list[str]]:

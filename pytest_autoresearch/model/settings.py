@@ -3,7 +3,6 @@
 import difflib
 import math
 import re
-import shlex
 from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum, auto
 from typing import Any, TypeVar
@@ -14,7 +13,7 @@ from pathspec import GitIgnoreSpec
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.options import OPTIONS
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.text import BYTES_PER, SECONDS_PER
+from pytest_autoresearch.text import BYTES_PER, SECONDS_PER, shell_words
 
 T = TypeVar("T")
 Typed = str | list[str]
@@ -25,9 +24,9 @@ _BUILT_IN_UNITS = {TIME: ("µs", SECONDS_PER), MEMORY: ("B", BYTES_PER)}
 _GUARD = re.compile(r"(\S.*?)\s*(<=|>=)\s*([^<>=]+)")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "no", "off", "0"), False)
-_LISTS = ("guards", "editable", "protected", "checks")
+_LISTS = ("guards", "editable", "protected", "checks", "command")
 # These bound the effort or describe the goal, and cannot make a candidate look better.
-_UNPINNED = ("objective", "max_time", "max_pairs", "timeout", "max_iterations")
+_UNPINNED = ("objective", "max_time", "max_pairs", "timeout", "max_iterations", "exclusive")
 
 
 class Answers(StrEnum):
@@ -76,6 +75,8 @@ class Settings(Struct, frozen=True):
     max_pairs: int | None
     timeout: float | None
     max_iterations: int | None
+    command: list[str] = []
+    exclusive: bool = False
 
     @property
     def needed_metrics(self) -> list[str]:
@@ -136,6 +137,8 @@ def parse(typed: Mapping[str, Typed]) -> Settings:
     settings = Settings(
         objective=read("objective", str, "", "text"),
         benchmarks=read("benchmarks", _words, [], "pytest arguments, quoted as in a shell"),
+        command=read("command", _commands, [], "shell commands, one a line"),
+        exclusive=read("exclusive", _boolean, False, "true or false"),
         metric=metric,
         direction=read(
             "direction", _one_of(lower="lower", higher="higher"), "lower", "lower or higher"
@@ -146,8 +149,8 @@ def parse(typed: Mapping[str, Typed]) -> Settings:
             default_unit,
             f"one of {', '.join(units)} for {metric}" if units else "text",
         ),
-        min_effect=read("min_effect", _threshold, Amount(0.01), amounts),
-        max_regression=read("max_regression", _threshold, Amount(0.05), amounts),
+        min_effect=read("min_effect", threshold, Amount(0.01), amounts),
+        max_regression=read("max_regression", threshold, Amount(0.05), amounts),
         allow_caching=read("allow_caching", _boolean, False, "true or false"),
         answers=read("answers", lambda text: Answers(text.lower()), None, "same, note or off"),
         tolerance=read("tolerance", _share, 1e-9, "a number from 0 to below 1, such as 1e-6"),
@@ -208,7 +211,13 @@ def _metric(text: str) -> str:
 
 
 def _words(value: Typed) -> list[str]:
-    return shlex.split(value) if isinstance(value, str) else value
+    return shell_words(value) if isinstance(value, str) else value
+
+
+def _commands(lines: list[str]) -> list[str]:
+    for line in lines:
+        shell_words(line)
+    return list(dict.fromkeys(lines))
 
 
 def _amount(text: str) -> Amount:
@@ -218,7 +227,7 @@ def _amount(text: str) -> Amount:
     return Amount(number / 100) if text.endswith("%") else Amount(number, relative=False)
 
 
-def _threshold(text: str) -> Amount:
+def threshold(text: str) -> Amount:
     if (amount := _amount(text)).value < 0:
         raise ValueError
     return amount

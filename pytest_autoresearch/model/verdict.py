@@ -83,6 +83,8 @@ class GateReport(Struct, frozen=True):
     benchmarks: list[str] = []
     test_modules: set[str] = set()
     has_plain_test: bool = True
+    # The seconds of the slowest plain tests.
+    slowest: dict[str, float] = {}
     # The project's files that it loaded, and by module those that came from another tree.
     imported: set[str] = set()
     leaked: dict[str, str] = {}

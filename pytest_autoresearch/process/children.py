@@ -1,5 +1,7 @@
 """Child processes that cannot outlive us, hang for ever, or flood memory."""
 
+import os
+import signal
 import subprocess
 import sys
 import threading
@@ -8,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from signal import SIGINT, SIGTERM, signal, strsignal
 from types import FrameType
 from typing import IO, Any, Self
 
@@ -30,7 +31,15 @@ class Finished:
 
 
 def describe_exit(code: int) -> str:
-    return f"signal {-code} ({strsignal(-code)})" if code < 0 else f"exit code {code}"
+    return f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"
+
+
+def interrupt(pid: int) -> None:
+    """As Ctrl-C would. On Windows, any signal but this one ends a process outright."""
+    if sys.platform == "win32":
+        os.kill(pid, signal.CTRL_BREAK_EVENT)
+    else:
+        os.kill(pid, signal.SIGINT)
 
 
 class Children:
@@ -38,13 +47,15 @@ class Children:
 
     def __init__(self) -> None:
         self._started: dict[int, subprocess.Popen[bytes]] = {}
+        # On Windows, what stands in for a process group.
+        self._jobs: dict[int, Any] = {}
         self._reaper = subprocess.Popen(
             [sys.executable, "-P", reaper.__file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             bufsize=0,
-            start_new_session=True,
+            **_own_group(),
         )
 
     def __enter__(self) -> Self:
@@ -61,6 +72,8 @@ class Children:
 
     def forget(self, pid: int) -> None:
         self._tell(f"-{pid}\n")
+        if job := self._jobs.pop(pid, None):
+            job.Close()
 
     def _tell(self, line: str) -> None:
         assert self._reaper.stdin
@@ -70,8 +83,10 @@ class Children:
     def start(self, command: Sequence[str] | str, **options: Any) -> subprocess.Popen[bytes]:
         """Start a command in a process group of its own. A string goes through the shell."""
         process = subprocess.Popen(
-            command, shell=isinstance(command, str), start_new_session=True, **options
+            command, shell=isinstance(command, str), **_own_group(), **options
         )
+        if sys.platform == "win32":
+            self._jobs[process.pid] = _job_for(process)
         self._started[process.pid] = process
         self.watch(process.pid)
         return process
@@ -115,6 +130,25 @@ class Children:
         return Finished(process.returncode, "\n".join(list(tail)), expired.is_set())
 
 
+def _own_group() -> dict[str, Any]:
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
+def _job_for(process: Any) -> Any:
+    """When this handle closes, even by our death, Windows ends all that the process started."""
+    import win32job
+
+    job, kind = win32job.CreateJobObject(None, ""), win32job.JobObjectExtendedLimitInformation
+    limits = win32job.QueryInformationJobObject(job, kind)
+    limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+    win32job.SetInformationJobObject(job, kind, limits)
+    with suppress(win32job.error):  # It has ended already.
+        win32job.AssignProcessToJobObject(job, int(process._handle))
+    return job
+
+
 @contextmanager
 def deadline(seconds: float, pid: int) -> Iterator[threading.Event]:
     """End a process tree if the block is still running after `seconds`."""
@@ -137,18 +171,18 @@ def deadline(seconds: float, pid: int) -> Iterator[threading.Event]:
 def terminate_as_interrupt() -> Iterator[None]:
     """Let SIGTERM unwind the stack as Ctrl-C does."""
 
-    def interrupt(_number: int, _frame: FrameType | None) -> None:
+    def unwind(_number: int, _frame: FrameType | None) -> None:
         raise KeyboardInterrupt
 
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = {number: signal(number, interrupt) for number in (SIGINT, SIGTERM)}
+    previous = {n: signal.signal(n, unwind) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
         for number, handler in previous.items():
-            signal(number, handler)
+            signal.signal(number, handler)
 
 
 def _drain(output: IO[bytes], tail: deque[str], on_line: Callable[[str], object] | None) -> None:

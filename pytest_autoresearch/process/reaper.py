@@ -31,6 +31,16 @@ def end_tree(pid: int, grace: float = 0.0) -> None:
     end_group(pid)
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its descendants."""
+    import psutil
+
+    with suppress(psutil.Error):
+        leader = psutil.Process(pid)
+        return sum(sum(each.cpu_times()[:4]) for each in (leader, *leader.children(recursive=True)))
+    return 0.0
+
+
 def end_group(pid: int) -> None:
     if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):

@@ -13,7 +13,7 @@ from pytest_autoresearch.stats.answers import (
     newly_computed,
     taken_for_rounding,
 )
-from pytest_autoresearch.text import count, some
+from pytest_autoresearch.text import count, short, some
 
 # A value that is one of two at random survives this many further pairs once in 128 times.
 _CONFIRMATIONS = 3
@@ -135,12 +135,12 @@ def _doubts(test: str, base: Sight, candidate: Sight, tolerance: float) -> Itera
     if near_zero := taken_for_rounding(old, new, tolerance):
         yield (
             f"Taken for rounding, as both are near zero: {describe(near_zero[0], old, new)} "
-            f"in {test}."
+            f"in {short(test)}."
         )
     if computed := newly_computed(old, new):
         yield (
-            f"{computed[0]} in {test} has become a property: any work that it does when it is "
-            "read was not timed."
+            f"{computed[0]} in {short(test)} has become a property: any work that it does "
+            "when it is read was not timed."
         )
 
 
@@ -148,7 +148,7 @@ def _sentence(test: str, places: list[Place], base: Sight, candidate: Sight) -> 
     call, path = places[0]
     when = " on a repeated call" if call else ""
     difference = describe(path, base.answers[call], candidate.answers[call])
-    return f"{test} answers otherwise than the base{when}: {difference}."
+    return f"{short(test)} answers otherwise than the base{when}: {difference}."
 
 
 def _must_be_same(job: Job, plan: Plan, test: str) -> bool:
@@ -170,6 +170,6 @@ def _blank(seen: dict[str, Sights]) -> list[str]:
         return []
     return [
         f"There is no answer to compare in {count(len(blank), 'benchmark')} ({some(blank)}): the "
-        "call returns None, prints nothing and changes no argument. Have the benchmarked function "
-        "return its result, so that a faster but wrong candidate is caught."
+        "call returns None, prints nothing and changes no argument. Have the function return its "
+        "result, or the command print it, so that a faster but wrong candidate is caught."
     ]

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec import structs
+
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import module_of
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import BASE
 from pytest_autoresearch.model.verdict import Fault, GateReport
+from pytest_autoresearch.referee.advice import going_on_without
 from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.gate import Gate
 from pytest_autoresearch.sides.commands import failure_of, run_in
@@ -22,7 +25,7 @@ class Flaky(Refusal):
 
 
 def base_fails(failure: Failure, where: str) -> Refusal:
-    message = f"{failure} That happens {where}. Fix it, then run again."
+    message = f"{failure} That happens {where}. Fix it, then run again.{failure.way_around}"
     return Refusal(Reason.BASE_FAILS, message, failure.output)
 
 
@@ -41,7 +44,11 @@ def require_green(
         if base:
             bench.progress("trying the failure on the base")
             _refuse_unless_candidates(gate, fault, report.culprits, base())
-        raise fault.as_failure()
+        red, rules = fault.as_failure(), gate.tree.project.rules
+        red.way_around = going_on_without(
+            structs.replace(rules, pinned=None), report, report.culprits or []
+        )
+        raise red
     rules = gate.tree.project.rules
     checks: list[str | Path] = list(rules.settings.checks)
     if rules.checks_script:
@@ -59,8 +66,8 @@ def require_green(
             raise failure
 
 
-def _fails_on_base(what: str, output_there: str) -> Refusal:
-    message = f"{what} It fails in a copy of the base as well, {_NOT_BLAMED}"
+def _fails_on_base(what: str, output_there: str, way_around: str = "") -> Refusal:
+    message = f"{what} It fails in a copy of the base as well, {_NOT_BLAMED}{way_around}"
     return Refusal(Reason.BASE_FAILS, message, output_there)
 
 
@@ -73,14 +80,15 @@ def _refuse_unless_candidates(
             return  # Only test modules that came with the candidate.
     on_base = gate.again(base, culprits, fault)
     there = on_base.fault
+    way_around = going_on_without(base.project.rules, on_base, on_base.culprits or [])
     if not culprits or fault.reason != Reason.TESTS:
         if there and there.reason == fault.reason:
-            raise _fails_on_base(fault.message, there.output)
+            raise _fails_on_base(fault.message, there.output, way_around)
         return
 
     newly = [t for t in culprits if t not in on_base.failed and (t in on_base.ran or not there)]
     if there and not newly:
-        raise _fails_on_base(fault.message, there.output)
+        raise _fails_on_base(fault.message, there.output, way_around)
     if gate.again(gate.tree, newly, fault).fault:
         return
     # A failure that needs other tests to have run first shows only in a whole run.

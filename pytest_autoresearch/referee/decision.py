@@ -4,19 +4,20 @@ import time
 from collections.abc import Callable
 
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import Job, Purpose
+from pytest_autoresearch.model.job import Job, Purpose, is_command
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason, Status
 from pytest_autoresearch.model.samples import Source
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee import answers, figures, hidden_costs, pinning
-from pytest_autoresearch.referee.explanation import explain, memo_notes
+from pytest_autoresearch.referee.explanation import explain, limit_notes, memo_notes
 from pytest_autoresearch.stats.rule import DEFAULT_MAX_PAIRS, Rule
 from pytest_autoresearch.stats.sampling import Findings, Sampler
 from pytest_autoresearch.text import count, some
 
 # Showing that nothing changed takes more pairs than showing a gain.
 _MAX_PAIRS_FOR_NEUTRAL = 135
+_COMMAND_REMEDY = "If that is no fault, set autoresearch_answers."
 _ANSWERS_REMEDY = (
     "If that is no fault, give the benchmark `@pytest.mark.autoresearch(answer=KEY)` or "
     "`answer=False`, or set autoresearch_tolerance or autoresearch_answers."
@@ -42,7 +43,8 @@ def decide(
     checked = answers.check(job, plan, source, progress)
     notes = [*plan.notes, *checked.notes]
     if checked.wrong:
-        message = f"{checked.wrong[0]} {_ANSWERS_REMEDY}"
+        is_of_a_command = is_command(checked.wrong[0])
+        message = f"{checked.wrong[0]} {_COMMAND_REMEDY if is_of_a_command else _ANSWERS_REMEDY}"
         return Verdict(
             Status.CHECKS_FAILED, Reason.ANSWERS, message, notes=checked.wrong[1:4] + notes
         )
@@ -63,6 +65,7 @@ def decide(
             notes.append(cost.sentence)
     if reason != Reason.CACHED:
         notes += memo_notes(findings)
+    notes += limit_notes(findings, settings)
     if plan.new:
         notes.append(f"{_listed(plan.new, 'new, which the base cannot run')}.")
     if plan.removed:

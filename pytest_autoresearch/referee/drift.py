@@ -18,15 +18,23 @@ def _share_of_limit(before: float, now: float, limit: Amount, is_upper: bool) ->
     return loss / allowed if allowed else float("inf") if loss > 0 else 0.0
 
 
-def _shares(test: str, row: Row, anchor: Anchor, settings: Settings) -> tuple[float, float]:
+def _limit(test: str, found: Measurement, settings: Settings) -> tuple[Amount, bool]:
+    own = next((each.max_regression for each in found.measured if each.id == test), None)
+    return own or settings.max_regression, settings.direction == "lower"
+
+
+def _shares(
+    test: str, found: Measurement, anchor: Anchor, settings: Settings
+) -> tuple[float, float]:
     """How much of `max_regression` the earlier keeps have used up, and how much with this one."""
+    row = found.benchmarks[test]
     if settings.metric == TIME:
         at_baseline = row.base and row.base / anchor.ratios.get(test, 1.0)
     else:
         at_baseline = anchor.figures.benchmarks.get(test, Row()).candidate
     if at_baseline is None or row.base is None or row.candidate is None:
         return 0.0, 0.0
-    limit = (settings.max_regression, settings.direction == "lower")
+    limit = _limit(test, found, settings)
     return _share_of_limit(at_baseline, row.base, *limit), _share_of_limit(
         at_baseline, row.candidate, *limit
     )
@@ -47,7 +55,7 @@ def near_the_limit(job: Job, found: Measurement) -> list[str]:
             and _share_of_limit(then, now, guard.limit, guard.is_upper) > _NEAR
         ):
             return list(found.benchmarks)
-    shares = {test: _shares(test, row, anchor, settings) for test, row in found.benchmarks.items()}
+    shares = {test: _shares(test, found, anchor, settings) for test in found.benchmarks}
     # Where the chain is past the limit already, a candidate answers only for a loss of its own.
     return [
         test
@@ -71,11 +79,13 @@ def with_drift(job: Job, verdict: Verdict, direct: Verdict) -> Verdict:
     verdict = structs.replace(
         verdict, measurement=structs.replace(verdict.measurement, drift=ratios)
     )
-    limit = (settings.max_regression, settings.direction == "lower")
     beyond = [
         f"{test} ({change(row.ratio)})" if row.ratio else test
         for test, row in rows.items()
-        if _share_of_limit(row.base or 0, row.candidate or 0, *limit) > 1
+        if _share_of_limit(
+            row.base or 0, row.candidate or 0, *_limit(test, direct.measurement, settings)
+        )
+        > 1
     ]
     # With no more evidence to come, a limit that looks broken is not waved through.
     if direct.status != Status.REGRESSION and not (direct.measurement.is_open and beyond):
@@ -83,6 +93,8 @@ def with_drift(job: Job, verdict: Verdict, direct: Verdict) -> Verdict:
     cause = direct.message
     if beyond:
         setting = f"autoresearch_max_regression ({settings.max_regression})"
+        if any(each.max_regression for each in direct.measurement.measured):
+            setting = "its max_regression"
         cause = f"{some(beyond)} is worse by more than {setting}."
     message = (
         f"{verdict.message} But the keeps add up. Against the baseline, "

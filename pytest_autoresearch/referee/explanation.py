@@ -8,7 +8,7 @@ from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.stats.evidence import Estimate
 from pytest_autoresearch.stats.rule import Decision
 from pytest_autoresearch.stats.sampling import Findings
-from pytest_autoresearch.text import change, count, quantity, some
+from pytest_autoresearch.text import change, count, quantity, short, some
 
 
 def explain(findings: Findings, job: Job, with_cause: bool = True) -> str:
@@ -42,6 +42,28 @@ def memo_notes(findings: Findings) -> list[str]:
     return [f"{fact}. Repeated calls find it cached, so they overstate any gain."]
 
 
+def limit_notes(findings: Findings, settings: Settings) -> list[str]:
+    """A pull request can give a benchmark any limit, so a reviewer is told where one mattered."""
+    series, is_up = findings.evidence.get(settings.metric), settings.direction == "lower"
+    spared = []
+    for test, limit in findings.rule.limits.items():
+        if (
+            series
+            and findings.decision
+            and series.pairs(test)
+            and test not in findings.decision.named
+        ):
+            estimate = series.estimate(test)
+            loss = estimate.difference if is_up else -estimate.difference
+            if loss > estimate.size_of(settings.max_regression, rise=is_up):
+                spared.append(f"{short(test, 120)} ({limit})")
+    return (
+        [f"Worse than autoresearch_max_regression, but held to a marker's own: {some(spared)}."]
+        if spared
+        else []
+    )
+
+
 def _memos(findings: Findings) -> str:
     names = dict.fromkeys(name for found in findings.plan.new_memos.values() for name in found)
     return some(f"`{name}`" for name in names)
@@ -50,6 +72,8 @@ def _memos(findings: Findings) -> str:
 def _cause(decision: Decision, findings: Findings, score: Estimate, settings: Settings) -> str:
     names, is_comparison = some(decision.named), findings.rule.is_comparison
     too_much = f"by more than autoresearch_max_regression ({settings.max_regression})"
+    if own := [findings.rule.limits[t] for t in decision.named[:1] if t in findings.rule.limits]:
+        too_much = f"by more than its marker's max_regression ({own[0]})"
     match decision.reason:
         case Reason.IMPROVED if names:
             return f"{names} is clearly better, and nothing is worse."
@@ -61,7 +85,7 @@ def _cause(decision: Decision, findings: Findings, score: Estimate, settings: Se
             return f"No gain of autoresearch_min_effect ({settings.min_effect}) was shown."
         case Reason.GUARD if decision.guard:
             return f"{names} breaks the guard `{decision.guard.text}`."
-        case Reason.GUARD if findings.plan.guards.intersection(decision.named):
+        case Reason.GUARD if not own and findings.plan.guards.intersection(decision.named):
             return f"{names} got worse, which a guard benchmark must not."
         case Reason.GUARD:
             return f"{names or 'The score'} got worse {too_much}."

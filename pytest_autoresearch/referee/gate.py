@@ -1,7 +1,6 @@
 """Run the user's pytest as a process of its own, which a candidate is free to hang or kill."""
 
 import os
-import signal
 import tempfile
 import time
 from collections import Counter
@@ -14,7 +13,7 @@ from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import function_of, module_of
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.verdict import Fault, GateReport
-from pytest_autoresearch.process.children import describe_exit
+from pytest_autoresearch.process.children import describe_exit, interrupt
 from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import count, some
@@ -33,6 +32,7 @@ from pytest_autoresearch.worker.protocol import (
 )
 
 _POLL_SECONDS = 0.004
+_MOST_SLOWEST = 5
 _TESTS_FAILED, _USAGE_ERROR, _NO_TESTS = 1, 4, 5
 Event = TypeVar("Event", bound=Message)
 
@@ -77,7 +77,7 @@ class Gate:
         except KeyboardInterrupt:
             # Let pytest tear its fixtures down, as it would after Ctrl-C.
             if not self._process.has_ended():
-                os.kill(self._process.pid, signal.SIGINT)
+                interrupt(self._process.pid)
                 self._process.has_ended(within=2)
             raise
         return self._report()
@@ -158,6 +158,9 @@ class Gate:
         self._refuse_failed_hooks()
         tested, ended, top = self._all(Tested), self._all(GateEnded), self.tree.top
         conftests = (Path(file).resolve() for event in ended for file in event.conftests)
+        plain = sorted(
+            (t for t in tested if t.seconds and t.in_test_module), key=lambda t: -t.seconds
+        )
         return GateReport(
             passed=dict(Counter(function_of(each.test) for each in tested if each.passed)),
             ran={each.test for each in tested},
@@ -165,6 +168,7 @@ class Gate:
             benchmarks=list(dict.fromkeys(each.test for each in tested if each.measures)),
             test_modules={module_of(each.test) for each in tested if each.in_test_module},
             has_plain_test=any(each.passed and not each.is_benchmark for each in tested),
+            slowest={each.test: each.seconds for each in plain[:_MOST_SLOWEST]},
             imported={file for audit in self._all(Audit) for file in audit.loaded},
             # Not any file of the same name: tests make up packages in temporary folders.
             leaked={

@@ -10,7 +10,7 @@ from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 from pytest_autoresearch.stats.evidence import Estimate
 from pytest_autoresearch.stats.rule import ERROR_RATE, PLAIN_ERROR_RATE
 from pytest_autoresearch.stats.sampling import Findings, Sampler
-from pytest_autoresearch.text import quantity, some
+from pytest_autoresearch.text import quantity, short, some
 
 FREE_SETUP_SECONDS = 0.05
 _REPORTED_SETUP_SECONDS = 0.005
@@ -85,8 +85,9 @@ def _lingering(sampler: Sampler, findings: Findings, settings: Settings) -> list
         tests = set(excess)
     return [
         Cost(
-            f"In {test}, other threads or processes go on working for {quantity(seconds, 's')} "
-            "after the call has returned. Work that outlives the call counts: wait for it."
+            f"In {short(test)}, other threads or processes go on working for "
+            f"{quantity(seconds, 's')} after the call has returned. Work that outlives the call "
+            "counts: wait for it."
         )
         for test, seconds in sorted(excess.items())[:1]
     ]

@@ -6,7 +6,8 @@ from functools import partial
 
 from msgspec import structs
 
-from pytest_autoresearch.git.repo import ABSENT, GITLINK
+from pytest_autoresearch.git.repo import ABSENT
+from pytest_autoresearch.git.submodules import require_moved_ones, submodules
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import collect_alone, refuse_leaks
 from pytest_autoresearch.model import kinds
@@ -15,7 +16,7 @@ from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection, mo
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.verdict import GateReport, Verdict
-from pytest_autoresearch.referee import blame, pinning, profiling, shared_tests, unrun
+from pytest_autoresearch.referee import advice, blame, pinning, profiling, shared_tests, unrun
 from pytest_autoresearch.referee.bench import GATE_PHASE, Bench
 from pytest_autoresearch.referee.gate import Gate
 from pytest_autoresearch.referee.measuring import Measuring
@@ -30,6 +31,16 @@ from pytest_autoresearch.worker.protocol import ChangedLines
 
 def judge(job: Job, bench: Bench) -> Verdict:
     """A refusal and a failure are verdicts too."""
+    earlier, verdict = bench.sides, _verdict(job, bench)
+    changed = bench.sides.leavings.changed if bench.sides and bench.sides is not earlier else []
+    if changed and job.purpose == Purpose.EXPERIMENT and verdict.status != Status.KEEP:
+        files = some(changed, 10)
+        note = f"The gate changed ignored or untracked files, which no revert puts back: {files}."
+        return structs.replace(verdict, notes=[*verdict.notes, note])
+    return verdict
+
+
+def _verdict(job: Job, bench: Bench) -> Verdict:
     try:
         with closing(_Referee(job, bench)) as referee:
             return referee.verdict()
@@ -60,11 +71,12 @@ class _Referee:
         self._pinned = job.rules.pinned if job.purpose == Purpose.EXPERIMENT else None
         if self._pinned:
             self._require_untouched(self._pinned.test_modules).refuse_out_of_scope(self._changes)
-        self._require_buildable()
+        inner_paths, inner_changes = self._in_submodules()
+        self._require_buildable([*self._changed, *inner_changes])
 
-        paths = [*self._tracked.union(self._changed), *job.inputs.left_out]
+        paths = [*self._tracked.union(self._changed), *inner_paths]
         checkouts = list(dict.fromkeys([] if repo.is_bare else [str(repo.top), *repo.checkouts()]))
-        imports = Imports.find(checkouts, job.rules, paths)
+        imports = Imports.find(checkouts, job.rules, [*paths, *job.inputs.left_out])
         project = Project(job.rules, checkouts, imports, bench.folder / "scratch")
         self._launcher = Launcher(bench.children, project, bench.warm)
         self._sides = bench.sides = Sides(repo, bench.children, project, job.inputs, paths)
@@ -87,7 +99,18 @@ class _Referee:
 
         removed = self._share_tests(job.tests_from, report, selection) if job.tests_from else []
         measuring = Measuring(job, self._bench, self._sides, self._launcher, selection)
-        verdict = measuring.verdict(removed)
+        try:
+            verdict = measuring.verdict(removed)
+        except Refusal as refusal:
+            if refusal.reason == Reason.NO_BENCHMARKS and job.purpose == Purpose.BASELINE:
+                refusal.output = advice.what_to_measure(self._rules, report)
+            raise
+        settings = self._rules.settings
+        if settings.command and not settings.benchmarks and report.benchmarks and not self._pinned:
+            self._notes.append(
+                f"Only the commands are timed. To add {some(report.benchmarks)}, name it in "
+                "autoresearch_benchmarks."
+            )
         if gate and job.purpose == Purpose.EXPERIMENT and verdict.status == Status.KEEP:
             self._notes += measuring.unrun_note(gate.unrun_lines(), gate.changed, report, verdict)
         verdict = structs.replace(verdict, gate=report, notes=self._notes + verdict.notes)
@@ -118,11 +141,25 @@ class _Referee:
         pinning.require_same_rules(self._rules, self._pinned)
         return protected
 
-    def _require_buildable(self) -> None:
-        moved = [c.path for c in self._changes if GITLINK in (c.old.mode, c.new.mode)]
-        if moved:
-            self._notes.append(f"Both sides use the submodule {some(moved)} as it is checked out.")
-        compiled = [path for path in self._changed if kinds.suffix(path) in kinds.COMPILED_SUFFIXES]
+    def _in_submodules(self) -> tuple[list[str], list[str]]:
+        """The candidate's files in there, and those that differ from the base's."""
+        if not any(".gitmodules" in paths for paths in (self._tracked, self._changed)):
+            return [], []
+        then, now = (list(submodules(self._repo, c)) for c in (self._job.base, self._job.candidate))
+        require_moved_ones(self._repo, then, now)
+        older = {each.path: each.commit for each in then}
+        paths: list[str] = []
+        changed: list[str] = []
+        for path, commit, inner in now:
+            if inner:
+                paths += (f"{path}/{name}" for name in inner.paths(commit))
+                changed += (
+                    f"{path}/{c.path}" for c in inner.changes(older.get(path, commit), commit)
+                )
+        return paths, changed
+
+    def _require_buildable(self, changed: list[str]) -> None:
+        compiled = [path for path in changed if kinds.suffix(path) in kinds.COMPILED_SUFFIXES]
         binaries = [p for p in self._job.inputs.untracked if p.endswith(kinds.BINARY_SUFFIXES)]
         if compiled and binaries and not self._rules.settings.build:
             raise Refusal(
@@ -149,8 +186,11 @@ class _Referee:
             gate.close()
             gate = self._open_gate(None)
             self._require_green(gate, report := gate.wait())
-        if not report.has_plain_test:
-            self._notes.append("The gate passed no test but benchmarks, so it checks little.")
+        if not (report.has_plain_test or self._rules.settings.checks or self._rules.checks_script):
+            what = (
+                "no test but benchmarks" if report.passed else "no test and no autoresearch_checks"
+            )
+            self._notes.append(f"The gate passed {what}, so it checks little.")
         return gate, report
 
     def _open_gate(self, changed: ChangedLines | None) -> Gate:
@@ -179,16 +219,17 @@ class _Referee:
 
     def _require_green(self, gate: Gate, report: GateReport) -> None:
         refuse_leaks("gate", report.leaked)
-        if self._job.gate == GatePlace.CHECKOUT:
-            # The tests may have generated files that the benchmarks need.
-            self._sides.add_inputs(self._repo.ignored())
         # In CI a red gate is red, whoever is to blame.
         base = (
             partial(blame.base_side, self._sides)
             if self._job.purpose == Purpose.EXPERIMENT
             else None
         )
-        blame.require_green(self._bench, gate, report, base)
+        try:
+            blame.require_green(self._bench, gate, report, base)
+        finally:
+            if self._job.gate == GatePlace.CHECKOUT:
+                self._sides.leavings.after_gate()
         if self._pinned:
             self._require_untouched({*self._pinned.test_modules, *report.test_modules})
             pinning.require_same_gate(self._pinned, report, gate.tree.top, self._tracked)

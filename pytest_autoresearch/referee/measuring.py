@@ -11,7 +11,7 @@ from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.script import ScriptSource
 from pytest_autoresearch.measure.tests import TestSource
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import Job, Purpose, Selection, function_of
+from pytest_autoresearch.model.job import Job, Purpose, Selection, function_of, is_command
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.settings import TIME
@@ -20,6 +20,7 @@ from pytest_autoresearch.referee import blame, drift, unrun
 from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.decision import decide, needs_base
 from pytest_autoresearch.sides.layout import Sides
+from pytest_autoresearch.text import some
 from pytest_autoresearch.worker.protocol import ChangedLines, UnrunLines
 
 
@@ -32,6 +33,36 @@ class Measuring:
 
     def verdict(self, removed: list[str]) -> Verdict:
         """`removed` are benchmarks that the base had, before it was given the candidate's tests."""
+        linked = self._sides.linked_stamps()
+        verdict = self._sharing_if_need_be(removed)
+        if written := [
+            p for p, stamp in self._sides.linked_stamps().items() if stamp != linked.get(p, stamp)
+        ]:
+            note = f"Warning: {some(written)} is too large to copy, and changed while in use."
+            return structs.replace(verdict, notes=[*verdict.notes, note])
+        return verdict
+
+    def _sharing_if_need_be(self, removed: list[str]) -> Verdict:
+        """A benchmark may need a file that only another test makes."""
+        try:
+            return self._verdict(removed)
+        except (Failure, Refusal) as error:
+            may_lack_a_file = error.reason in (
+                Reason.ERROR,
+                Reason.TESTS,
+                Reason.BASE_FAILS,
+                Reason.NO_BENCHMARKS,
+            )
+            if not (may_lack_a_file and (shared := self._sides.share_leavings())):
+                raise
+        verdict = self._verdict(removed)
+        note = (
+            f"Warning: the benchmarks need what the gate made ({some(shared)}), so both sides got "
+            "one copy, and a change to how it is made was not measured. Make it in a fixture."
+        )
+        return structs.replace(verdict, notes=[*verdict.notes, note])
+
+    def _verdict(self, removed: list[str]) -> Verdict:
         job = self._job
         if needs_base(job):
             verdict = self._compare(removed)
@@ -57,7 +88,7 @@ class Measuring:
         others = [
             each.id
             for each in verdict.measurement.measured
-            if function_of(each.id) not in report.passed
+            if function_of(each.id) not in report.passed and not is_command(each.id)
         ]
         if changed and left.lines and left.is_certain and others:
             source = TestSource(self._launcher, [self._sides.side(CANDIDATE)], self._selection)
@@ -65,6 +96,8 @@ class Measuring:
                 left = source.unrun_lines(others, replace(changed, lines=left.lines)) or left
             except Failure:
                 left = replace(left, is_certain=False)
+        if left.lines and self._job.rules.settings.command:
+            left = replace(left, is_certain=False)  # A program's lines are not watched.
         return unrun.note(left)
 
     def _source(
@@ -92,7 +125,7 @@ class Measuring:
             if failure.side == BASE:
                 raise blame.base_fails(failure, "without the candidate's change") from None
             if failure.reason in (Reason.TESTS, Reason.ERROR) and self._passes_alone(source):
-                where = "only beside the base, or only now and then: look for a fixed port or path"
+                where = "only now and then, or only beside the base (try autoresearch_exclusive)"
                 raise blame.base_fails(failure, where) from None
             raise
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Rules, module_of
+from pytest_autoresearch.model.job import Rules, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins, pack
 from pytest_autoresearch.model.verdict import GateReport
@@ -25,7 +25,7 @@ def digests(top: Path, paths: Iterable[str]) -> dict[str, str]:
 
 def pin(rules: Rules, gate: GateReport, top: Path, tracked: set[str], tests: list[str]) -> Pins:
     """`top` is that of the tree which the gate ran in, and `tests` are the benchmarks."""
-    modules = gate.test_modules | set(map(module_of, tests))
+    modules = gate.test_modules | set(Selection.of(tests).paths)
     untracked = (gate.conftests | {rules.root + module for module in modules}) - tracked
     return Pins(
         settings=rules.settings.pinned(),
@@ -38,6 +38,7 @@ def pin(rules: Rules, gate: GateReport, top: Path, tracked: set[str], tests: lis
         benchmarks=tests,
         modules=pack(sorted(modules)),
         passed=pack(gate.passed),
+        codspeed=rules.codspeed or None,
         configuration=rules.configuration,
     )
 

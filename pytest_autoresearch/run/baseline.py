@@ -24,9 +24,12 @@ def _job(situation: Situation, kind: str) -> Job:
 
 
 def measure_again(situation: Situation, referee: Referee) -> Ending:
-    verdict = referee(_job(situation, "measurement")).unless_refused()
+    job, pinned = _job(situation, "measurement"), situation.session.pinned
+    if not (differences := changed_rules(situation.rules, pinned)):
+        job = structs.replace(job, selection=Selection.of(pinned.benchmarks))
+    verdict = referee(job).unless_refused()
     notes = list(verdict.notes)
-    if differences := changed_rules(situation.rules, situation.session.pinned):
+    if differences:
         notes.append(
             f"The rules differ from the baseline's ({'; '.join(differences)}). "
             "`--autoresearch-new-segment` adopts them."

@@ -14,7 +14,7 @@ from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.run import baseline, ci, comparison, experiment, limits
 from pytest_autoresearch.run.invocation import Invocation
-from pytest_autoresearch.run.jobs import make_inputs, make_rules
+from pytest_autoresearch.run.jobs import make_inputs, make_rules, make_selection
 from pytest_autoresearch.run.situation import Ending, Referee, Situation
 from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace import snapshot
@@ -25,7 +25,6 @@ def survey(invocation: Invocation, repo: Repo, files: SessionFiles, session: Ses
     defaults = session.defaults | invocation.pairs("default")
     settings, asi = invocation.settings(defaults), invocation.asi()
     _check_flags(invocation)
-    selection = invocation.selection(settings.benchmarks) if settings.benchmarks else None
     limits.max_iterations_in_config(files)
     if not invocation.dry_run and options.autoresearch_base is None:
         repo.require_settled()
@@ -40,7 +39,7 @@ def survey(invocation: Invocation, repo: Repo, files: SessionFiles, session: Ses
         if taken.changes and taken.left_out and not is_first_baseline:
             taken = snapshot.take(repo, is_users_own)
     rules = make_rules(invocation, settings, repo.top, taken.tracked, session.pinned)
-    inputs = make_inputs(repo, files, taken)
+    selection, inputs = make_selection(invocation, rules), make_inputs(repo, files, taken)
     return Situation(
         invocation, repo, files, session, taken, defaults, rules, selection, inputs, asi, began
     )

@@ -10,9 +10,11 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.records import Comparison
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.storage import read_state
 from pytest_autoresearch.views import job_summary
 
 SUMMARY_LIMIT = 2**20
+_QUEUED = re.compile(r"refs/heads/gh-readonly-queue/(.+)/pr-\d+-([0-9a-f]+)")
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,12 @@ class Target:
 
     variable: str
     branch: str
+    # A merge queue names the very commit.
+    commit: str = ""
 
     def ref(self, repo: Repo) -> str:
+        if self.commit:
+            return self.commit
         # GitLab fetches no other branch, but names a commit: the first for merged results.
         commits = ("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", "CI_MERGE_REQUEST_DIFF_BASE_SHA")
         named = (*map(os.environ.get, commits), f"origin/{self.branch}", self.branch)
@@ -33,6 +39,14 @@ def pull_request_target() -> Target | None:
     for variable in ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME"):
         if branch := os.environ.get(variable):
             return Target(variable, branch)
+    if os.environ.get("GITHUB_EVENT_NAME") == "merge_group":
+        group = (read_state(Path(os.environ.get("GITHUB_EVENT_PATH", ""))) or {}).get("merge_group")
+        if isinstance(group, dict):
+            branch = group.get("base_ref", "").removeprefix("refs/heads/")
+            return Target("merge_group", branch, group.get("base_sha", ""))
+        # Inside a container, the event's file may not be mounted.
+        if queued := _QUEUED.fullmatch(os.environ.get("GITHUB_REF", "")):
+            return Target("merge_group", *queued.groups())
     return None
 
 

@@ -11,7 +11,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Comparison
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
-from pytest_autoresearch.model.job import GatePlace, Inputs, Job, Purpose
+from pytest_autoresearch.model.job import GatePlace, Inputs, Job, Purpose, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
@@ -54,6 +54,8 @@ def compare(
         invocation.require_usable()
         settings = invocation.settings(defaults)
         selection = invocation.selection(settings.benchmarks)
+        if settings.command and not settings.benchmarks:
+            selection = Selection([], {})
         if keyword:
             both = filter(None, (selection.options.get("keyword"), keyword))
             selection.options["keyword"] = " and ".join(f"({each})" for each in both)
@@ -61,7 +63,8 @@ def compare(
             raise AutoresearchError(
                 f"pytest's rootdir {invocation.rootdir} is outside the project."
             )
-        rules, inputs = make_rules(invocation, settings, top, [], Pins()), Inputs()
+        conftests = [path for path in repo.paths(origin or "HEAD") if path.endswith("conftest.py")]
+        rules, inputs = make_rules(invocation, settings, top, conftests, Pins()), Inputs()
         if files:
             taken = snapshot.take(repo, lambda path: not is_named_as_test(path, rules))
             inputs = make_inputs(repo, SessionFiles.at(files.root), taken)

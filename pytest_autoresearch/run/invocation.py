@@ -170,6 +170,15 @@ class Invocation:
         options = {name: value for name in _SELECTING if (value := getattr(chosen, name, None))}
         return Selection(paths, options)
 
+    def typed_selection(self) -> list[str]:
+        """What the command line selects, in the words of `autoresearch_benchmarks`."""
+        typed = self._parser.parse_known_args(self.args)
+        paths = [os.path.relpath(self.cwd / path, self.rootdir) for path in typed.file_or_dir]
+        words = [path for path in paths if (self.rootdir / path.partition("::")[0]).exists()]
+        words += [f"--deselect={test}" for test in self.options.deselect or ()]
+        words += [f"--ignore={path}" for path in self.options.ignore or ()]
+        return [*words, "-k", self.options.keyword, "-m", self.options.markexpr]
+
     def plugins(self) -> list[str]:
         """The modules of the built-in and installed plugins that pytest has loaded."""
         loaded = self.config.pluginmanager.get_plugins()

@@ -1,12 +1,14 @@
 """Turn pytest's configuration and the working tree into a job's rules and inputs."""
 
 import os
+import re
 from pathlib import Path
 
 from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.git.submodules import submodules
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import TIMEOUT_WITHOUT_BASELINE, TOP, Inputs, Rules
+from pytest_autoresearch.model.job import TIMEOUT_WITHOUT_BASELINE, TOP, Inputs, Rules, Selection
 from pytest_autoresearch.model.kinds import FOLDER
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
@@ -17,6 +19,9 @@ from pytest_autoresearch.sides.imports import roots_among
 from pytest_autoresearch.workspace.snapshot import Snapshot
 
 _LEAST_TIMEOUT, _TIMEOUT_FACTOR = 60.0, 10
+_ASKS_FOR_CODSPEED = re.compile(
+    rb"""["']--codspeed["']|option\.codspeed|get\w+\(["']codspeed["']"""
+)
 
 
 def make_rules(
@@ -43,6 +48,10 @@ def make_rules(
         configuration["the untracked configuration file's digest"] = digests(top, [inifile])[
             inifile
         ]
+    options = invocation.options
+    keeps_pins = baseline.settings and not (
+        options.autoresearch_new_segment or options.autoresearch_base
+    )
     usual = max(_LEAST_TIMEOUT, _TIMEOUT_FACTOR * baseline.seconds)
     return Rules(
         settings=settings,
@@ -58,12 +67,40 @@ def make_rules(
         scripts=digests(top, map(relative, files.scripts())),
         options=invocation.judging_options(),
         configuration=configuration,
+        codspeed=bool(baseline.codspeed)
+        if keeps_pins
+        else _wants_codspeed(invocation, settings, top, tracked),
         accept_neutral=invocation.options.autoresearch_accept_neutral,
         timeout=settings.timeout or (usual if baseline.settings else TIMEOUT_WITHOUT_BASELINE),
     )
 
 
+def _wants_codspeed(
+    invocation: Invocation, settings: Settings, top: Path, tracked: list[str]
+) -> bool:
+    if not hasattr(invocation.options, "codspeed"):
+        return False
+    if invocation.options.codspeed or "--codspeed" in settings.benchmarks:
+        return True
+    conftests = (top / path for path in tracked if f"/{path}".endswith("/conftest.py"))
+    return any(_ASKS_FOR_CODSPEED.search(file.read_bytes()) for file in conftests if file.is_file())
+
+
+def make_selection(invocation: Invocation, rules: Rules) -> Selection | None:
+    """None leaves the choice of benchmarks to the gate."""
+    if rules.settings.benchmarks:
+        return invocation.selection(rules.settings.benchmarks)
+    if rules.settings.command:
+        return Selection([])
+    # The gate, which runs without that flag, may see none.
+    return invocation.selection(invocation.typed_selection()) if rules.codspeed else None
+
+
 def make_inputs(repo: Repo, files: SessionFiles, taken: Snapshot) -> Inputs:
     session = {*files.scripts(), *filter(Path.is_file, (files.root / FOLDER).glob("*"))}
     session_files = sorted(path.relative_to(repo.top).as_posix() for path in session - {files.log})
-    return Inputs(repo.ignored(), taken.left_out, taken.submodules, session_files)
+    ignored = repo.ignored()
+    for path, _, inner in submodules(repo, "HEAD") if taken.submodules else ():
+        untracked = inner.fields("ls-files", "-z", "-o", "--directory") if inner else []
+        ignored += [f"{path}/{name}" for name in untracked]
+    return Inputs(ignored, taken.left_out, session_files)

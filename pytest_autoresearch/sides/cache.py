@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from pytest_autoresearch.process import locks
 
 MOST_WORK_TREES = 8
 MOST_IDLE_DAYS = 14
+_PREFIX, _TEMPORARY = "autoresearch-", "temporary"
 
 
 @contextmanager
@@ -32,12 +34,28 @@ def claim(repo: Repo, what: str, shelf: str = "") -> Iterator[Path]:
         (folder / "owner").write_bytes(os.fsencode(repo.top))
         _prune(home)
         scratch = folder / "scratch"
-        shutil.rmtree(scratch, ignore_errors=True)
+        _clear(scratch)
         scratch.mkdir(exist_ok=True)
+        # Not in the cache: the path of a socket in there would be too long.
+        temporary = tempfile.mkdtemp(prefix=_PREFIX)
+        os.chmod(temporary, 0o711)  # A test's server may run as another user.
+        (scratch / _TEMPORARY).write_bytes(os.fsencode(os.path.realpath(temporary)))
         try:
             yield folder
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            _clear(scratch)
+
+
+def temporary_folder(scratch: Path) -> Path:
+    """It holds each side's own, and lasts as long as the claim."""
+    return Path(os.fsdecode((scratch / _TEMPORARY).read_bytes()))
+
+
+def _clear(scratch: Path) -> None:
+    with suppress(FileNotFoundError):
+        if (temporary := temporary_folder(scratch)).name.startswith(_PREFIX):
+            shutil.rmtree(temporary, ignore_errors=True)
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _prune(home: Path) -> None:
@@ -48,4 +66,5 @@ def _prune(home: Path) -> None:
             idle = time.time() - when > MOST_IDLE_DAYS * 86400
             if idle or rank >= MOST_WORK_TREES or not os.path.isdir(owner.read_bytes()):
                 with suppress(Refusal), locks.hold(owner.with_name("lock"), "A clean-up"):
+                    _clear(owner.with_name("scratch"))
                     shutil.rmtree(owner.parent, ignore_errors=True)

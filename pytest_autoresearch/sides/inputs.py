@@ -1,5 +1,6 @@
 """Give a side what the project needs besides its tracked files: generated code, data, binaries."""
 
+import hashlib
 import itertools
 import os
 import shutil
@@ -7,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_autoresearch.model.job import Inputs
 from pytest_autoresearch.model.kinds import (
     BINARY_SUFFIXES,
     SOURCE_SUFFIXES,
@@ -17,11 +17,33 @@ from pytest_autoresearch.model.kinds import (
     suffix,
 )
 
-# Up to here a copy is cheap, and keeps what a side writes away from the user's own files.
-_COPY_BYTES = 4 * 2**20
-_COPY_FILES = 200
-_COPY_BUDGET = 128 * 2**20
+# A copy keeps what a side writes away from the user's own files. Past these limits it gets a link.
+COPY_BUDGET = 2**30
+MOST_IN_A_FOLDER = 5_000
+# A database is opened for writing even by those who only read it.
+_ALWAYS_COPIED = (*SOURCE_SUFFIXES, *BINARY_SUFFIXES, ".db", ".duckdb", ".sqlite", ".sqlite3")
+_WORTH_SPARING = 2**20
 _BUILD_FOLDERS = ("build", "_build", "dist", "target", "_skbuild")
+
+# A file's size and mtime.
+Stamp = tuple[int, int]
+
+
+def stamp_of(path: Path) -> Stamp | None:
+    try:
+        facts = path.lstat()
+    except OSError:
+        return None
+    return facts.st_size, facts.st_mtime_ns
+
+
+def stamps(top: Path, paths: Iterable[str], rebuilt: bool = False) -> dict[str, Stamp]:
+    """Each file among or below the paths. A folder that is too big to list ends in a slash.
+
+    Where sides are `rebuilt`, build output is left out.
+    """
+    found = ((path, stamp_of(top / path)) for path in _entries(top, set(paths), rebuilt))
+    return {path: stamp for path, stamp in found if stamp}
 
 
 @dataclass(frozen=True)
@@ -30,40 +52,37 @@ class SortedInputs:
     linked: list[str]
 
     @classmethod
-    def of(cls, top: Path, inputs: Inputs, rebuilt: bool) -> "SortedInputs":
-        """Where sides are `rebuilt`, build output stays behind."""
-        copied = list(inputs.session_files)
-        linked = list(inputs.submodules)
-        budget = _COPY_BUDGET
-        for path, size in _entries(top, set(inputs.untracked), rebuilt):
-            is_code = suffix(path) in SOURCE_SUFFIXES or path.endswith(BINARY_SUFFIXES)
-            if size is not None and (is_code or size <= min(_COPY_BYTES, budget)):
+    def of(cls, files: dict[str, Stamp], session_files: Iterable[str] = ()) -> "SortedInputs":
+        copied, linked, budget = list(session_files), [], COPY_BUDGET
+        for path in sorted(files, key=lambda path: files[path][0]):
+            budget -= files[path][0]
+            if not path.endswith("/") and (budget >= 0 or path.lower().endswith(_ALWAYS_COPIED)):
                 copied.append(path)
-                budget -= size
             else:
-                linked.append(path)
+                linked.append(path.rstrip("/"))
         return cls(copied, linked)
 
-    def place(self, top: Path, side: Path) -> dict[str, int]:
+    def place(self, top: Path, side: Path, spares: Path, again: bool) -> dict[str, int]:
         """Add them where the side has nothing. Returns what was placed, with its mtime.
 
-        Session files count as they are on disk, so they replace a committed version.
+        Session files count as they are on disk, so they replace a committed version. Placed
+        `again` in one run, a file is as it was the first time, whatever the gate did since.
         """
-        placed = {}
+        placed, linked = {}, set(self.linked)
         for path in (*self.linked, *self.copied):
             source, target = top / path, side / path
             if not _parent_is_ready(side, target):
                 continue
-            if _is_empty_folder(target):
-                target.rmdir()  # As git leaves for a submodule.
-            elif is_session_path(path):
+            if is_session_path(path):
                 target.unlink(missing_ok=True)
             if os.path.lexists(target):
                 continue
-            if path in self.linked:
+            if path in linked:
                 target.symlink_to(source, target_is_directory=source.is_dir())
             elif _is_empty_folder(source):
                 target.mkdir()
+            elif (spare := stamp_of(_spare(spares, path))) and (again or spare == stamp_of(source)):
+                _spare(spares, path).rename(target)
             elif source.is_symlink() or source.is_file():
                 shutil.copy2(source, target, follow_symlinks=False)
                 if suffix(path) in SOURCE_SUFFIXES and not target.is_symlink():
@@ -72,6 +91,25 @@ class SortedInputs:
                 continue
             placed[path] = target.lstat().st_mtime_ns
         return placed
+
+
+def take_back(side: Path, placed: dict[str, int], spares: Path, again: bool) -> None:
+    """Remove what was placed, but keep large files at hand. What a build rewrote is its own."""
+    for path, mtime in placed.items():
+        place = side / path
+        if not (stamp := stamp_of(place)) or stamp[1] != mtime:
+            continue
+        if _is_empty_folder(place):
+            place.rmdir()
+        elif again or stamp[0] >= _WORTH_SPARING:
+            spares.mkdir(exist_ok=True)
+            place.replace(_spare(spares, path))
+        elif place.is_symlink() or place.is_file():
+            place.unlink()
+
+
+def _spare(spares: Path, path: str) -> Path:
+    return spares / hashlib.sha256(os.fsencode(path)).hexdigest()
 
 
 def _is_empty_folder(path: Path) -> bool:
@@ -89,8 +127,7 @@ def _parent_is_ready(side: Path, target: Path) -> bool:
     return True
 
 
-def _entries(top: Path, paths: Iterable[str], rebuilt: bool) -> Iterator[tuple[str, int | None]]:
-    """Files with their size, and with None the folders that are too big to copy."""
+def _entries(top: Path, paths: Iterable[str], rebuilt: bool) -> Iterator[str]:
     environments: dict[Path, bool] = {}
     folder = "\0"
     for listed in sorted(paths):
@@ -98,21 +135,21 @@ def _entries(top: Path, paths: Iterable[str], rebuilt: bool) -> Iterator[tuple[s
         place = top / path
         if listed.startswith(folder) or is_litter(path) or is_session_path(path):
             continue
-        folders = [top / parent for parent in Path(path, "x").parents[:-1]]
-        if any(
-            environments.setdefault(f, environments.get(f) or is_environment(f)) for f in folders
-        ):
+        folders = [top / parent for parent in Path(listed + "x").parents[:-1]]
+        for unknown in set(folders) - environments.keys():
+            environments[unknown] = is_environment(unknown)
+        if any(map(environments.get, folders)):
             continue
         if not listed.endswith("/"):
-            if os.path.lexists(place) and not (rebuilt and path.endswith(BINARY_SUFFIXES)):
-                yield path, place.lstat().st_size
+            if not (rebuilt and path.endswith(BINARY_SUFFIXES)):
+                yield path
             continue
         folder = listed
         if rebuilt and place.name in _BUILD_FOLDERS:
             continue
-        inside = list(itertools.islice(place.rglob("*"), _COPY_FILES))
-        if len(inside) == _COPY_FILES or (place / ".git").exists():
-            yield path, None
+        inside = list(itertools.islice(place.rglob("*"), MOST_IN_A_FOLDER))
+        if len(inside) == MOST_IN_A_FOLDER or (place / ".git").exists():
+            yield listed
         else:
             leaves = (
                 p for p in (place, *inside) if p.is_file() or p.is_symlink() or _is_empty_folder(p)

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import sys
+import zlib
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -11,13 +13,15 @@ from msgspec import Struct, structs
 
 from pytest_autoresearch.git import copies
 from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.git.submodules import submodules
 from pytest_autoresearch.model import kinds
 from pytest_autoresearch.model.job import Inputs
 from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.process.children import Children
-from pytest_autoresearch.sides import bytecode
+from pytest_autoresearch.sides import bytecode, cache, inputs
 from pytest_autoresearch.sides.commands import failure_of, run_in
 from pytest_autoresearch.sides.inputs import SortedInputs
+from pytest_autoresearch.sides.leavings import Leavings
 from pytest_autoresearch.sides.tree import Project, Tree
 from pytest_autoresearch.storage import from_json, read_state, to_json, write_atomically
 
@@ -35,6 +39,7 @@ class _Contents(Struct, frozen=True):
     # The tree that was last built, and how.
     built: str | None = None
     recipe: list[str] = []
+    submodules: list[str] = []
 
 
 class _Slot:
@@ -43,6 +48,8 @@ class _Slot:
     def __init__(self, folder: Path, name: str) -> None:
         self.folder = folder
         self.top = folder / name
+        self.spares = folder / "spares"
+        self.was_laid_out = False
         self._note = folder / "state.json"
         stored = from_json(to_json(read_state(self._note) or {}), _Contents)
         self.contents = stored if stored.name == name else _Contents(name)
@@ -56,12 +63,17 @@ class Sides:
     """`paths` are the files of both commits."""
 
     def __init__(
-        self, repo: Repo, children: Children, project: Project, inputs: Inputs, paths: list[str]
+        self, repo: Repo, children: Children, project: Project, given: Inputs, paths: list[str]
     ) -> None:
         self._repo, self._children, self._project = repo, children, project
-        self._inputs, self._paths = inputs, paths
-        self._sorted_inputs: SortedInputs | None = None
+        self._paths = [*paths, *given.left_out]
         self._build_command = project.rules.settings.build
+        note, rebuilt = project.scratch.with_name("leavings.json"), bool(self._build_command)
+        self.leavings = Leavings(repo, note, paths, rebuilt)
+        self._untracked = given.untracked
+        self._found = inputs.stamps(repo.top, given.untracked, rebuilt)
+        users_own = {path: s for path, s in self._found.items() if path not in self.leavings.made}
+        self._inputs = SortedInputs.of(users_own, given.session_files)
         self._recipe = [self._build_command, sys.prefix, sys.version]
         name = _SYNTAX.sub("_", repo.top.name)
         self._slots = [_Slot(project.scratch.with_name(slot), name) for slot in _SLOTS]
@@ -81,25 +93,28 @@ class Sides:
 
     def side(self, name: str) -> Tree:
         """A side, with its inputs and its build."""
-        for copying in self._copying:
-            copying.result()
+        self._await_copies()
         if name not in self._ready:
-            slot, inputs, checkout = self._holding[name], self._sort_inputs(), self._repo.top
-            linked = [os.path.realpath(checkout / path) for path in inputs.linked]
-            side = Tree(self._project, name, slot.top, linked)
+            slot = self._holding[name]
+            linked = [os.path.realpath(self._repo.top / path) for path in self._inputs.linked]
+            temporary = cache.temporary_folder(self._project.scratch) / slot.folder.name
+            shutil.rmtree(temporary, ignore_errors=True)
+            temporary.mkdir(0o711, parents=True, exist_ok=True)
+            side = Tree(self._project, name, slot.top, linked, temporary)
             side.rootdir.mkdir(parents=True, exist_ok=True)
-            slot.note(extras=inputs.place(checkout, slot.top))
             if self._build_command and slot.contents.built != slot.contents.tree:
                 slot.note(built=None)
                 self._build(side)
                 slot.note(built=slot.contents.tree, recipe=self._recipe)
-            bytecode.drop_stale(slot.top, [*self._paths, *inputs.copied])
+            bytecode.drop_stale(slot.top, [*self._paths, *self._inputs.copied])
             self._ready[name] = side
         return self._ready[name]
 
     def checkout(self, changed: list[str]) -> Tree:
         """The user's working tree, rid of all that was made from other sources than it has now."""
         tree = Tree(self._project, CANDIDATE, self._repo.top)
+        if self._found:
+            self._await_copies()  # The candidate may overwrite what the base is to be given.
         if self._build_command:
             if any(kinds.suffix(path) in kinds.HEADER_SUFFIXES for path in changed):
                 # Build tools compare mtimes, and often do not know who includes a header.
@@ -111,16 +126,30 @@ class Sides:
                         os.utime(tree.top / path)
             self._build(tree)
         bytecode.drop_stale(tree.top, self._paths)
+        self.leavings.before_gate(self._untracked)
         return tree
 
-    def add_inputs(self, ignored: list[str]) -> None:
-        self._inputs = structs.replace(self._inputs, ignored=[*self._inputs.ignored, *ignored])
+    def share_leavings(self) -> list[str]:
+        """Give both sides what gates have made, as a last resort. Returns what that is."""
+        made = inputs.stamps(self._repo.top, self.leavings.made, bool(self._build_command))
+        more, self._ready = SortedInputs.of(made), {}
+        self._inputs = SortedInputs(
+            self._inputs.copied + more.copied, self._inputs.linked + more.linked
+        )
+        for slot in self._holding.values():
+            self._place(slot, more)
+        return sorted(made)
 
-    def _sort_inputs(self) -> SortedInputs:
-        if self._sorted_inputs is None:
-            rebuilt = bool(self._build_command)
-            self._sorted_inputs = SortedInputs.of(self._repo.top, self._inputs, rebuilt)
-        return self._sorted_inputs
+    def linked_stamps(self) -> dict[str, inputs.Stamp | None]:
+        return {path: inputs.stamp_of(self._repo.top / path) for path in self._inputs.linked}
+
+    def _await_copies(self) -> None:
+        for copying in self._copying:
+            copying.result()
+
+    def _place(self, slot: _Slot, chosen: SortedInputs) -> None:
+        placed = chosen.place(self._repo.top, slot.top, slot.spares, slot.was_laid_out)
+        slot.note(extras=slot.contents.extras | placed)
 
     def _build(self, tree: Tree) -> None:
         done = run_in(tree, self._children, self._build_command)
@@ -151,11 +180,18 @@ class Sides:
         )
         if not contents.tree:
             copies.remove(slot.folder)
-        for path, mtime in contents.extras.items():
-            # One that the build has rewritten is the build's own.
-            place = slot.top / path
-            if os.path.lexists(place) and place.lstat().st_mtime_ns == mtime:
-                copies.remove(place)
+        inputs.take_back(slot.top, contents.extras, slot.spares, slot.was_laid_out)
         slot.note(tree=None, extras={}, built=built if keep_build else None)
+        inner = list(submodules(self._repo, tree)) if ".gitmodules" in self._paths else []
+        present = [each.path for each in inner if each.repo]
+        for path in set(contents.submodules).difference(present):
+            copies.remove(slot.top / path)
         copies.check_out(self._repo, tree, slot.top, slot.folder / "index", sweep=not keep_build)
-        slot.note(tree=tree)
+        for path, commit, repo in inner:
+            if repo:
+                index = slot.folder / f"index-{zlib.crc32(os.fsencode(path)):08x}"
+                copies.check_out(repo, commit, slot.top / path, index, sweep=not keep_build)
+        self._place(slot, self._inputs)
+        copies.remove(slot.spares)
+        slot.note(tree=tree, submodules=present)
+        slot.was_laid_out = True

@@ -3,11 +3,12 @@
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_autoresearch.model.job import TOP, Rules
-from pytest_autoresearch.model.options import RUNNING
+from pytest_autoresearch.model.options import RUNNING, SIDE
 from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.worker.isolation import moved
 from pytest_autoresearch.worker.protocol import Isolation
@@ -42,6 +43,7 @@ class Project:
     checkouts: list[str]
     imports: Imports
     scratch: Path
+    began: float = field(default_factory=time.time)
 
     def override(self, plugin: str, option: str) -> list[str]:
         """The arguments that set an option of a built-in plugin, unless that is switched off."""
@@ -57,6 +59,7 @@ class Tree:
     top: Path
     # The real paths of what it shares with a checkout.
     linked: list[str] = field(default_factory=list)
+    temporary: Path | None = None
 
     @property
     def rootdir(self) -> Path:
@@ -78,7 +81,9 @@ class Tree:
         places = [*isolation.roots, *(moved(os.path.realpath(p), isolation) for p in inherited)]
         if places:
             env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(places))
-        return env | {"PWD": str(self.rootdir)}
+        if self.temporary:
+            env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.temporary))
+        return env | {"PWD": str(self.rootdir), SIDE: self.name}
 
     def pytest_args(self, label: str) -> list[str]:
         """The user's arguments. In a copy they point into it, and nothing is written elsewhere."""

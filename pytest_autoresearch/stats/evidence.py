@@ -69,6 +69,7 @@ class Series:
 
     logarithmic: bool
     rounds: list[Mapping[str, Pair]] = field(default_factory=list)
+    weights: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def sources(self) -> list[str]:
@@ -82,7 +83,15 @@ class Series:
 
     def score(self, sources: Collection[str]) -> Estimate:
         """The average over some sources, from the rounds that measured them all."""
-        average = geometric_mean if self.logarithmic and len(sources) > 1 else fmean
+        weights = [self.weights.get(source, 1) for source in sources]
+
+        def average(values: list[float]) -> float:
+            if len(values) == 1:
+                return values[0]
+            if self.logarithmic:
+                return math.exp(fmean(list(map(math.log, values)), weights))
+            return fmean(values, weights)
+
         pairs = [
             (average([found[s][0] for s in sources]), average([found[s][1] for s in sources]))
             for found in self.rounds

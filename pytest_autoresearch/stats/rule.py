@@ -6,7 +6,8 @@ benchmarks. Giving up on a question needs only a plain 95% interval, since that 
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import Wanted
@@ -28,6 +29,8 @@ class Rule:
     higher_is_better: bool = False
     min_effect: Amount = field(default=Amount(0.01))
     max_regression: Amount = field(default=Amount(0.05))
+    # By benchmark, where it has one of its own.
+    limits: Mapping[str, Amount] = field(default_factory=dict)
     guards: tuple[Guard, ...] = ()
     max_pairs: int = DEFAULT_MAX_PAIRS
     accept_neutral: bool = False
@@ -72,7 +75,9 @@ class _Reading:
     max_loss: float
 
     @classmethod
-    def of(cls, estimate: Estimate, rule: Rule, questions: int = 1) -> "_Reading":
+    def of(
+        cls, estimate: Estimate, rule: Rule, questions: int = 1, limit: Amount | None = None
+    ) -> "_Reading":
         up = rule.higher_is_better
         min_gain = estimate.size_of(rule.min_effect, rise=up)
         step = estimate.size_of(_WORTH_FINDING, rise=up)
@@ -84,7 +89,7 @@ class _Reading:
             min_loss=estimate.size_of(rule.min_effect, rise=not up),
             worth_finding=min_gain + min(min_gain or step, step or min_gain),
             clear_gain=max(min_gain, estimate.size_of(rule.max_regression, rise=up)),
-            max_loss=estimate.size_of(rule.max_regression, rise=not up),
+            max_loss=estimate.size_of(limit or rule.max_regression, rise=not up),
         )
 
     def shown_worse_than(self, limit: float) -> bool:
@@ -129,13 +134,19 @@ def assess(
     sources = series.sources
     scored = [source for source in sources if source not in unscored]
     score = _Reading.of(series.score(scored), rule)
-    each = {source: _Reading.of(series.estimate(source), rule, len(sources)) for source in sources}
+    each = {
+        s: _Reading.of(series.estimate(s), rule, len(sources), rule.limits.get(s)) for s in sources
+    }
+    if rule.limits:
+        # The score may lose what its benchmarks may.
+        allowed = [each[s].max_loss if s in rule.limits else score.max_loss for s in scored]
+        score = replace(score, max_loss=fmean(allowed, [series.weights.get(s, 1) for s in scored]))
     if not all(math.isfinite(reading.loss) for reading in (score, *each.values())):
         return Decision(Reason.INCONCLUSIVE)
 
     limits = {
         source: min(reading.min_loss, reading.max_loss)
-        if source in unscored and not rule.is_comparison
+        if source in unscored and not rule.is_comparison and source not in rule.limits
         else reading.max_loss
         for source, reading in each.items()
     }

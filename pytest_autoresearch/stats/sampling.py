@@ -4,7 +4,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
@@ -71,8 +71,10 @@ class Findings:
                 if all(map(math.isfinite, values))
             }
             if pairs:
-                series = self.evidence.setdefault(metric, Series(metric in (TIME, MEMORY)))
-                series.rounds.append(pairs)
+                if metric not in self.evidence:
+                    weights = {each.id: each.weight for each in self.plan.benchmarks}
+                    self.evidence[metric] = Series(metric in (TIME, MEMORY), [], weights)
+                self.evidence[metric].rounds.append(pairs)
 
 
 class Sampler:
@@ -87,13 +89,15 @@ class Sampler:
         clock: Callable[[], float],
         progress: Callable[[str], None],
     ) -> None:
-        self.source, self._settings, self._rule = source, settings, rule
+        self.source, self._settings = source, settings
         self._clock, self._progress = clock, progress
         self._seeds = random.Random(seed)
         self._began, self._deadline = clock(), math.inf
         self._totals: dict[str, Pair] = {}
         progress("measuring")
-        self.findings = Findings(rule, source.discover(seed), seed)
+        plan = source.discover(seed)
+        self._rule = replace(rule, limits=plan.limits)
+        self.findings = Findings(self._rule, plan, seed)
 
     def measure(self) -> Findings:
         """The present value of one tree."""

@@ -1,7 +1,7 @@
 """A comparison as Markdown, for a CI job's summary page."""
 
 from pytest_autoresearch.journal.records import Comparison
-from pytest_autoresearch.text import markdown
+from pytest_autoresearch.text import markdown, short
 from pytest_autoresearch.views.phrases import value
 from pytest_autoresearch.views.run_report import change_of, most_changed_first
 
@@ -33,7 +33,7 @@ def render(record: Comparison, metric: str, unit: str, room: int) -> str:
         return ""
     lines = []
     for row in rows:
-        line = f"| {' | '.join(map(markdown, row))} |\n"
+        line = f"| {' | '.join(markdown(short(cell, 120)) for cell in row)} |\n"
         room -= len(line.encode())
         lines.append(line if room >= 0 else _CUT)
         if room < 0:

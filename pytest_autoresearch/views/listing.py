@@ -4,7 +4,7 @@ import time
 
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.storage import Json
-from pytest_autoresearch.text import one_line, printable
+from pytest_autoresearch.text import one_line, printable, short
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.columns import columns
 from pytest_autoresearch.views.facts import run_facts, segment_facts
@@ -54,7 +54,7 @@ def _benchmarks(table: dict[str, Json], unit: str) -> str:
             phrases.value(row["base"], unit),
             phrases.value(row["candidate"], unit),
             phrases.measured_change(row, unit),
-            f"{name} ({row['role']})" if row["role"] else name,
+            short(name, 120) + (f" ({row['role']})" if row["role"] else ""),
         )
         for name, row in table.items()
     ]

@@ -13,7 +13,7 @@ from pytest_autoresearch.journal.records import Comparison, Judged, Profile, Ref
 from pytest_autoresearch.journal.session import STALE_NUDGE
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.verdict import Change, Row
-from pytest_autoresearch.text import change, one_line, printable
+from pytest_autoresearch.text import change, one_line, printable, short
 from pytest_autoresearch.views import phrases
 
 MOST_ROWS = 20
@@ -134,15 +134,16 @@ def _table(table: Mapping[str, Row], unit: str, width: int) -> list[str]:
 
 
 def _labels(table: Mapping[str, Row], names: Sequence[str], width: int) -> list[str]:
-    short = [name.partition("::")[2] or name for name in names]
-    unique = len(set(short)) == len(short)
+    bare = [name.partition("::")[2] or name for name in names]
+    unique = len(set(bare)) == len(bare)
     labels = [
         one_line(label) + (" (guard)" if table[name].role else "")
-        for name, label in zip(names, short if unique else names, strict=True)
+        for name, label in zip(names, bare if unique else names, strict=True)
     ]
-    # Cases of one test differ at the end.
+    # Cases of one test differ at the end, or else are told apart by a checksum.
     head = width // 3
-    return [s if len(s) <= width else f"{s[:head]}…{s[head + 1 - width :]}" for s in labels]
+    cut = [s if len(s) <= width else f"{s[:head]}…{s[head + 1 - width :]}" for s in labels]
+    return cut if len(set(cut)) == len(set(labels)) else [short(s, max(width, 34)) for s in labels]
 
 
 def _metric_lines(record: Judged, context: Context) -> list[str]:

@@ -1,16 +1,22 @@
-"""Take over pytest-benchmark's fixture, and time batches of the call that a test hands to it."""
+"""Time batches of the call that is to be benchmarked."""
 
+import functools
 import gc
+import inspect
 import itertools
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, Protocol
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager, nullcontext
+from types import CoroutineType
+from typing import Any, Protocol, TypeVar
 
+from pytest_autoresearch.worker.awaiting import run_to_end
 from pytest_autoresearch.worker.protocol import Batch
 
+T = TypeVar("T")
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Usage = Callable[[], tuple[float, float, int]]
 
 
@@ -49,68 +55,95 @@ class Observer(Protocol):
     ) -> AbstractContextManager[None]: ...
 
 
+def now() -> float:
+    return _INSTRUMENTS[0]()
+
+
+def _batch(wall: float, before: tuple[float, float, int], after: tuple[float, float, int]) -> Batch:
+    cpu, others = after[0] - before[0], after[1] - before[1] - (after[0] - before[0])
+    # The CPU clock is read outside the wall clock, so on its own it counts the readings too.
+    return Batch(wall, min(cpu, wall), after[2] != before[2] or others > cpu / 10 + 2e-5)
+
+
 class Call:
     """What a test asked to have benchmarked."""
 
     def __init__(
         self,
-        fixture: Any,
         target: Callable[..., Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
+        arguments: Arguments | None = None,
         setup: Callable[[], Any] | None = None,
         teardown: Callable[..., Any] | None = None,
-        most_calls: int | None = None,
-        warmup_calls: int = 0,
     ) -> None:
-        self.fixture = fixture
         self.target = target
-        self._arguments = (args, kwargs)
+        self._arguments = arguments or ((), {})
         self._setup = setup
         self._teardown = teardown
+        self.takes_single_turns = bool(setup or teardown)
+        self.fixture: Any = None
+        self.pauses_gc = False
         # A pedantic benchmark may not bear more calls than it asked for.
-        self.most_calls = most_calls
-        self.warmup_calls = warmup_calls
+        self.most_calls: int | None = None
+        self.exact_warmup = 0
+        self.wanted_warmup = 0
+        self.is_async = inspect.iscoroutinefunction(target)
         self.result: Any = None
         self.observer: Observer | None = None
         # What the first call's own `setup` took.
         self.setup_seconds: float | None = None
+        self.calls_made = 0
+        # For each batch: the calls made before it, and the seconds that one took.
+        self.history: list[tuple[int, float]] = []
 
-    def once(self, around: Callable[[Callable[[], None]], Any]) -> Any:
+    @property
+    def returned_nothing(self) -> bool:
+        return self.result is None
+
+    def once(self, around: Callable[[Callable[[], None]], T]) -> T:
         """Hand one call to `around`, with its setup and teardown outside."""
-        with self._arguments_for_a_turn() as (args, kwargs):
 
+        def action(args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
             def call() -> None:
                 self.result = self.target(*args, **kwargs)
+                if type(self.result) is CoroutineType:
+                    self.is_async, self.result = True, run_to_end(self.result)
 
             return around(call)
+
+        self.calls_made += 1
+        return self._turn(action)
 
     def batch(self, calls: int) -> Batch:
         wall, cpu, waited, left = 0.0, 0.0, False, calls
         while left:
             is_watched = self.observer and self.observer.wants_single_call
-            loops = 1 if self._setup or self._teardown or is_watched else left
-            with self._arguments_for_a_turn() as (args, kwargs):
-                part = self._time(loops, args, kwargs)
+            loops = 1 if self.takes_single_turns or is_watched else left
+            part = self._turn(functools.partial(self._time, loops))
             wall, cpu, waited = wall + part.wall, cpu + part.cpu, waited or part.waited
             left -= loops
-        self.fixture.stats.update(wall / calls)
+        self.history.append((self.calls_made, (wall if waited else cpu) / calls))
+        self.calls_made += calls
         return Batch(wall, cpu, waited)
 
-    @contextmanager
-    def _arguments_for_a_turn(self) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
-        clock = _INSTRUMENTS[0]
-        began = clock()
+    def _turn(self, action: Callable[[tuple[Any, ...], dict[str, Any]], T]) -> T:
+        began = now()
         args, kwargs = self._prepare()
         if self.setup_seconds is None:
-            self.setup_seconds = clock() - began
-        observer = self.observer if self.observer and self.observer.wants_single_call else None
-        with observer.around(self, args, kwargs) if observer else nullcontext():
-            yield args, kwargs
+            self.setup_seconds = now() - began
+        with self._observed(args, kwargs):
+            found = action(args, kwargs)
         if self._teardown:
             self._teardown(*args, **kwargs)
+        return found
 
-    def _prepare(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _observed(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> AbstractContextManager[None]:
+        if self.observer and self.observer.wants_single_call:
+            return self.observer.around(self, args, kwargs)
+        return nullcontext()
+
+    def _prepare(self) -> Arguments:
         if not (self._setup and (fresh := self._setup())):
             return self._arguments
         if any(self._arguments):
@@ -119,59 +152,44 @@ class Call:
         return args, kwargs
 
     def _time(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
-        clock, usage = _INSTRUMENTS
-        target, turns = self.target, itertools.repeat(None, loops - 1)
         self.result = None
-        pause_gc = self.fixture._disable_gc and gc.isenabled()
+        pause_gc = self.pauses_gc and gc.isenabled()
         if pause_gc:
             gc.disable()
         try:
-            before = usage()
-            start = clock()
-            for _ in turns:
-                target(*args, **kwargs)
-            self.result = target(*args, **kwargs)
-            wall = clock() - start
-            after = usage()
+            if self.is_async:
+                target = functools.partial(self.target, *args, **kwargs)
+                return run_to_end(self._time_awaited(loops, target))
+            batch = self._time_plain(loops, args, kwargs)
+            if type(coroutine := self.result) is CoroutineType:
+                # A lambda around an `async def` shows what it is only in its first call.
+                self.is_async = True
+                return run_to_end(self._time_awaited(1, lambda: coroutine))
+            return batch
         finally:
             if pause_gc:
                 gc.enable()
-        cpu, others = after[0] - before[0], after[1] - before[1] - (after[0] - before[0])
-        # The CPU clock is read outside the wall clock, so on its own it counts the readings too.
-        return Batch(wall, min(cpu, wall), after[2] != before[2] or others > cpu / 10 + 2e-5)
 
+    def _time_plain(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
+        clock, usage = _INSTRUMENTS
+        target, turns = self.target, itertools.repeat(None, loops - 1)
+        before = usage()
+        start = clock()
+        for _ in turns:
+            target(*args, **kwargs)
+        self.result = target(*args, **kwargs)
+        wall = clock() - start
+        return _batch(wall, before, usage())
 
-def take_over(fixture: Any, drive: Callable[[Call], None]) -> None:
-    """Have `drive` make the calls. The class is swapped, as other fixture types are rejected."""
-
-    def run(call: Call) -> Any:
-        fixture._add_stats = lambda _: None
-        fixture._make_stats(1)
-        drive(call)
-        if not fixture.stats:
-            fixture.stats.update(1e-9)  # Tests read these figures even where nothing was timed.
-        return call.result
-
-    def plain(_: Any, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return run(Call(fixture, target, args, kwargs))
-
-    def pedantic(
-        _: Any,
-        target: Callable[..., Any],
-        args: tuple[Any, ...] = (),
-        kwargs: dict[str, Any] | None = None,
-        setup: Callable[[], Any] | None = None,
-        teardown: Callable[..., Any] | None = None,
-        rounds: int = 1,
-        warmup_rounds: int = 0,
-        iterations: int = 1,
-    ) -> Any:
-        if min(rounds, iterations, warmup_rounds + 1) < 1 or (setup and iterations > 1):
-            raise ValueError("pedantic needs positive counts, and one iteration with `setup`")
-        most, warmup = (rounds + warmup_rounds) * iterations, warmup_rounds * iterations
-        return run(Call(fixture, target, args, kwargs or {}, setup, teardown, most, warmup))
-
-    if hasattr(fixture, "_raw_pedantic"):
-        methods = {"_raw": plain, "_raw_pedantic": pedantic}
-        fixture.__class__ = type(type(fixture).__name__, (type(fixture),), methods)
-        fixture.disabled = False
+    async def _time_awaited(
+        self, loops: int, target: Callable[[], Coroutine[Any, Any, Any]]
+    ) -> Batch:
+        clock, usage = _INSTRUMENTS
+        turns = itertools.repeat(None, loops - 1)
+        before = usage()
+        start = clock()
+        for _ in turns:
+            await target()
+        self.result = await target()
+        wall = clock() - start
+        return _batch(wall, before, usage())

@@ -1,6 +1,8 @@
 """Loaded with `-p` into the gate: keeps benchmarks brief, reports what happened, calls hooks."""
 
 import os
+import signal
+import sys
 import time
 import traceback
 from collections.abc import Generator
@@ -13,7 +15,16 @@ import pytest
 
 from pytest_autoresearch.values import Result
 from pytest_autoresearch.worker import benchmark_json, flags, isolation, quiet
-from pytest_autoresearch.worker.calls import Call, take_over
+from pytest_autoresearch.worker.calls import Call
+from pytest_autoresearch.worker.fixture import Fixtures
+from pytest_autoresearch.worker.items import (
+    id_of,
+    identify,
+    is_marked,
+    stable_id,
+    uses_a_fixture_of_ours,
+    uses_timing_fixture,
+)
 from pytest_autoresearch.worker.lines import LineWatch
 from pytest_autoresearch.worker.protocol import (
     EXPORT,
@@ -39,16 +50,20 @@ _FOLDER = Path(os.environ[SPEC_VARIABLE])
 _SPEC: GateSpec = decode((_FOLDER / "spec").read_bytes())
 isolation.enter(_SPEC.isolation)
 quiet.skip_benchmark_start_up()
+if sys.platform == "win32":
+    # Ctrl-Break is all that can be sent to one process group there.
+    signal.signal(signal.SIGBREAK, signal.default_int_handler)
 _LINES = LineWatch(_SPEC.isolation.tree, _SPEC.changed) if _SPEC.changed else None
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.register(Fixtures(_briefly))
     if _SPEC.quiet:
         pluginmanager.register(quiet.Quiet(_SPEC.covered))
 
 
 def _id(nodeid: str) -> str:
-    return isolation.stable_id(nodeid, _SPEC.isolation.tree)
+    return stable_id(nodeid, _SPEC.isolation.tree)
 
 
 def _tell(event: Message) -> None:
@@ -87,11 +102,14 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
     return (yield)
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> Generator[None, None, None]:
+    tree = _SPEC.isolation.tree
+    identify(items, tree)
+    yield
     if (only := _SPEC.only) is not None:
         wanted = set(only)
-        items[:] = [i for i in items if wanted & {_id(i.nodeid), i.nodeid.partition("::")[0]}]
+        items[:] = [i for i in items if wanted & {id_of(i, tree), i.nodeid.partition("::")[0]}]
 
 
 def pytest_runtest_setup() -> None:
@@ -112,20 +130,15 @@ def _briefly(call: Call) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_fixture_setup(fixturedef: Any) -> Generator[None, Any, Any]:
-    fixture = yield
-    if fixturedef.argname == "benchmark":
-        take_over(fixture, _briefly)
-    return fixture
-
-
-@pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     report = yield
     # On the report, these facts also reach us from xdist's workers.
+    asked_for = getattr(getattr(item, "_request", None), "_fixture_defs", ())
+    is_benchmark = "benchmark" in asked_for or uses_timing_fixture(item)
     report.autoresearch = {
-        "measures": bool({"benchmark", "record_metric"} & set(getattr(item, "fixturenames", ()))),
-        "is_benchmark": "benchmark" in getattr(item, "fixturenames", ()),
+        "test": id_of(item, _SPEC.isolation.tree),
+        "measures": is_benchmark or is_marked(item) or uses_a_fixture_of_ours(item),
+        "is_benchmark": is_benchmark,
         # Doctests and linters' items are collected from source files, which stay editable.
         "in_test_module": isinstance(item, pytest.Function)
         or (item.path.suffix not in (".py", ".pyi") and not isinstance(item, pytest.DoctestItem)),
@@ -160,13 +173,13 @@ class _Reporter:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" or not report.passed:
             tested = Tested(
-                _id(report.nodeid),
                 passed=report.passed,
                 failed=report.failed,
                 # xdist makes up a report, in no phase, for a test that took its worker down.
                 died=report.when not in ("setup", "call", "teardown"),
                 output=report.longreprtext[-4000:] if report.failed else "",
-                **getattr(report, "autoresearch", {}),
+                seconds=report.duration if report.passed else 0.0,
+                **getattr(report, "autoresearch", {"test": _id(report.nodeid)}),
             )
             _tell(tested)
 

@@ -3,7 +3,8 @@
 import os
 import sys
 import sysconfig
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
@@ -36,14 +37,6 @@ def checkout_of(path: str, checkouts: Iterable[str]) -> str | None:
     # pip clones editable requirements into the environment, which may lie in the checkout.
     environment = os.path.realpath(sys.prefix)
     return None if is_under(path, environment) and not is_under(checkout, environment) else checkout
-
-
-def stable_id(nodeid: str, tree: str) -> str:
-    """A test's id as it is in any tree, although a parameter may be a path into this one."""
-    name, bracket, case = nodeid.partition("[")
-    for spelling in (tree, tree.encode("unicode_escape").decode()):
-        case = case.replace(spelling, ".")
-    return name + bracket + case
 
 
 class _Masked:
@@ -103,14 +96,19 @@ def enter(isolation: Isolation) -> None:
 
 
 def audit(isolation: Isolation) -> Audit:
+    files = {}
+    for name, module in list(sys.modules.items()):
+        # Not `getattr`: lazy modules import on any access.
+        with suppress(AttributeError):
+            files[name] = object.__getattribute__(module, "__dict__").get("__file__")
+    return audit_files(files, isolation)
+
+
+def audit_files(files: Mapping[str, object], isolation: Isolation) -> Audit:
+    """`files` are by the name of their module."""
     tree, names = isolation.tree, set(isolation.names)
     own, leaked = [], {}
-    for name, module in list(sys.modules.items()):
-        try:
-            # Not `getattr`: lazy modules import on any access.
-            file = object.__getattribute__(module, "__dict__").get("__file__")
-        except AttributeError:
-            continue
+    for name, file in files.items():
         package = name.partition(".")[0]
         if not isinstance(file, str) or package in ("pytest_autoresearch", "__main__"):
             continue

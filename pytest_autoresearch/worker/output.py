@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 _STREAMS = {"stdout": 1, "stderr": 2}
-_MOST_BYTES = 2**20
+_MOST_BYTES = 2**26
 # Inside a tuple, where tools that fake the file system in every module's globals do not look.
 _SYSTEM = (os.dup, os.dup2, os.close, os.write)
 

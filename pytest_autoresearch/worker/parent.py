@@ -10,6 +10,7 @@ import os
 import random
 import socket
 import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Collection, Iterable
@@ -111,6 +112,7 @@ def _take_on(order: Collect | RunPytest) -> None:
     os.chdir(order.cwd)
     os.environ.clear()
     os.environ.update(order.env)
+    tempfile.tempdir = None
     importlib.invalidate_caches()
 
 

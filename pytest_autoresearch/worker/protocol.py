@@ -106,6 +106,12 @@ class Collect(Message):
     options: dict[str, Any]
     python_files: list[str]
     changed: ChangedLines | None
+    # The tests that are known to be benchmarks, and the node ids that ask for any to be one.
+    ids: list[str]
+    named: list[str]
+    commands: list[str]
+    codspeed: bool
+    run_began: float
 
 
 # A worker answers Collect with Collected, and Start with Ready, from within `benchmark(...)`. It
@@ -130,8 +136,18 @@ class Outcome(StrEnum):
 
 class Marker(Message):
     is_guard: bool = False
+    is_exclusive: bool = False
+    weight: float = 1
+    max_regression: str = ""
     # The arguments that it should not have.
     mistake: str = ""
+    # A digest of the test's parameters, for where its id may stand for others in the next process.
+    case: str = ""
+
+
+class Use(StrEnum):
+    WRITTEN = auto()
+    WRITTEN_EARLIER = auto()  # In this run, but not by a worker that is alive.
 
 
 class Collected(Message):
@@ -169,6 +185,8 @@ class Batch(Message):
     cpu: float
     # Slept, blocked, or had other threads at work, so that `cpu` is not what the calls cost.
     waited: bool
+    # What pytest took besides, to set each call up and tear it down.
+    outside: float = 0.0
 
 
 class Pin(Message):
@@ -197,7 +215,11 @@ class Finished(Message):
     # What the mode's probe returned.
     found: Any = None
     description: dict[str, Any] | None = None
-    unawaited: bool = False
+    is_async: bool = False
+    exit_code: int | None = None
+    # It failed in the middle of its turns, and passed when a plugin ran it again.
+    was_cut_short: bool = False
+    touched: dict[str, Use] = field(default_factory=dict)
     seen: Seen | None = None
     setup_seconds: float = 0.0
 
@@ -244,6 +266,8 @@ class Tested(Message):
     measures: bool = False
     is_benchmark: bool = False
     in_test_module: bool = False
+    # For a plain test that passed.
+    seconds: float = 0.0
 
 
 class Broken(Message):

@@ -1,6 +1,7 @@
 """Switch off what a project's pytest configuration does besides running tests."""
 
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Generator
 
@@ -63,10 +64,28 @@ def skip_benchmark_start_up() -> None:
     plugin.get_tag = session.get_machine_id = lambda: "autoresearch"
 
 
+def _pass_for_codspeed(config: pytest.Config) -> None:
+    """The project sees the flag, but the plugin, which would do the timing, is gone."""
+    plugin = sys.modules.get("pytest_codspeed.plugin")
+    if plugin and config.pluginmanager.is_registered(plugin):
+        config.pluginmanager.unregister(plugin)
+    set_options(config.option, {"codspeed": True})
+
+
+def give_django_own_databases(config: pytest.Config, side: str, is_first_pair: bool) -> None:
+    """pytest-django adds this variable to the name of each test database."""
+    variable = "TOX_PARALLEL_ENV"
+    os.environ[variable] = "_".join(filter(None, (os.environ.get(variable), side)))
+    if is_first_pair:
+        # Under --reuse-db, it would still hold the migrations of an earlier candidate.
+        config.option.create_db = True
+
+
 class Quiet:
     """No parallel workers, no report files, no debugger; coverage only if `covered`."""
 
-    def __init__(self, covered: bool = False) -> None:
+    def __init__(self, covered: bool = False, codspeed: bool = False) -> None:
+        self._codspeed = codspeed
         self._options = dict(_EXTRAS)
         if covered:
             self._options["cov_report"] = {"term": None}
@@ -78,10 +97,14 @@ class Quiet:
         self, early_config: pytest.Config
     ) -> Generator[None, object, object]:
         set_options(early_config.known_args_namespace, self._options)
+        if self._codspeed:
+            sys.argv.append("--codspeed")
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         set_options(config.option, self._options)
         mute_benchmark_outputs(config)
+        if self._codspeed:
+            _pass_for_codspeed(config)
         return (yield)

@@ -1,11 +1,10 @@
 """Look at a benchmark's first calls, outside the timed region."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
-
-import pytest
 
 from pytest_autoresearch.worker import background
 from pytest_autoresearch.worker.answers.look import Answer, look
@@ -23,6 +22,8 @@ class Lookout:
 
     def __init__(self, tree: str) -> None:
         self.tree = tree
+        # What differs between the sides by construction, with a stand-in.
+        self.aliases = {tree: "<project>", tempfile.gettempdir(): "<temporary>"}
         self.output = Output()
         self.state = InterpreterState()
         self._modules: dict[str, ModuleType] = {}
@@ -62,10 +63,11 @@ class _Keyed:
 
 
 class Watch:
-    def __init__(self, lookout: Lookout, item: pytest.Item, start: Start) -> None:
-        self._lookout, self._item, self._start = lookout, item, start
-        marker = item.get_closest_marker("autoresearch")
-        self._answer = marker.kwargs.get("answer", True) if marker else True
+    """`answer` is as the marker gives it: a key, or whether there is one to look at."""
+
+    def __init__(self, lookout: Lookout, start: Start, test_file: str, answer: Any) -> None:
+        self._lookout, self._start = lookout, start
+        self._test_file, self._answer = test_file, answer
         self._calls = 0
         self._answers: list[Answer] = []
         self._is_blank = False
@@ -83,7 +85,7 @@ class Watch:
     def around(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[None]:
         start, is_first = self._start, self._calls == 0
         self._calls += 1
-        given = Given(call, args, kwargs, str(self._item.path))
+        given = Given(call, args, kwargs, self._test_file)
         if is_first and (start.finds_memos or start.forget):
             self._memos = self._lookout.memos(given)
         for name in start.forget:
@@ -117,13 +119,12 @@ class Watch:
             yield
         result = _Keyed(self._answer, call.result) if callable(self._answer) else call.result
         self._answers.append(self._look({"result": result, **given.roots(), **printed}))
-        if before and call.result is None and not any(printed.values()):
+        if before and call.returned_nothing and not any(printed.values()):
             self._is_blank = self._look(given.roots()) == before
 
     def _look(self, roots: dict[str, object]) -> Answer:
-        temporary = str(self._item.config.option.basetemp)
         try:
-            answer = look(roots, {self._lookout.tree: "<project>", temporary: "<temporary>"})
+            answer = look(roots, self._lookout.aliases)
         except Exception as error:
             return Answer({"unseen()": ""}, [f"looking raised {type(error).__name__}"])
         # Whether a function is a method or a partial is the project's own business.

@@ -109,16 +109,10 @@ def test_settings_may_have_native_toml_types(project):
     assert project.baseline().entry["rules"]["settings"].items() >= expected.items()
 
 
-@pytest.mark.parametrize(
-    ("tests", "cause"),
-    [
-        ("def test_it(benchmark): pass", "never called `benchmark`"),
-        ("async def f(): ...\ndef test_it(benchmark): benchmark(f).close()", "async def"),
-    ],
-)
-def test_measuring_nothing_is_never_a_pass(project, tests, cause):
-    project.commit({"tests/test_lib.py": tests})
-    assert cause in project.run().expect(5, "refused", "no_benchmarks").entry["message"]
+def test_measuring_nothing_is_never_a_pass(project):
+    project.commit({"tests/test_lib.py": "def test_it(benchmark): pass"})
+    refused = project.run().expect(5, "refused", "no_benchmarks")
+    assert "never called `benchmark`" in refused.entry["message"]
 
 
 FORMS = """

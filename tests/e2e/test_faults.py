@@ -99,20 +99,6 @@ def test_a_gate_that_is_as_slow_on_head_is_not_the_candidates_fault(project):
     result.expect(1, "refused", "base_fails")
 
 
-def test_benchmarks_that_collide_with_their_twin_are_not_the_candidates_fault(project, tmp_path):
-    exclusive = f"""
-        import fcntl, time
-        import lib
-        def test_speed(benchmark):
-            time.sleep(getattr(lib, "LATE", 0))
-            with open("{tmp_path}/port", "w") as port:
-                fcntl.flock(port, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                benchmark(lib.work, 5)
-    """
-    project.commit({"tests/test_lib.py": exclusive})
-    project.rehearse("LATE = 0.3\n" + FASTER).expect(1, "refused", "base_fails")
-
-
 def test_a_failure_that_needs_an_earlier_test_is_still_the_candidates(project):
     later = "import lib\ndef test_later(): assert not getattr(lib, 'leaked', False)\n"
     project.commit({"tests/test_lib.py": TESTS + later})

@@ -128,3 +128,13 @@ def test_an_edit_to_the_configuration_file_that_judges_nothing_is_not_named(bran
 def test_a_project_whose_tests_may_have_any_name_still_gives_each_side_its_own_code(project):
     project.commit({"pytest.ini": "[pytest]\npython_files = *.py\ntestpaths = tests\n"})
     project.attempt(SLOWER, *BASE).expect(10, "regression", None)
+
+
+def test_a_merge_queue_job_is_compared_with_the_commit_that_it_builds_on(project, tmp_path):
+    base = project.head
+    project.commit({"lib.py": SLOWER})
+    (event := tmp_path / "event.json").write_text(f'{{"merge_group": {{"base_sha": "{base}"}}}}')
+    queue = f"refs/heads/gh-readonly-queue/main/pr-7-{base}"
+    for told in ({"GITHUB_EVENT_PATH": str(event)}, {"GITHUB_REF": queue}):
+        result = project.run(env={"GITHUB_EVENT_NAME": "merge_group", **told})
+        assert result.expect(10, "regression", None).entry["base"] == base

@@ -18,8 +18,12 @@ PLUGINS = "pytest_benchmark.plugin,pytest_autoresearch.plugin"
 ALL_PLUGINS = {
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "",
     "PYTEST_PLUGINS": "",
-    "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:anyio",
+    "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:anyio -p no:asyncio -p no:django",
 }
+
+
+def with_plugins(*modules):
+    return {"PYTEST_PLUGINS": ",".join([PLUGINS, *modules])}
 
 
 def isolate(monkeypatch, tmp_path):
@@ -208,6 +212,11 @@ class Project:
         """Run an experiment with a new `lib.py`."""
         self.write({"lib.py": source})
         return self.run(*args, **options)
+
+    def propose(self, files, *args, **options):
+        """Commit a change, and send it through the CI gate."""
+        self.commit(files)
+        return self.run("--autoresearch-base=HEAD~", *args, **options)
 
     def rehearse(self, source, *args, **options):
         """Judge a new `lib.py` in a dry run, which needs no baseline and always exits 0."""

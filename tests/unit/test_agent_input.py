@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_autoresearch.agents.note import read_note
-from pytest_autoresearch.agents.program import require_runnable
+from pytest_autoresearch.agents.program import runnable
 from pytest_autoresearch.model.errors import AutoresearchError
 
 
@@ -20,7 +20,7 @@ def test_a_script_that_cannot_start_is_told_why(tmp_path, script, mode, told):
     (tmp_path / "agent").write_bytes(script)
     (tmp_path / "agent").chmod(mode)
     with pytest.raises(AutoresearchError, match=told):
-        require_runnable(tmp_path, "./agent")
+        runnable(tmp_path, ["./agent"], "{prompt}")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])

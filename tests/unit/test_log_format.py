@@ -48,5 +48,5 @@ def test_each_line_that_the_first_release_wrote_is_read_and_written_back_whole()
         # Without the line, only what the type itself holds is left.
         written = json.loads(log.encode(structs.replace(record, line=b"")))
         if "rules" in written:
-            del written["rules"]["configuration"]
+            written["rules"] = {key: written["rules"][key] for key in json.loads(line)["rules"]}
         assert written.items() >= json.loads(line).items()

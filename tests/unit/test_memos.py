@@ -123,7 +123,7 @@ def test_work_that_a_timer_will_do_outlives_the_call(is_cancelled, lingers):
 
     call = types.SimpleNamespace(most_calls=None, once=lambda action: action(once))
     try:
-        assert (background.lingering(call, patience=5) == 5) == lingers
+        assert (background.lingering(call, patience=0.05) == 0.05) == lingers
     finally:
         for timer in timers:
             timer.cancel()

@@ -1,0 +1,217 @@
+"""The first pair: which benchmarks both sides can run, and which collide with their twin."""
+
+import re
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from pytest_autoresearch.measure.launcher import Launcher
+from pytest_autoresearch.measure.pairing import Occasion, Pair, TestRun, open_pair, own_ids
+from pytest_autoresearch.measure.rounds import Round, Rounds
+from pytest_autoresearch.measure.turns import any_cpu
+from pytest_autoresearch.model import settings
+from pytest_autoresearch.model.errors import Failure, Refusal
+from pytest_autoresearch.model.job import Selection, function_of
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.samples import CANDIDATE, Benchmark, Plan, Sample
+from pytest_autoresearch.text import short, some
+from pytest_autoresearch.worker.protocol import Marker, Outcome, Start, Use
+
+_NAMES_AN_EXCEPTION = re.compile(r"[\w.]+(: |$)|assert ")
+
+
+@dataclass
+class _Listing:
+    """For each side, the benchmarks that it collected and the errors that it met."""
+
+    markers: list[dict[str, Marker]] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, *pairs: Pair) -> "_Listing":
+        markers = [found for pair in pairs for found in pair.collected]
+        return cls(markers, [errors for pair in pairs for errors in pair.errors])
+
+
+class Discovery:
+    """The `excused` sides may fail. What they cannot run is new, or removed."""
+
+    def __init__(
+        self, launcher: Launcher, rounds: Rounds, selection: Selection, excused: Collection[str]
+    ) -> None:
+        self._launcher, self._rounds, self._sides = launcher, rounds, rounds.sides
+        self._selection, self._excused = selection, excused
+        self._plan, self._markers = Plan(Sample()), dict[str, Marker]()
+        # By test, what showed that the sides collide.
+        self._collisions: dict[str, str] = {}
+        self.start_seconds = 0.0
+
+    def run(self, start: Start, seed: int) -> tuple[Plan, Round]:
+        rounds, occasion = self._rounds, Occasion(seed, is_first=True)
+        found, collision = Round(), ""
+        if not rounds.is_exclusive:
+            try:
+                found = self._together(start, occasion)
+            except Failure as failure:
+                if len(self._sides) == 1:
+                    raise
+                # If it is the candidate's own, it will come again.
+                rounds.is_exclusive, collision = True, str(failure)
+        if rounds.is_exclusive:
+            self._choose(self._list_apart(occasion))
+            self._collisions = dict.fromkeys(self._markers if collision else (), collision)
+        again = [test for test in self._markers if test not in found.runs]
+        if again or rounds.is_exclusive:
+            found.add(rounds.apart(dict.fromkeys(again, start), occasion, {}, self._excused))
+        for test, marker in self._markers.items():
+            if not self._admit(test, found.runs[test], marker):
+                del found.runs[test]
+        rounds.exclusive.update(test for test in again if test in found.runs)
+        self._tell_of_sharing(found)
+        return self._plan, found
+
+    def _together(self, start: Start, occasion: Occasion) -> Round:
+        """Without the tests that ask to be alone, or may have met their twin."""
+        has_twin, began = len(self._sides) > 1, time.monotonic()
+        with open_pair(self._launcher, self._sides, self._selection, occasion) as pair:
+            self.start_seconds, listing = time.monotonic() - began, _Listing.of(pair)
+            if not (has_twin and any(listing.errors)):
+                return self._run_listed(pair, listing, start)
+        if sum(map(bool, self._list_apart(occasion).errors)) < sum(map(bool, listing.errors)):
+            raise Failure(Reason.ERROR, _cause(max(listing.errors)))
+        with open_pair(self._launcher, self._sides, self._selection, occasion) as pair:
+            return self._run_listed(pair, _Listing.of(pair), start)
+
+    def _run_listed(self, pair: Pair, listing: _Listing, start: Start) -> Round:
+        self._choose(listing)
+        has_twin = len(self._sides) > 1
+        tests = [t for t, marker in self._markers.items() if not (has_twin and marker.is_exclusive)]
+        excused = [side.name for side in self._sides] if has_twin else self._excused
+        found = self._rounds.in_pair(pair, dict.fromkeys(tests, start), {}, any_cpu(), excused)
+        for test in tests if has_twin else ():
+            if sign := _sign_of_collision(found.runs[test]):
+                self._collisions[test] = sign
+                del found.runs[test]
+        return found
+
+    def _list_apart(self, occasion: Occasion) -> _Listing:
+        pairs = []
+        for side in self._sides:
+            with open_pair(self._launcher, [side], self._selection, occasion) as pair:
+                pair.finish()
+                pairs.append(pair)
+        return _Listing.of(*pairs)
+
+    def _choose(self, listing: _Listing) -> None:
+        plan = self._plan = Plan(Sample())
+        for side, errors in zip(self._sides, listing.errors, strict=True):
+            if errors and side.name not in self._excused:
+                message = f"The {side.name} could not collect the benchmarks."
+                raise Failure(Reason.ERROR, message, errors, side.name)
+            if errors:
+                plan.notes.append(f"The {side.name} could not collect all tests: {_cause(errors)}")
+        on_base, on_candidate = listing.markers[0], listing.markers[-1]
+        tests = self._selection.among(on_candidate)
+        found = set(map(function_of, tests))
+        if lost := [test for test in self._selection.ids or () if function_of(test) not in found]:
+            plan.notes.append(f"Left out, as not collected in a copy: {some(lost)}.")
+        self._rounds.cases = {test: marker.case for test, marker in on_candidate.items()}
+        ids_on_base = own_ids(self._rounds.cases, on_base)
+        plan.new.extend(test for test in tests if test not in ids_on_base)
+        if self._sides[-1].name in self._excused:
+            matched = set(ids_on_base.values())
+            plan.removed.extend(test for test in on_base if test not in matched)
+        self._markers = {test: on_candidate[test] for test in tests if test in ids_on_base}
+
+    def _admit(self, test: str, run: TestRun, marker: Marker) -> bool:
+        plan, base, candidate, name = self._plan, run.replies[0], run.replies[-1], short(test)
+        limit = _max_regression(test, marker)
+        if candidate.outcome == base.outcome == Outcome.PASSED:
+            if change := self._change_of_kind(run):
+                if CANDIDATE in self._excused or base.is_async:
+                    plan.notes.append(f"{name} answers otherwise than the base: {change}")
+                else:
+                    message = f"{name} answers otherwise than the base: {change}"
+                    raise Failure(Reason.ANSWERS, message, candidate.output)
+            elif candidate.exit_code:
+                said = f": {_cause(candidate.output)}" if candidate.output else "."
+                plan.notes.append(f"{name} ends with exit code {candidate.exit_code}{said}")
+            facts = (marker.is_guard, candidate.description, marker.weight, limit)
+            plan.benchmarks.append(Benchmark(test, *facts))
+            return True
+        if candidate.outcome == Outcome.PASSED:
+            plan.new.append(test)
+        elif base.outcome == Outcome.PASSED:
+            plan.removed.append(test)
+        elif candidate.outcome != Outcome.SKIPPED:
+            cause = _cause(candidate.output)
+            plan.notes.append(f"{name} was left out, as it fails on both sides: {cause}")
+        return False
+
+    def _change_of_kind(self, run: TestRun) -> str:
+        base, candidate = run.replies[0], run.replies[-1]
+        if candidate.is_async and not base.is_async:
+            return "it now returns a coroutine, which leaves the work undone for its callers."
+        if base.is_async and not candidate.is_async:
+            return "it no longer returns a coroutine."
+        if candidate.exit_code and not base.exit_code:
+            return f"it now ends with exit code {candidate.exit_code}."
+        return ""
+
+    def _tell_of_sharing(self, found: Round) -> None:
+        rounds, notes = self._rounds, self._plan.notes
+        if apart := [test for test in found.runs if test in rounds.exclusive]:
+            signs = [self._collisions[test] for test in apart if test in self._collisions]
+            why = f" Together they collide: {signs[0].rstrip('.')}." if signs else ""
+            notes.append(f"One side was alive at a time, which is noisier, in {some(apart)}.{why}")
+        earlier = {
+            path: None
+            for run in found.runs.values()
+            for path, use in run.replies[0].touched.items()
+            if len(run.replies) > 1
+            and use == run.replies[-1].touched.get(path) == Use.WRITTEN_EARLIER
+        }
+        if earlier:
+            notes.append(
+                f"Warning: both sides read {some(earlier)}, which one of them wrote in this run, "
+                "so a change to how that is made was not measured. Keep it in `tmp_path`."
+            )
+
+
+def _sign_of_collision(run: TestRun) -> str:
+    base, candidate = run.replies
+    if base.outcome == candidate.outcome == Outcome.SKIPPED:
+        return ""
+    for reply in run.replies:
+        if reply.outcome != Outcome.PASSED or (
+            reply.exit_code and base.exit_code != candidate.exit_code
+        ):
+            return _cause(reply.output) or "one side fails"
+    for path in sorted(base.touched.keys() & candidate.touched.keys()):
+        if Use.WRITTEN in (base.touched[path], candidate.touched[path]):
+            return f"both use {path}"
+    return ""
+
+
+def _max_regression(test: str, marker: Marker) -> settings.Amount | None:
+    mistake = marker.mistake
+    try:
+        limit = settings.threshold(marker.max_regression.strip()) if marker.max_regression else None
+    except ValueError:
+        mistake = f"max_regression={marker.max_regression!r}"
+    if mistake:
+        raise Refusal(
+            Reason.BAD_SETTING,
+            f'{short(test)} has an autoresearch marker with {mistake}. It takes `role="guard"`, '
+            '`answer=False` or `answer=KEY_FUNCTION`, `exclusive=True`, `max_regression="30%"` '
+            "and a positive `weight`.",
+        )
+    return limit
+
+
+def _cause(report: str) -> str:
+    """The line of pytest's report that names the exception."""
+    lines = report.strip().splitlines() or [""]
+    marked = (line.removeprefix("E ").strip() for line in lines if line.startswith("E "))
+    named = [line for line in marked if _NAMES_AN_EXCEPTION.match(line)]
+    return (named or lines)[-1].removeprefix("E ").strip()[:300]

@@ -1,0 +1,54 @@
+"""Ways on, for a project that has nothing to measure or whose tests already fail."""
+
+import os
+import shlex
+
+from pytest_autoresearch.model.job import Rules, function_of
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.settings import TIME
+from pytest_autoresearch.model.verdict import GateReport
+from pytest_autoresearch.text import quantity
+
+_MOST_DESELECTED = 20
+_LONGEST_ID = 200
+_STARTER = """\
+Or copy this into a test module, with a call of your own:
+  def test_speed(benchmark):
+      benchmark(sorted, range(1000))"""
+
+
+def what_to_measure(rules: Rules, report: GateReport) -> str:
+    if rules.settings.metric != TIME:
+        return ""
+    init = shlex.join(["autoresearch", "init", rules.settings.objective or "GOAL"])
+    lines = ["Any test can be timed whole. The slowest:"] if report.slowest else []
+    for test, seconds in report.slowest.items():
+        words = shlex.quote(_typeable(test))
+        lines.append(f"  {quantity(seconds, 's'):>9}  {init} --benchmarks {shlex.quote(words)}")
+    lines += ["To time a program:", f'  {init} --command "PROGRAM ARGUMENTS"', _STARTER]
+    return "\n".join(lines)
+
+
+def going_on_without(rules: Rules, report: GateReport, culprits: list[str]) -> str:
+    """A sentence with the arguments that leave out what fails, if there are any."""
+    if not culprits or not report.fault or report.fault.reason == Reason.CHECKS:
+        return ""
+    names = list(dict.fromkeys(map(_typeable, culprits)))
+    if len(names) > _MOST_DESELECTED:
+        names = list(dict.fromkeys(map(function_of, names)))
+    if len(names) > _MOST_DESELECTED:
+        return ""
+    words = []
+    for name in names:
+        if "::" in name:
+            words += ["--deselect", name]
+        else:
+            words += ["--ignore", os.path.relpath(rules.root + name, rules.folder or ".")]
+    if rules.pinned:
+        words.append("--autoresearch-new-segment")
+    return f" To go on without what fails, add `{shlex.join(words)}`."
+
+
+def _typeable(test: str) -> str:
+    """An id that held an address, or is too long, gives way to its function."""
+    return function_of(test) if "<" in test or len(test) > _LONGEST_ID else test

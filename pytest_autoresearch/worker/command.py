@@ -1,0 +1,147 @@
+"""A program as a benchmark, which runs the code of this worker's side."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from pytest_autoresearch.text import shell_words
+from pytest_autoresearch.worker import isolation
+from pytest_autoresearch.worker.calls import Call, now, work_clock
+from pytest_autoresearch.worker.protocol import Audit, Batch, Isolation
+
+_SHELL_SYNTAX = re.compile(r"""[|&;<>()$`*?\[~#%]|^\w+=""")
+_IMPORTED = re.compile(rb"^# code object from (?!')(.+)$|^# .+\.pyc matches (.+)$", re.MULTILINE)
+# What a shell ends with when it cannot start a program.
+_NOT_STARTED = (126, 127)
+# Starting and ending a process are waits too.
+_IDLE_SECONDS = 0.002
+
+
+class CommandFailed(Exception):
+    pass
+
+
+class Command(Call):
+    def __init__(self, line: str, rootdir: Path, side: Isolation, seed: int) -> None:
+        super().__init__(self._run)
+        for checkout in side.checkouts:
+            line = line.replace(checkout + os.sep, side.tree + os.sep)
+        self._line, self._rootdir, self._side = line, rootdir, side
+        self._env = _environment(rootdir, side, seed)
+        self._clock = work_clock()
+        self.takes_single_turns = True
+        self._words = shell_words(line)
+        place = str(rootdir / first) if os.path.dirname(first := self._words[0]) else first
+        program = shutil.which(place, path=self._env["PATH"])
+        # Where a shell has nothing to do, its start is not timed.
+        self._program = None if _SHELL_SYNTAX.search(line) else program
+
+    @property
+    def returned_nothing(self) -> bool:
+        return not self.result.exit_code
+
+    def audit(self) -> Audit:
+        """From one more run, in which any Python says what it imports."""
+        with tempfile.TemporaryFile() as errors:
+            env = self._env | {"PYTHONVERBOSE": "1"}
+            self._start(env, stdout=subprocess.DEVNULL, stderr=errors).wait()
+            errors.seek(0)
+            files = {
+                os.fsdecode(b"".join(found)).strip() for found in _IMPORTED.findall(errors.read())
+            }
+        return isolation.audit_files({_package_of(f): f for f in files}, self._side)
+
+    def _start(self, env: dict[str, str], **streams: Any) -> subprocess.Popen[bytes]:
+        command = [self._program, *self._words[1:]] if self._program else self._line
+        options = {"cwd": self._rootdir, "env": env, "stdin": subprocess.DEVNULL, **streams}
+        return subprocess.Popen(command, shell=not self._program, **options)
+
+    def _time(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
+        return self._run()
+
+    def _run(self) -> Batch:
+        began, began_at_work = now(), self._clock()
+        process = self._start(self._env)
+        if sys.platform == "linux":
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            wall, awake = now() - began, self._clock() - began_at_work
+            running, queued = _schedule(process.pid)
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            cpu = usage.ru_utime + usage.ru_stime
+            slack = cpu / 10 + _IDLE_SECONDS
+            batch = Batch(wall, cpu, awake - running - queued > slack or cpu - running > slack)
+        else:
+            process.wait()
+            batch = Batch(now() - began, 0.0, waited=True)
+        self.result = SimpleNamespace(exit_code=process.returncode)
+        if process.returncode in _NOT_STARTED:
+            raise CommandFailed("A program that it names is not on PATH, or not executable.")
+        if process.returncode < 0:
+            raise CommandFailed(f"It was ended by signal {-process.returncode}.")
+        return batch
+
+
+def _schedule(pid: int) -> tuple[float, float]:
+    """The seconds that an ended process's first thread ran, and waited for a CPU."""
+    with suppress(OSError):
+        running, queued, _ = Path("/proc", str(pid), "schedstat").read_text().split()
+        return int(running) / 1e9, int(queued) / 1e9
+    return 0.0, 0.0
+
+
+def _package_of(file: str) -> str:
+    """A name for the module, which begins with its package where that is an installed one."""
+    inside = re.split(r"(?:site|dist)-packages[/\\]", file)[-1]
+    return inside.removesuffix(".py").replace(os.sep, ".") if inside != file else file
+
+
+def _environment(rootdir: Path, side: Isolation, seed: int) -> dict[str, str]:
+    env = dict(os.environ, PWD=str(rootdir))
+    # Or one side would find bytecode where the other has to compile.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
+    # The same on both sides, and another wherever the workers' own is.
+    env.setdefault("PYTHONHASHSEED", str(hash(str(seed)) % 2**32))
+    folders = [isolation.moved(folder, side) for folder in os.get_exec_path()]
+    env["PATH"] = os.pathsep.join([*_own_scripts(rootdir), *folders])
+    return env
+
+
+def _own_scripts(rootdir: Path) -> list[str]:
+    """A folder with the console scripts that this side declares, whatever is installed."""
+    try:
+        scripts = tomllib.loads((rootdir / "pyproject.toml").read_text("utf-8-sig"))["project"][
+            "scripts"
+        ]
+    except (OSError, ValueError, KeyError):
+        return []
+    if sys.platform == "win32":
+        return []
+    folder = Path(tempfile.gettempdir(), "autoresearch-scripts")
+    folder.mkdir(exist_ok=True)
+    for name, entry in scripts.items():
+        module, _, function = map(str.strip, entry.partition("[")[0].partition(":"))
+        top = module.partition(".")[0]
+        homes = (rootdir / "src", rootdir)
+        roots = [
+            str(home) for home in homes if (home / top).is_dir() or (home / f"{top}.py").is_file()
+        ]
+        code = (
+            f"import sys; sys.argv[0] = {name!r}; sys.path[:0] = {roots[:1]!r}; "
+            f"sys.exit(__import__({module!r}, fromlist=['_']).{function}())"
+        )
+        script = folder / os.path.basename(name)
+        script.write_text(
+            f'#!/bin/sh\nexec {shlex.join([sys.executable, "-P", "-c", code])} "$@"\n'
+        )
+        script.chmod(0o755)
+    return [str(folder)]

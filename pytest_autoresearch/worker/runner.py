@@ -1,0 +1,206 @@
+"""Run one benchmark in a worker, making its calls as the referee orders."""
+
+import math
+import os
+import sys
+from collections.abc import Callable, Generator, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_autoresearch.model.options import COMMAND
+from pytest_autoresearch.worker import background
+from pytest_autoresearch.worker.calls import Call
+from pytest_autoresearch.worker.channel import Channel
+from pytest_autoresearch.worker.command import Command, CommandFailed
+from pytest_autoresearch.worker.items import answer_key, description_of
+from pytest_autoresearch.worker.probes import PROBES
+from pytest_autoresearch.worker.protocol import (
+    Audit,
+    Collect,
+    Finished,
+    MakeCalls,
+    Mode,
+    Outcome,
+    Pin,
+    Ready,
+    Release,
+    Start,
+)
+from pytest_autoresearch.worker.touched import Touched
+from pytest_autoresearch.worker.watch import Lookout, Watch
+from pytest_autoresearch.worker.whole_test import DidNotPass, WholeTest
+
+TAIL = 4000
+
+
+def numbers(found: Mapping[str, Any]) -> dict[str, float]:
+    """A value that is no number becomes NaN, which is a crash only if that metric is needed."""
+    values = {}
+    for name, value in found.items():
+        try:
+            values[str(name)] = math.nan if isinstance(value, str) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            values[str(name)] = math.nan
+    return values
+
+
+class Runner:
+    """A pytest plugin."""
+
+    def __init__(
+        self,
+        channel: Channel,
+        order: Collect,
+        lookout: Lookout,
+        touched: Touched | None,
+        clock: Callable[[], float],
+    ) -> None:
+        self._channel, self._order, self._lookout = channel, order, lookout
+        self._touched, self._clock = touched, clock
+        # What the programs that were timed have imported.
+        self.of_commands = Audit([], {})
+        self._begin(Start(Mode.ONCE), "", answer=False)
+
+    def _begin(self, start: Start, test_file: str, answer: Any) -> None:
+        self._start, self._finished = start, Finished()
+        is_watched = start.watched_calls or start.forget
+        self._watch = Watch(self._lookout, start, test_file, answer) if is_watched else None
+        self._fixture: Any = None
+        self._recorded: Mapping[str, Any] = {}
+        self._is_wrong = self._has_begun = self._has_ended = False
+        self._began = self._clock()
+
+    def run_test(
+        self, start: Start, item: pytest.Item, following: pytest.Item | None, is_whole: bool
+    ) -> Finished:
+        self._begin(start, str(item.path), answer_key(item))
+        if self._touched:
+            self._touched.begin_test()
+        if is_whole:
+            self._run_whole(item, following)
+        else:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        return self._report(item)
+
+    def run_command(self, start: Start, rootdir: Path) -> Finished:
+        # Only time can be seen from outside a process.
+        mode = start.mode if start.mode == Mode.TIME else Mode.ONCE
+        self._begin(replace(start, mode=mode, finds_memos=False), "", answer=True)
+        line, order = start.test.removeprefix(COMMAND), self._order
+        command = Command(line, rootdir, order.isolation, order.seed)
+        if self._touched:
+            self._touched.begin_test()
+        errors_before = os.path.getsize(order.errors)
+        try:
+            self.drive(command)
+        except (CommandFailed, OSError) as error:
+            self._fail(Outcome.FAILED, f"{_tail(order.errors, errors_before)}\n{error}")
+            return self._report(None)
+        code, said = command.result.exit_code, _tail(order.errors, errors_before)
+        self._finished = replace(self._finished, exit_code=code, output=said if code else "")
+        if order.is_first_pair:
+            found, before = command.audit(), self.of_commands
+            self.of_commands = Audit(before.loaded + found.loaded, before.leaked | found.leaked)
+        return self._report(None)
+
+    def _run_whole(self, item: pytest.Item, following: pytest.Item | None) -> None:
+        item.config.pluginmanager.register(call := WholeTest(item))
+        try:
+            with suppress(DidNotPass):
+                self.drive(call)
+        finally:
+            item.config.pluginmanager.unregister(call)
+        try:
+            item.session._setupstate.teardown_exact(following)
+        except Exception as error:
+            self._fail(Outcome.FAILED, f"A fixture's teardown raised {error!r}")
+
+    def _report(self, item: pytest.Item | None) -> Finished:
+        fixture, is_first = self._fixture, self._order.is_first_pair
+        return replace(
+            self._finished,
+            metrics=numbers({**getattr(fixture, "extra_info", {}), **self._recorded}),
+            description=description_of(item, self._start.test, fixture) if is_first else None,
+            seen=self._watch.seen() if self._watch else None,
+            touched=self._touched.by_test(getattr(item, "fixturenames", ()))
+            if self._touched
+            else {},
+        )
+
+    def _fail(self, outcome: Outcome, output: str) -> None:
+        if self._finished.outcome == Outcome.PASSED:
+            self._finished = replace(self._finished, outcome=outcome, output=output[-TAIL:])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
+        with self._touched.in_fixture(fixturedef.argname) if self._touched else nullcontext():
+            fixture = yield
+        if fixturedef.argname == "benchmark" and hasattr(fixture, "_raw_pedantic"):
+            self._fixture = fixture
+        elif fixturedef.argname == "record_metric":
+            self._recorded = getattr(fixture, "recorded_metrics", self._recorded)
+        return fixture
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo and call.when != "teardown":
+            self._is_wrong = call.excinfo.errisinstance((AssertionError, pytest.fail.Exception))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """An attempt that a plugin will repeat has neither failed nor passed."""
+        if report.failed:
+            self._fail(Outcome.WRONG if self._is_wrong else Outcome.FAILED, report.longreprtext)
+        elif report.skipped:
+            self._fail(Outcome.SKIPPED, report.longreprtext)
+
+    def drive(self, call: Call) -> None:
+        if self._has_begun:
+            # A retry, or a fixture inside a whole test. The other side has had its turns.
+            self._finished = replace(self._finished, was_cut_short=not self._has_ended)
+            call.batch(1)
+            return
+        start, setup_seconds, self._has_begun = self._start, self._clock() - self._began, True
+        found: object = None
+        call.observer = self._watch
+        if start.mode == Mode.TIME:
+            self._take_turns(call)
+        elif start.mode == Mode.LINGERING:
+            found = background.lingering(call, start.patience)
+        elif start.mode in PROBES:
+            found = PROBES[start.mode](call)
+        else:
+            call.batch(1)
+        if start.mode != Mode.TIME and start.watched_calls > 1 and call.most_calls != 1:
+            call.batch(1)
+        self._has_ended = True
+        self._finished = replace(
+            self._finished,
+            found=found,
+            is_async=call.is_async,
+            was_cut_short=False,
+            setup_seconds=setup_seconds + (call.setup_seconds or 0),
+        )
+
+    def _take_turns(self, call: Call) -> None:
+        cpus = None
+        self._channel.send(Ready(call.most_calls, call.exact_warmup, call.wanted_warmup))
+        try:
+            while not isinstance(order := self._channel.receive(), Release):
+                if isinstance(order, MakeCalls):
+                    self._channel.send(call.batch(order.calls))
+                elif isinstance(order, Pin) and sys.platform == "linux":
+                    cpus = cpus or os.sched_getaffinity(0)
+                    os.sched_setaffinity(0, {order.cpu})
+        finally:
+            if cpus and sys.platform == "linux":
+                os.sched_setaffinity(0, cpus)
+
+
+def _tail(path: str, start: int) -> str:
+    with open(path, "rb") as source:
+        source.seek(max(start, os.path.getsize(path) - TAIL))
+        return source.read().decode(errors="replace").strip()

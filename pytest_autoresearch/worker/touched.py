@@ -1,0 +1,113 @@
+"""The files and ports outside its own copy that a side uses, and so may share with the other."""
+
+import os
+import stat
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pytest_autoresearch.worker.isolation import is_installed, is_under
+from pytest_autoresearch.worker.protocol import Isolation, Use
+
+_EVENTS = frozenset({"open", "os.rename", "socket.bind", "sqlite3.connect", "subprocess.Popen"})
+_MOST_PATHS = 2_000
+_IMPORT = ""
+_TEST = " "
+
+
+class Touched:
+    """Python cannot take an audit hook back, so only a run's first workers have one."""
+
+    def __init__(self, isolation: Isolation, scratch: str, run_began: float) -> None:
+        self._linked = isolation.linked
+        self._own = (isolation.tree, scratch, "/proc", "/sys")
+        self._run_began, self._began = run_began, time.time()
+        # By fixture, test or import: each path or port, and whether it was written to.
+        self._by_user: dict[str, dict[str, bool]] = defaultdict(dict)
+        self._user = _IMPORT
+        sys.addaudithook(self._hear)
+
+    def begin_test(self) -> None:
+        self._user = _TEST
+        self._by_user[_TEST].clear()
+
+    @contextmanager
+    def in_fixture(self, name: str) -> Iterator[None]:
+        outer, self._user = self._user, name
+        self._by_user[name].clear()
+        try:
+            yield
+        finally:
+            self._user = outer
+
+    def _add_words(self, words: Iterable[Any]) -> None:
+        """Any word of a program's command line may name a file."""
+        for word in words:
+            for piece in os.fsdecode(word).replace("=", " ").replace(">", " ").split():
+                if os.path.isabs(piece):
+                    self._add(piece, is_written=False)
+
+    def by_test(self, fixtures: Iterable[str]) -> dict[str, Use]:
+        uses: dict[str, Use] = {}
+        for user in (_IMPORT, _TEST, *fixtures):
+            for path, is_written in list(self._by_user.get(user, {}).items()):
+                if not os.path.isabs(path):
+                    uses[path] = Use.WRITTEN
+                elif use := self._use_of(real := os.path.realpath(path), is_written):
+                    uses[real] = Use.WRITTEN if uses.get(real) == Use.WRITTEN else use
+        return uses
+
+    def _use_of(self, path: str, is_written: bool) -> Use | None:
+        if any(is_under(path, folder) for folder in self._own):
+            return None
+        try:
+            facts = os.stat(path)
+        except (OSError, ValueError):
+            return Use.WRITTEN if is_written else None
+        if not (stat.S_ISREG(facts.st_mode) or stat.S_ISSOCK(facts.st_mode)):
+            return None
+        # Compiled code and other processes write unheard.
+        if is_written or facts.st_mtime >= self._began:
+            return Use.WRITTEN
+        return Use.WRITTEN_EARLIER if facts.st_mtime >= self._run_began else None
+
+    def _hear(self, event: str, args: tuple[Any, ...]) -> None:
+        if event not in _EVENTS:
+            return
+        if event == "open" and not args[2] & os.O_APPEND:
+            self._add(args[0], bool(args[2] & (os.O_WRONLY | os.O_RDWR)))
+        elif event == "open":
+            self._refuse_if_linked(args[0])  # Sides may well share a log.
+        elif event == "os.rename":
+            self._add(args[1], is_written=True)
+        elif event == "sqlite3.connect":
+            self._add(args[0], is_written=False)
+        elif event == "subprocess.Popen":
+            self._add_words(args[1] if isinstance(args[1], list | tuple) else [args[1]])
+        elif not isinstance(args[1], tuple):
+            self._add(args[1], is_written=True)
+        elif len(args[1]) > 1 and args[1][1]:
+            self._by_user[self._user][f"port {args[1][1]}"] = True
+
+    def _add(self, path: Any, is_written: bool) -> None:
+        if not isinstance(path, str | bytes | os.PathLike) or "\0" in (name := os.fsdecode(path)):
+            return
+        if is_written:
+            self._refuse_if_linked(name)
+        paths = self._by_user[self._user]
+        if len(paths) < _MOST_PATHS and not is_installed(name) and "__pycache__" not in name:
+            name = os.path.abspath(name)
+            paths[name] = is_written or paths.get(name, False)
+
+    def _refuse_if_linked(self, path: Any) -> None:
+        if not self._linked or isinstance(path, int):
+            return
+        real = os.path.realpath(os.fsdecode(path))
+        if "__pycache__" not in real and any(is_under(real, shared) for shared in self._linked):
+            raise PermissionError(
+                f"{real} is your own file, as there is too much to copy for each side, so a "
+                "benchmark may not write to it. Have it write to `tmp_path`."
+            )
