@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,7 +37,7 @@ def read_state(path: Path) -> Json | None:
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Readers, and the run after a kill, see the old content or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
     try:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
         if path.exists():

@@ -32,8 +32,9 @@ def _compare(_files: SessionFiles, options: argparse.Namespace) -> int:
     from pytest_autoresearch.process.children import terminate_as_interrupt
     from pytest_autoresearch.run.compare import compare
     from pytest_autoresearch.views import run_report
+    from pytest_autoresearch.views.progress import ProgressLine
 
-    progress = run_report.ProgressLine(sys.stderr)
+    progress = ProgressLine(sys.stderr)
     sides = (options.base, options.candidate)
     choice = (options.benchmarks_from, options.benchmarks, options.keyword)
     try:

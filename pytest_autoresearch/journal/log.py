@@ -28,7 +28,16 @@ _HEADER_KEYS |= dict.fromkeys(("bestdirection", "direction"), "bestDirection")
 _LEADING = ("type", "run", "commit", "metric", "metrics", "status", "description", "timestamp")
 # The keys that are written as null, and those that are left out when they have nothing to say.
 _NULLABLE = ("ratio", "interval", "confidence", "branch", "base")
-_OPTIONAL = ("unconfirmed", "unfinished", "same_commit", "values", "drift", "notes", "output")
+_OPTIONAL: tuple[str, ...] = (
+    "unconfirmed",
+    "unfinished",
+    "same_commit",
+    "values",
+    "drift",
+    "notes",
+    "output",
+)
+_OPTIONAL += ("failed",)
 _OWN_RUNS = msgspec.json.Decoder(RunRecord)
 
 

@@ -42,6 +42,7 @@ class RunRecord(Judged, frozen=True):
     duration: Finite | None = None
     fingerprint: str | None = None
     repeats: int | None = None
+    failed: list[str] = []
     rules: Pins | None = None
 
 

@@ -32,12 +32,13 @@ class CombinedSource:
         self.wanted: Wanted = {}
         self.last_request: Request | None = None
 
-    def discover(self, seed: int) -> Plan:
-        settings, plan = self._settings, self._tests.discover(seed)
+    def discover(self, seed: int, seconds: float = math.inf) -> Plan:
+        settings, plan = self._settings, self._tests.discover(seed, seconds)
         values = plan.first.values
         lacking = {metric for metric in settings.needed_metrics if not values.get(metric)}
         if self._script and (settings.score_pattern or lacking - {TIME, MEMORY}):
             _add(values, self._script.discover(seed).first)
+            plan = structs.replace(plan, lanes=1)
         # By the side that cannot measure them.
         one_sided = {BASE: list(plan.new), CANDIDATE: list(plan.removed)}
         for metric in settings.needed_metrics:
@@ -55,13 +56,19 @@ class CombinedSource:
         self._require_numbers(values, wanted)
         return structs.replace(plan, removed=[*removed, *self.removed])
 
-    def sample(self, request: Request) -> Sample:
-        self.last_request = request
-        sample = self._tests.sample(request)
-        if self._script and not request.probe:
-            _add(sample.values, self._script.sample(request))
-        self._require_numbers(sample.values, request.wanted)
-        return sample
+    def samples(self, requests: Sequence[Request], seconds: float = math.inf) -> list[Sample]:
+        self.last_request = requests[0]
+        try:
+            samples = self._tests.samples(requests, seconds)
+        except Failure as failure:
+            self.last_request = next((r for r in requests if r.seed == failure.seed), requests[0])
+            raise
+        for request, sample in zip(requests, samples, strict=True):
+            self.last_request = request
+            if self._script and not request.probe:
+                _add(sample.values, self._script.samples([request])[0])
+            self._require_numbers(sample.values, request.wanted)
+        return samples
 
     def _require_numbers(self, values: Values, wanted: Wanted) -> None:
         for metric, sources in wanted.items():

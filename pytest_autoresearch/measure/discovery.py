@@ -2,13 +2,15 @@
 
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 
+from pytest_autoresearch.measure import lanes
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import Occasion, Pair, TestRun, open_pair, own_ids
-from pytest_autoresearch.measure.rounds import Round, Rounds
-from pytest_autoresearch.measure.turns import any_cpu
+from pytest_autoresearch.measure.rounds import Order, Round, Rounds
+from pytest_autoresearch.measure.turns import SIDE_SECONDS
 from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import Selection, function_of
@@ -44,7 +46,6 @@ class Discovery:
         self._plan, self._markers = Plan(Sample()), dict[str, Marker]()
         # By test, what showed that the sides collide.
         self._collisions: dict[str, str] = {}
-        self.start_seconds = 0.0
 
     def run(self, start: Start, seed: int) -> tuple[Plan, Round]:
         rounds, occasion = self._rounds, Occasion(seed, is_first=True)
@@ -62,7 +63,7 @@ class Discovery:
             self._collisions = dict.fromkeys(self._markers if collision else (), collision)
         again = [test for test in self._markers if test not in found.runs]
         if again or rounds.is_exclusive:
-            found.add(rounds.apart(dict.fromkeys(again, start), occasion, {}, self._excused))
+            found.add(rounds.apart(Order(dict.fromkeys(again, start), occasion), self._excused))
         for test, marker in self._markers.items():
             if not self._admit(test, found.runs[test], marker):
                 del found.runs[test]
@@ -74,24 +75,44 @@ class Discovery:
         """Without the tests that ask to be alone, or may have met their twin."""
         has_twin, began = len(self._sides) > 1, time.monotonic()
         with open_pair(self._launcher, self._sides, self._selection, occasion) as pair:
-            self.start_seconds, listing = time.monotonic() - began, _Listing.of(pair)
+            self._rounds.start_seconds, listing = time.monotonic() - began, _Listing.of(pair)
             if not (has_twin and any(listing.errors)):
-                return self._run_listed(pair, listing, start)
+                return self._run_listed(pair, listing, start, occasion)
         if sum(map(bool, self._list_apart(occasion).errors)) < sum(map(bool, listing.errors)):
             raise Failure(Reason.ERROR, _cause(max(listing.errors)))
         with open_pair(self._launcher, self._sides, self._selection, occasion) as pair:
-            return self._run_listed(pair, _Listing.of(pair), start)
+            return self._run_listed(pair, _Listing.of(pair), start, occasion)
 
-    def _run_listed(self, pair: Pair, listing: _Listing, start: Start) -> Round:
+    def _run_listed(self, pair: Pair, listing: _Listing, start: Start, occasion: Occasion) -> Round:
         self._choose(listing)
         has_twin = len(self._sides) > 1
         tests = [t for t, marker in self._markers.items() if not (has_twin and marker.is_exclusive)]
         excused = [side.name for side in self._sides] if has_twin else self._excused
-        found = self._rounds.in_pair(pair, dict.fromkeys(tests, start), {}, any_cpu(), excused)
+        found = self._run_in(pair, Order(dict.fromkeys(tests, start), occasion), excused)
         for test in tests if has_twin else ():
             if sign := _sign_of_collision(found.runs[test]):
                 self._collisions[test] = sign
                 del found.runs[test]
+        return found
+
+    def _run_in(self, pair: Pair, order: Order, excused: Collection[str]) -> Round:
+        """Other pairs help with what the baseline has shown to be self-contained."""
+        rounds, size, found = self._rounds, len(order.starts), Round()
+        first, *others = rounds.shards(order.only(rounds.self_contained), rounds.lanes) or [order]
+        if not others:
+            with self._launcher.leases.take(1) as cpus:
+                return rounds.in_pair(pair, order, size, next(iter(cpus), None), excused)
+        tasks: list[Callable[[int, int], Round]] = [
+            lambda _, cpu: rounds.in_pair(pair, first, size, cpu, excused),
+            *(partial(rounds.in_new_pair, shard, size, excused=excused) for shard in others),
+        ]
+        for part in lanes.run(self._launcher, tasks):
+            found.add(part)
+        # The candidate may have changed that.
+        found.runs = {test: run for test, run in found.runs.items() if _is_self_contained(run)}
+        if (rest := order.only(order.starts.keys() - found.runs.keys())).starts:
+            with self._launcher.leases.take(1) as cpus:
+                found.add(rounds.in_new_pair(rest, size, 0, next(iter(cpus), None), excused))
         return found
 
     def _list_apart(self, occasion: Occasion) -> _Listing:
@@ -137,7 +158,10 @@ class Discovery:
                 said = f": {_cause(candidate.output)}" if candidate.output else "."
                 plan.notes.append(f"{name} ends with exit code {candidate.exit_code}{said}")
             facts = (marker.is_guard, candidate.description, marker.weight, limit)
-            plan.benchmarks.append(Benchmark(test, *facts))
+            is_alone = (
+                marker.is_exclusive or test in self._collisions or not _is_self_contained(run)
+            )
+            plan.benchmarks.append(Benchmark(test, *facts, not is_alone, _seconds(run)))
             return True
         if candidate.outcome == Outcome.PASSED:
             plan.new.append(test)
@@ -176,6 +200,22 @@ class Discovery:
                 f"Warning: both sides read {some(earlier)}, which one of them wrote in this run, "
                 "so a change to how that is made was not measured. Keep it in `tmp_path`."
             )
+
+
+def _is_self_contained(run: TestRun) -> bool:
+    """A metric that a test works out itself may well be a time by the wall clock."""
+    is_timed_by_cpu = run.pace is not None and not run.pace.waits
+    passed = (reply for reply in run.replies if reply.outcome == Outcome.PASSED)
+    return is_timed_by_cpu and sum(reply.is_self_contained for reply in passed) == len(run.replies)
+
+
+def _seconds(run: TestRun) -> float:
+    """What a later pair will take, which makes fewer calls of a long benchmark, and no looks."""
+    if not run.pace:
+        return run.seconds
+    setup = max(reply.setup_seconds for reply in run.replies)
+    calls = run.pace.seconds * (2 if run.pace.needs_repeats else 1) + SIDE_SECONDS / 2
+    return 2 * (setup + calls + run.pace.outside)
 
 
 def _sign_of_collision(run: TestRun) -> str:

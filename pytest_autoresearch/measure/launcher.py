@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -12,11 +13,11 @@ from typing import NamedTuple
 from pytest_autoresearch.measure.warm import PARENT, Process, WarmParent
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.process import reaper
+from pytest_autoresearch.process import cpus, reaper
 from pytest_autoresearch.process.children import Children, deadline, describe_exit
 from pytest_autoresearch.sides.tree import Project, Tree, python
 from pytest_autoresearch.worker.channel import Channel
-from pytest_autoresearch.worker.parent import Forked, is_portable
+from pytest_autoresearch.worker.parent import Forked, can_fork, can_pin
 from pytest_autoresearch.worker.protocol import Message, RunPytest
 
 _EXIT_SECONDS = 5
@@ -26,10 +27,10 @@ _BLOCKED_SECONDS = 15.0
 class Worker:
     """Our end of one worker process."""
 
-    def __init__(self, side: Tree, process: Process, channel: Channel) -> None:
-        self.side = side
+    def __init__(self, side: Tree, process: Process, channel: Channel, lane: int) -> None:
+        self.side, self.lane = side, lane
         self.process = process
-        self.errors = side.project.scratch / f"errors-{side.top.parent.name}"
+        self.errors = side.project.scratch / f"errors{lane}-{side.top.parent.name}"
         self.doing = "collecting the benchmarks"
         self.waiting_since: float | None = None
         self.stopped_after: float | None = None
@@ -106,15 +107,19 @@ class Launcher:
         self._children = children
         self._project = project
         self._timeout = project.rules.timeout
-        self._workers: list[Worker] = []
+        self._by_lane: dict[int, list[Worker]] = {}
+        self.leases = cpus.Leases(
+            project.scratch.parents[1] / "cpus", cpus.usable() if can_pin() else []
+        )
         self._libraries: list[str] | None = None
         # The copy of the starting pytest serves every gate, and the first workers.
         copy = warm and WarmParent(warm, children, project)
         self._first_parent = copy if copy and copy.check() else None
-        self._parent = self._first_parent or (None if is_portable() else self._new_parent())
+        self._parent = self._first_parent or (self._new_parent() if can_fork() else None)
         self._successor: WarmParent | None = None
         if self._first_parent:
             self._first_parent.preload([])
+        self._starting = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._stop_hung_workers, daemon=True).start()
 
@@ -137,8 +142,8 @@ class Launcher:
 
     def preload(self, libraries: list[str]) -> None:
         """Import slow libraries once, in the parent, and not in every worker."""
-        if self._libraries is None:
-            # The request is one datagram.
+        # Elsewhere, a thread that a library starts would go unseen.
+        if self._libraries is None and sys.platform == "linux":
             self._libraries = [name for name in libraries if name.count(".") < 2][:2000]
             for parent in filter(None, (self._parent, self._successor)):
                 parent.preload(self._libraries)
@@ -174,16 +179,31 @@ class Launcher:
             self._libraries = []
             self.replace_parent()
 
-    def start(self, sides: Sequence[Tree], seed: int, origin: Origin | None = None) -> list[Worker]:
-        self._require_safe_parent()
+    def start(
+        self, sides: Sequence[Tree], seed: int, origin: Origin | None, lane: int
+    ) -> list[Worker]:
+        with self._starting:
+            self._require_safe_parent()
         parent, hash_seed = origin or (self._parent, seed)
         # Whichever side starts first may differ in some way; let that be chance.
         started = {
-            side.name: Worker(side, *parent.fork()) if parent else self._spawn(side, hash_seed)
+            side.name: Worker(
+                side, *(parent.fork() if parent else self._spawn(side, hash_seed)), lane
+            )
             for side in random.sample(sides, len(sides))
         }
-        self._workers = [started[side.name] for side in sides]
-        return self._workers
+        self._by_lane[lane] = [started[side.name] for side in sides]
+        return self._by_lane[lane]
+
+    @property
+    def _workers(self) -> list[Worker]:
+        return [worker for workers in list(self._by_lane.values()) for worker in workers]
+
+    def end_workers(self) -> None:
+        """Their lanes notice, and close them."""
+        for worker in self._workers:
+            if worker.process.code is None:
+                reaper.end_tree(worker.process.pid)
 
     def _unused_parent(self) -> WarmParent | None:
         """The successor, so that the pairs which are timed keep to their own order of parents."""
@@ -193,7 +213,7 @@ class Launcher:
         self.prepare_successor()
         return self._successor if self._successor and self._successor.is_safe() else None
 
-    def _spawn(self, side: Tree, seed: int) -> Worker:
+    def _spawn(self, side: Tree, seed: int) -> tuple[Process, Channel]:
         process = self._children.start(
             [*python(), *PARENT],
             cwd=side.cwd,
@@ -205,7 +225,7 @@ class Launcher:
         assert process.stdin
         assert process.stdout
         channel = Channel(process.stdout, process.stdin)
-        return Worker(side, Process.spawned(process, self._children), channel)
+        return Process.spawned(process, self._children), channel
 
     def _stop_hung_workers(self) -> None:
         while not self._closed.wait(0.2):

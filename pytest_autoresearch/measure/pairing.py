@@ -2,12 +2,13 @@
 
 import math
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from pytest_autoresearch.measure.launcher import Launcher, Origin, Worker
-from pytest_autoresearch.measure.turns import LeftEarly, Pace, Turns
+from pytest_autoresearch.measure.turns import Effort, LeftEarly, Pace, Turns
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Selection, function_of, module_of
 from pytest_autoresearch.model.options import COMMAND, SIDE
@@ -46,6 +47,7 @@ class TestRun:
     replies: list[Finished]
     timing: Timing | None = None
     pace: Pace | None = None
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Occasion:
     is_first: bool = False
     origin: Origin | None = None
     changed: ChangedLines | None = None
+    # Pairs that are alive at the same time differ in this.
+    lane: int = 0
     # By side, another name than its own.
     aliases: Mapping[str, str] = field(default_factory=dict)
 
@@ -89,6 +93,7 @@ class Pair:
         self._ids: list[dict[str, str]] = []
         # What each side has spent on imports and fixtures so far.
         self.setup_seconds = [0.0] * len(workers)
+        self.import_seconds = [0.0] * len(workers)
 
     def collect(self, selection: Selection, occasion: Occasion) -> None:
         for worker in self.workers:
@@ -97,7 +102,7 @@ class Pair:
         for index, worker in enumerate(self.workers):
             if isinstance(reply := worker.receive(), Collected):
                 self._listening.append(worker)
-                self.setup_seconds[index] = reply.seconds
+                self.setup_seconds[index] = self.import_seconds[index] = reply.seconds
                 self.collected.append(reply.markers)
                 self.errors.append("\n".join(reply.errors))
             else:
@@ -112,15 +117,16 @@ class Pair:
                 what = f"no longer collects {some(lost)} (ids must be alike in every process)"
                 raise worker.failure(Reason.ERROR, what, errors)
 
-    def run(self, start: Start, pace: Pace | None, stretch: float, cpu: int | None) -> TestRun:
+    def run(self, start: Start, pace: Pace | None, effort: Effort) -> TestRun:
+        began = time.monotonic()
         for _ in range(_MOST_ATTEMPTS):
-            run = self._attempt(start, pace, stretch, cpu)
+            run = self._attempt(start, pace, effort)
             has_passed = all(reply.outcome == Outcome.PASSED for reply in run.replies)
             if not (has_passed and any(reply.was_cut_short for reply in run.replies)):
                 break
-        return run
+        return replace(run, seconds=time.monotonic() - began)
 
-    def _attempt(self, start: Start, pace: Pace | None, stretch: float, cpu: int | None) -> TestRun:
+    def _attempt(self, start: Start, pace: Pace | None, effort: Effort) -> TestRun:
         for worker, ids in zip(self.workers, self._ids, strict=True):
             worker.doing = f"running {short(start.test)}"
             worker.send(
@@ -133,8 +139,8 @@ class Pair:
             # The side that allows the fewest calls sets the limit for both.
             offer = min(offers, key=lambda offer: offer.most_calls or math.inf)
             try:
-                turns = Turns(self.workers, offer, self._launcher.await_quiet, cpu)
-                timing, pace = turns.time(pace, stretch)
+                turns = Turns(self.workers, offer, self._launcher.await_quiet, effort)
+                timing, pace = turns.time(pace)
             except LeftEarly as early:
                 replies |= early.replies
         inside = [worker for worker, reply in replies.items() if isinstance(reply, Ready)]
@@ -187,6 +193,11 @@ def _order(worker: Worker, selection: Selection, occasion: Occasion) -> Collect:
     rules, ids = side.project.rules, selection.ids
     words = rules.settings.benchmarks
     ours = {"AUTORESEARCH_SEED": str(seed), SIDE: occasion.aliases.get(side.name, side.name)}
+    if side.temporary and occasion.lane:
+        side = replace(
+            side, temporary=side.temporary.with_name(f"{side.temporary.name}{occasion.lane}")
+        )
+        os.makedirs(side.temporary or "", 0o711, exist_ok=True)
     present = [path for path in selection.paths if (side.rootdir / module_of(path)).exists()]
     (nothing := side.project.scratch / "nothing").mkdir(exist_ok=True)
     files = [os.path.basename(path) for path in selection.paths if path.endswith(".py")]
@@ -194,7 +205,7 @@ def _order(worker: Worker, selection: Selection, occasion: Occasion) -> Collect:
         cwd=str(side.cwd),
         env=side.environment() | ours | {"PWD": str(side.cwd)},
         args=[
-            *side.pytest_args("worker"),
+            *side.pytest_args(f"worker{occasion.lane}"),
             *_WORKER_ARGS,
             *side.project.override("faulthandler", "faulthandler_timeout=0"),
             *side.project.override("logging", "log_cli=false"),
@@ -225,7 +236,7 @@ def _order(worker: Worker, selection: Selection, occasion: Occasion) -> Collect:
 def open_pair(
     launcher: Launcher, sides: Sequence[Tree], selection: Selection, occasion: Occasion
 ) -> Iterator[Pair]:
-    pair = Pair(launcher, launcher.start(sides, occasion.seed, occasion.origin))
+    pair = Pair(launcher, launcher.start(sides, occasion.seed, occasion.origin, occasion.lane))
     try:
         pair.collect(selection, occasion)
         yield pair

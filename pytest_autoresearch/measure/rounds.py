@@ -1,16 +1,22 @@
 """Run tests once on every side: side by side, or where they collide, one side after the other."""
 
+import math
 import random
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+from pytest_autoresearch.measure import lanes
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import Occasion, Pair, TestRun, open_pair
-from pytest_autoresearch.measure.turns import Pace, any_cpu
+from pytest_autoresearch.measure.turns import ROUNDS, Effort, Pace
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.model.samples import Timing
+from pytest_autoresearch.model.samples import OutOfTime, Timing
+from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.text import short
 from pytest_autoresearch.worker.protocol import Audit, Outcome, Start
@@ -18,6 +24,12 @@ from pytest_autoresearch.worker.protocol import Audit, Outcome, Start
 _REASONS = {Outcome.WRONG: Reason.TESTS, Outcome.FAILED: Reason.ERROR}
 # With no twin to share the machine's mood, a side is timed for longer.
 _SECONDS_APART = 0.05
+# One process hands out all turns, and could not keep more pairs busy.
+MOST_LANES = 8
+# A shard has to take this many times as long as its workers' start.
+_WORTH_A_START = 2
+# In a large suite the score averages the noise out, and what stays open is soon few.
+_ROUNDS_IN_ALL, _FEWEST_ROUNDS = 400, 5
 
 
 @dataclass
@@ -27,91 +39,158 @@ class Round:
     runs: dict[str, TestRun] = field(default_factory=dict)
     audits: list[Audit] = field(default_factory=list)
     setup_seconds: list[float] = field(default_factory=list)
+    # Of that, what imports took. They count once, however many workers had to pay them.
+    import_seconds: list[float] = field(default_factory=list)
 
     def add(self, other: "Round") -> None:
         self.runs |= other.runs
         if not self.audits:
             self.audits, self.setup_seconds = other.audits, other.setup_seconds
+            self.import_seconds = other.import_seconds
         elif len(other.audits) == len(self.audits):
             audits = zip(self.audits, other.audits, strict=True)
             self.audits = [replace(own, loaded=own.loaded + more.loaded) for own, more in audits]
-            self.setup_seconds = [
-                sum(s) for s in zip(self.setup_seconds, other.setup_seconds, strict=True)
-            ]
+            seconds = zip(
+                self.setup_seconds, other.setup_seconds, other.import_seconds, strict=True
+            )
+            self.setup_seconds = [own + more - imports for own, more, imports in seconds]
+
+
+@dataclass(frozen=True)
+class Order:
+    """What one fresh pair is to run."""
+
+    starts: Mapping[str, Start]
+    occasion: Occasion
+    stretches: Mapping[str, float] = field(default_factory=dict)
+
+    def only(self, tests: Collection[str]) -> "Order":
+        return replace(self, starts={test: s for test, s in self.starts.items() if test in tests})
 
 
 class Rounds:
-    def __init__(self, launcher: Launcher, sides: Sequence[Tree], is_exclusive: bool) -> None:
+    def __init__(self, launcher: Launcher, sides: Sequence[Tree], settings: Settings) -> None:
         self._launcher, self.sides = launcher, sides
         # Whether even collecting has to be done apart, and which tests have to.
-        self.is_exclusive = is_exclusive and len(sides) > 1
+        self.is_exclusive = settings.exclusive and len(sides) > 1
         self.exclusive: set[str] = set()
+        # By test that several pairs may run at once, about what it takes in one.
+        self.self_contained: dict[str, float] = {}
+        self.lanes = min(len(launcher.leases.cpus) or 1, settings.cpus or MOST_LANES)
+        self.start_seconds = 0.0
         # By test, the digest of its parameters.
         self.cases: dict[str, str] = {}
         self.paces: dict[str, Pace] = {}
+        self.deadline = math.inf
 
-    def run(
-        self,
-        starts: Mapping[str, Start],
-        occasion: Occasion,
-        stretches: Mapping[str, float] | None = None,
-    ) -> Round:
+    def run(self, orders: Sequence[Order]) -> list[Round]:
         """A test that fails is a Failure."""
-        apart = {t: s for t, s in starts.items() if self.is_exclusive or t in self.exclusive}
-        together = {test: start for test, start in starts.items() if test not in apart}
-        found = Round()
-        if together or not (apart or self.is_exclusive):
-            with open_pair(self._launcher, self.sides, Selection.of(together), occasion) as pair:
-                found = self.in_pair(pair, together, stretches or {}, any_cpu())
-        if apart or self.is_exclusive:
-            found.add(self.apart(apart, occasion, stretches or {}))
+        found = [Round() for _ in orders]
+        if self.lanes > 1 and not self.is_exclusive:
+            try:
+                found = self._in_lanes([order.only(self._side_by_side(order)) for order in orders])
+            except Failure as failure:
+                if failure.reason == Reason.TIMEOUT:
+                    raise
+                self.lanes = 1  # If that was not the cause, it will fail again.
+        for order, so_far in zip(orders, found, strict=True):
+            rest = order.only(order.starts.keys() - so_far.runs.keys())
+            if rest.starts or not so_far.runs:
+                with _with_seed(order):
+                    so_far.add(self._alone(rest))
         return found
 
-    def in_pair(
-        self,
-        pair: Pair,
-        starts: Mapping[str, Start],
-        stretches: Mapping[str, float],
-        cpu: int | None,
-        excused: Collection[str] = (),
-    ) -> Round:
-        runs = dict(self._each(pair, starts, stretches, cpu, excused))
-        return Round(runs, pair.finish(), pair.setup_seconds)
+    def _side_by_side(self, order: Order) -> set[str]:
+        waiting = {test for test, pace in self.paces.items() if pace.waits}
+        return (order.starts.keys() & self.self_contained.keys()) - waiting - self.exclusive
 
-    def apart(
-        self,
-        starts: Mapping[str, Start],
-        occasion: Occasion,
-        stretches: Mapping[str, float],
-        excused: Collection[str] = (),
+    def shards(self, order: Order, count: int) -> list[Order]:
+        """At most `count` of about equal length, as far as that is worth starting more workers."""
+        costs = {
+            test: self.self_contained[test] + 2 * order.stretches.get(test, 0.0)
+            for test in order.starts
+        }
+        worth = int(sum(costs.values()) / (_WORTH_A_START * self.start_seconds or math.inf))
+        shards: list[set[str]] = [set() for _ in range(max(1, min(count, len(costs), worth)))]
+        totals = [0.0] * len(shards)
+        for test in sorted(costs, key=costs.__getitem__, reverse=True):
+            lightest = totals.index(min(totals))
+            shards[lightest].add(test)
+            totals[lightest] += costs[test]
+        return [order.only(tests) for tests in shards if tests]
+
+    def _in_lanes(self, orders: Sequence[Order]) -> list[Round]:
+        count = math.ceil(self.lanes / len(orders))
+        parts = [
+            (n, shard) for n, order in enumerate(orders) for shard in self.shards(order, count)
+        ]
+        found = [Round() for _ in orders]
+        if len(parts) > 1:
+            tasks = [partial(self.in_new_pair, shard, len(orders[n].starts)) for n, shard in parts]
+            for (n, _), part in zip(parts, lanes.run(self._launcher, tasks), strict=True):
+                found[n].add(part)
+        return found
+
+    def _alone(self, order: Order) -> Round:
+        apart = order.only(order.starts if self.is_exclusive else self.exclusive)
+        together, found = order.only(order.starts.keys() - apart.starts.keys()), Round()
+        if together.starts or not (apart.starts or self.is_exclusive):
+            with self._launcher.leases.take(1) as cpus:
+                found = self.in_new_pair(together, len(order.starts), 0, next(iter(cpus), None))
+        if apart.starts or self.is_exclusive:
+            found.add(self.apart(apart))
+        return found
+
+    def in_new_pair(
+        self, order: Order, size: int, lane: int, cpu: int | None, excused: Collection[str] = ()
     ) -> Round:
-        by_side, cpu = {}, any_cpu()
-        longer = {test: max(stretches.get(test, 0.0), _SECONDS_APART) for test in starts}
-        for side in random.sample(self.sides, len(self.sides)):
-            self._launcher.await_quiet()
-            with open_pair(self._launcher, [side], Selection.of(starts), occasion) as alone:
-                by_side[side.name] = self.in_pair(alone, starts, longer, cpu, excused)
+        selection, occasion = Selection.of(order.starts), replace(order.occasion, lane=lane)
+        with open_pair(self._launcher, self.sides, selection, occasion) as pair:
+            return self.in_pair(pair, order, size, cpu, excused)
+
+    def in_pair(
+        self, pair: Pair, order: Order, size: int, cpu: int | None, excused: Collection[str] = ()
+    ) -> Round:
+        """`size` is the number of benchmarks in the whole of which this order may be a shard."""
+        pair.require({test: self.cases.get(test, "") for test in order.starts})
+        rounds = max(_FEWEST_ROUNDS, min(ROUNDS, _ROUNDS_IN_ALL // (size or 1)))
+        sides, runs = [worker.side for worker in pair.workers], dict[str, TestRun]()
+        for test, following in zip(order.starts, [*order.starts, None][1:], strict=False):
+            if runs and time.monotonic() > self.deadline:
+                raise OutOfTime
+            start = replace(order.starts[test], test=test, following=following)
+            effort = Effort(cpu, rounds, order.stretches.get(test, 0.0))
+            runs[test] = pair.run(start, self.paces.get(test), effort)
+            require_passed(test, runs[test], sides, excused)
+        return Round(runs, pair.finish(), pair.setup_seconds, pair.import_seconds)
+
+    def apart(self, order: Order, excused: Collection[str] = ()) -> Round:
+        by_side, selection = {}, Selection.of(order.starts)
+        longer = {t: max(order.stretches.get(t, 0.0), _SECONDS_APART) for t in order.starts}
+        order = replace(order, stretches=longer)
+        with self._launcher.leases.take(1) as cpus:
+            for side in random.sample(self.sides, len(self.sides)):
+                self._launcher.await_quiet()
+                with open_pair(self._launcher, [side], selection, order.occasion) as alone:
+                    by_side[side.name] = self.in_pair(
+                        alone, order, 1, next(iter(cpus), None), excused
+                    )
         parts = [by_side[side.name] for side in self.sides]
         return Round(
-            {test: _joined([part.runs[test] for part in parts]) for test in starts},
+            {test: _joined([part.runs[test] for part in parts]) for test in order.starts},
             [audit for part in parts for audit in part.audits],
             [part.setup_seconds[0] for part in parts],
+            [part.import_seconds[0] for part in parts],
         )
 
-    def _each(
-        self,
-        pair: Pair,
-        starts: Mapping[str, Start],
-        stretches: Mapping[str, float],
-        cpu: int | None,
-        excused: Collection[str],
-    ) -> Iterator[tuple[str, TestRun]]:
-        pair.require({test: self.cases.get(test, "") for test in starts})
-        for test, following in zip(starts, [*starts, None][1:], strict=False):
-            start = replace(starts[test], test=test, following=following)
-            run = pair.run(start, self.paces.get(test), stretches.get(test, 0.0), cpu)
-            require_passed(test, run, [worker.side for worker in pair.workers], excused)
-            yield test, run
+
+@contextmanager
+def _with_seed(order: Order) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        failure.seed = order.occasion.seed
+        raise
 
 
 def require_passed(
@@ -135,4 +214,4 @@ def _joined(runs: Sequence[TestRun]) -> TestRun:
         first=tuple(each.first[0] for each in timings),
         repeated=all(each.repeated for each in timings),
     )
-    return TestRun(replies, timing, first.pace.joined(last.pace))
+    return TestRun(replies, timing, first.pace.joined(last.pace), first.seconds + last.seconds)

@@ -31,10 +31,13 @@ class ScriptSource:
         self._rules = sides[0].project.rules
         self._name = script.removeprefix(self._rules.root)
 
-    def discover(self, seed: int) -> Plan:
+    def discover(self, seed: int, seconds: float = math.inf) -> Plan:
         return Plan(self._run_on_all(seed, self._excused))
 
-    def sample(self, request: Request) -> Sample:
+    def samples(self, requests: Sequence[Request], seconds: float = math.inf) -> list[Sample]:
+        return list(map(self._sample, requests))
+
+    def _sample(self, request: Request) -> Sample:
         is_wanted = any(self._name in sources for sources in request.wanted.values())
         return self._run_on_all(request.seed, ()) if is_wanted else Sample()
 

@@ -1,24 +1,30 @@
 """Metrics from the workers: benchmarks' calls, what tests record, and the metrics hook."""
 
+import math
+import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
+
 from pytest_autoresearch.measure.discovery import Discovery
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import Occasion, TestRun
-from pytest_autoresearch.measure.rounds import Round, Rounds
+from pytest_autoresearch.measure.rounds import Order, Round, Rounds
 from pytest_autoresearch.measure.values import merge
 from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.samples import BASE, CANDIDATE, Plan, Probe, Request, Sample, Sight
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers, Settings
+from pytest_autoresearch.process import memory
 from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.worker.protocol import ChangedLines, Mode, Start, UnrunLines
 
 HOOK = "pytest_autoresearch_metrics"
-_SLOW_START_SECONDS = 0.4
+_SLOW_START_SECONDS = 0.15
+_SMALL_PAIR_BYTES = 200 * 2**20
 # The pairs after which a new parent brings a new hash seed and address layout.
-_NEW_PARENT_AFTER = (2, 6, 13, 28, 60)
+_NEW_PARENT_AFTER = (2, 7, 13, 27, 61)
 
 
 class TestSource:
@@ -35,36 +41,44 @@ class TestSource:
         self._launcher, self._sides = launcher, sides
         self._selection, self._excused = selection, excused
         self._settings = settings or sides[0].project.rules.settings
-        self._rounds = Rounds(launcher, sides, self._settings.exclusive)
+        self._rounds = Rounds(launcher, sides, self._settings)
         self._forgetful: set[str] = set()
         self._tests: list[str] = []
         self._pairs = 1
         self._confirmations = 0
 
-    def discover(self, seed: int) -> Plan:
+    def discover(self, seed: int, seconds: float = math.inf) -> Plan:
+        self._rounds.deadline = time.monotonic() + seconds
         needed = self._settings.needed_metrics
         mode = Mode.TIME if TIME in needed else Mode.MEMORY if MEMORY in needed else Mode.ONCE
         if len(self._sides) > 1 and self._settings.max_pairs != 1:
             self._launcher.prepare_successor()
+        pinned = self._sides[0].project.rules.pinned
+        if pinned and set(needed) <= {TIME, MEMORY}:
+            self._rounds.self_contained = pinned.side_by_side
         discovery = Discovery(self._launcher, self._rounds, self._selection, self._excused)
         plan, found = discovery.run(self._watching(mode), seed)
         self._tests = [benchmark.id for benchmark in plan.benchmarks]
         self._record(plan.first, dict.fromkeys(self._tests, mode), found)
-        if discovery.start_seconds > _SLOW_START_SECONDS and (audits := found.audits):
+        if self._rounds.start_seconds > _SLOW_START_SECONDS and (audits := found.audits):
             everywhere = set.intersection(*(set(audit.libraries) for audit in audits))
             self._launcher.preload([name for name in audits[0].libraries if name in everywhere])
+        plan = structs.replace(plan, lanes=self._plan_lanes(plan, found))
         if mode == Mode.TIME and MEMORY in needed and self._tests:
-            self._run_pair(plan.first, dict.fromkeys(self._tests, Mode.MEMORY), Request(seed))
+            self._run_pairs([plan.first], dict.fromkeys(self._tests, Mode.MEMORY), [Request(seed)])
         return plan
 
-    def sample(self, request: Request) -> Sample:
-        if request.probe:
-            return self._probe(request)
-        self._renew_parent()
-        for test in request.forget.keys() - self._forgetful:
+    def samples(self, requests: Sequence[Request], seconds: float = math.inf) -> list[Sample]:
+        """All of them want the same benchmarks."""
+        self._rounds.deadline = time.monotonic() + seconds
+        if requests[0].probe:
+            return list(map(self._probe, requests))
+        for _ in requests:
+            self._renew_parent()
+        for test in requests[0].forget.keys() - self._forgetful:
             self._rounds.paces.pop(test, None)  # Its calls take longer now.
             self._forgetful.add(test)
-        sample, wanted = Sample(), request.wanted
+        samples, wanted = [Sample() for _ in requests], requests[0].wanted
         timed, traced = wanted.get(TIME, set()), wanted.get(MEMORY, set())
         rest = set().union(*(wanted[metric] for metric in wanted if metric not in (TIME, MEMORY)))
         modes = {
@@ -73,19 +87,25 @@ class TestSource:
             if test in timed or test in rest
         }
         if modes or HOOK in rest:
-            self._run_pair(sample, modes, request)
+            self._run_pairs(samples, modes, requests)
         if traced:
             modes = {test: Mode.MEMORY for test in self._tests if test in traced}
-            self._run_pair(sample, modes, request)
-        return sample
+            self._run_pairs(samples, modes, requests)
+        return samples
+
+    def _run_once(self, tests: Collection[str], start: Start, occasion: Occasion) -> Round:
+        return self._rounds.run([Order(dict.fromkeys(tests, start), occasion)])[0]
 
     def profiles(self, tests: Collection[str]) -> list[Any]:
-        found = self._rounds.run(dict.fromkeys(tests, Start(Mode.PROFILE)), Occasion(seed=0))
+        found = self._run_once(tests, Start(Mode.PROFILE), Occasion(seed=0))
         return [run.replies[0].found for run in found.runs.values()]
 
     def unrun_lines(self, tests: Collection[str], changed: ChangedLines) -> UnrunLines | None:
-        starts = dict.fromkeys(tests, Start(Mode.ONCE))
-        return self._rounds.run(starts, Occasion(seed=0, changed=changed)).audits[0].unrun
+        return (
+            self._run_once(tests, Start(Mode.ONCE), Occasion(seed=0, changed=changed))
+            .audits[0]
+            .unrun
+        )
 
     def _watching(self, mode: Mode) -> Start:
         """A call that only reports a metric may take minutes, and is not repeated."""
@@ -109,11 +129,12 @@ class TestSource:
             aliases = {BASE: CANDIDATE, CANDIDATE: BASE} if self._confirmations == 2 else {}
             occasion = Occasion(request.seed, origin=self._launcher.afresh(), aliases=aliases)
             start = replace(self._watching(Mode.ONCE), finds_memos=False)
-            runs = self._rounds.run(dict.fromkeys(tests, start), occasion).runs
+            runs = self._run_once(tests, start, occasion).runs
             return Sample(sights={test: _sights(run) for test, run in runs.items()})
         mode = Mode.STEPS if request.probe == Probe.STEPS else Mode.LINGERING
-        starts = dict.fromkeys(tests, Start(mode, patience=request.patience))
-        runs = self._rounds.run(starts, Occasion(request.seed)).runs
+        runs = self._run_once(
+            tests, Start(mode, patience=request.patience), Occasion(request.seed)
+        ).runs
         found = {test: tuple(reply.found for reply in run.replies) for test, run in runs.items()}
         found = {test: each for test, each in found.items() if None not in each}
         return Sample(steps=found) if mode == Mode.STEPS else Sample(lingering=found)
@@ -128,16 +149,31 @@ class TestSource:
             elif pairs + 2 in _NEW_PARENT_AFTER:
                 self._launcher.prepare_successor()
 
-    def _run_pair(self, sample: Sample, modes: Mapping[str, Mode], request: Request) -> None:
-        forget = request.forget
+    def _run_pairs(
+        self, samples: Sequence[Sample], modes: Mapping[str, Mode], requests: Sequence[Request]
+    ) -> None:
+        forget = requests[0].forget
         starts = {
             test: Start(mode, finds_memos=bool(forget), forget=forget.get(test, []))
             for test, mode in modes.items()
         }
-        found = self._rounds.run(starts, Occasion(request.seed), request.stretches)
-        self._record(sample, modes, found)
-        if not sample.setup:
-            sample.setup.extend(found.setup_seconds)
+        orders = [Order(starts, Occasion(each.seed), each.stretches) for each in requests]
+        for sample, found in zip(samples, self._rounds.run(orders), strict=True):
+            self._record(sample, modes, found)
+            if not sample.setup:
+                sample.setup.extend(found.setup_seconds)
+
+    def _plan_lanes(self, plan: Plan, found: Round) -> int:
+        rounds, benchmarks = self._rounds, plan.benchmarks
+        rounds.self_contained = {
+            each.id: each.seconds for each in benchmarks if each.is_self_contained
+        }
+        # Other metrics are whatever the project makes of a pair, perhaps of all its tests.
+        if set(self._settings.needed_metrics) - {TIME, MEMORY}:
+            rounds.lanes = 1
+        if (peak := sum(audit.peak_bytes for audit in found.audits)) > _SMALL_PAIR_BYTES:
+            rounds.lanes = max(1, min(rounds.lanes, memory.available() // 2 // peak))
+        return rounds.lanes if rounds.self_contained else 1
 
     def _record(self, sample: Sample, modes: Mapping[str, Mode], found: Round) -> None:
         for test, mode in modes.items():

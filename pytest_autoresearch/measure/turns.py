@@ -18,7 +18,7 @@ from statistics import median
 
 from pytest_autoresearch.measure.launcher import Worker
 from pytest_autoresearch.model.samples import Timing
-from pytest_autoresearch.worker.parent import is_portable
+from pytest_autoresearch.worker.parent import can_pin
 from pytest_autoresearch.worker.protocol import Batch, MakeCalls, Message, Pin, Ready
 
 BATCH_SECONDS = 0.0004
@@ -63,8 +63,14 @@ class Pace:
         )
 
 
-def any_cpu() -> int | None:
-    return random.choice(sorted(os.sched_getaffinity(0))) if sys.platform == "linux" else None
+@dataclass(frozen=True)
+class Effort:
+    """How one benchmark is to be timed in one pair."""
+
+    cpu: int | None
+    rounds: int = ROUNDS
+    # Go on for up to this long a side, to meet rare slow calls.
+    stretch_seconds: float = 0.0
 
 
 def _outside(batches: Sequence[Batch], calls: int) -> float:
@@ -77,26 +83,25 @@ class Turns:
         workers: Sequence[Worker],
         offer: Ready,
         await_quiet: Callable[[], None],
-        cpu: int | None,
+        effort: Effort,
     ) -> None:
-        self._workers, self._cpu = workers, cpu
+        self._workers, self._effort = workers, effort
         self._order = random.sample(workers, len(workers))
         self._await_quiet = await_quiet
         self._offer = offer
         self._calls_left: float = offer.most_calls or math.inf
-        self._by_wall = is_portable()
+        self._by_wall = not can_pin()
 
-    def time(self, pace: Pace | None, stretch_seconds: float = 0.0) -> tuple[Timing, Pace]:
-        """With `stretch_seconds`, go on for up to that long a side, to meet rare slow calls."""
+    def time(self, pace: Pace | None) -> tuple[Timing, Pace]:
         if pace is None:
             # With all CPUs to hand, as a call that could use them must have.
             first = self._round(1)
             pace, last = self._calibrate(first)
             with self._placed(pace):
-                return self._measure(pace, first, last, stretch_seconds)
+                return self._measure(pace, first, last)
         with self._placed(pace):
             first = self._round(1, self._at_once(pace))
-            return self._measure(pace, first, (1, first), stretch_seconds)
+            return self._measure(pace, first, (1, first))
 
     def _calibrate(self, first: list[Batch]) -> tuple[Pace, tuple[int, list[Batch]]]:
         calls, batches = 1, first
@@ -115,9 +120,9 @@ class Turns:
         return Pace(seconds, waits, outside=_outside(batches, calls)), (calls, batches)
 
     def _measure(
-        self, pace: Pace, first: list[Batch], last: tuple[int, list[Batch]], stretch_seconds: float
+        self, pace: Pace, first: list[Batch], last: tuple[int, list[Batch]]
     ) -> tuple[Timing, Pace]:
-        at_once = self._at_once(pace)
+        at_once, stretch_seconds = self._at_once(pace), self._effort.stretch_seconds
         turn_seconds = pace.seconds + pace.outside
         calls = max(1, round(BATCH_SECONDS / turn_seconds))
         warmup = min(self._offer.wanted_warmup, WARMUP_SECONDS / pace.seconds)
@@ -129,7 +134,8 @@ class Turns:
 
         calls = max(1, int(min(calls, self._calls_left / ROUNDS)))
         batch_seconds = calls * turn_seconds
-        count = min(ROUNDS, math.ceil(SIDE_SECONDS / batch_seconds))
+        most = self._effort.rounds
+        count = min(most, math.ceil(SIDE_SECONDS * most / ROUNDS / batch_seconds))
         if pace.outside:
             count = max(count, min(_FEWEST_SHORT_ROUNDS, math.ceil(SIDE_SECONDS / pace.seconds)))
         if stretch_seconds:
@@ -169,11 +175,12 @@ class Turns:
     @contextmanager
     def _placed(self, pace: Pace) -> Iterator[None]:
         self._by_wall = self._by_wall or pace.waits
-        if self._by_wall or self._cpu is None or sys.platform != "linux":
+        cpu = self._effort.cpu
+        if self._by_wall or cpu is None or sys.platform != "linux":
             self._await_quiet()
             yield
             return
-        cpus, cpu = os.sched_getaffinity(0), self._cpu
+        cpus = os.sched_getaffinity(0)
         for worker in self._workers:
             worker.send(Pin(cpu))
         # From the same CPU, handing over the turn does not have to wake a sleeping one.

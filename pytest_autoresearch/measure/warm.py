@@ -5,6 +5,7 @@ import os
 import random
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -71,10 +72,13 @@ class WarmParent:
         self._pending: int | None = None
         self._is_safe = True
         self.has_forked = False
+        self._unread = b""
+        # Each lane has a thread.
+        self._turn = threading.RLock()
 
     @classmethod
     def start(cls, children: Children, project: Project) -> Self:
-        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        ours, theirs = socket.socketpair()
         with theirs:
             process = children.start(
                 [*python(), *PARENT, str(theirs.fileno())],
@@ -99,10 +103,11 @@ class WarmParent:
 
     def is_safe(self) -> bool:
         """Wait for the imports, and say whether they left it fit to fork."""
-        if pending := self._pending:
-            self._pending = None
-            with deadline(_IMPORT_TIMEOUT, self.pid):
-                self._is_safe = self._receive(pending)
+        with self._turn:
+            if pending := self._pending:
+                self._pending = None
+                with deadline(_IMPORT_TIMEOUT, self.pid):
+                    self._is_safe = self._receive(pending)
         return self._is_safe
 
     def fork(self) -> tuple[Process, Channel]:
@@ -122,25 +127,34 @@ class WarmParent:
         return Process(pid, reap, self._children), Channel.over(replies[0], orders[1])
 
     def _ask(self, request: Message, pipes: Sequence[int] = ()) -> Any:
-        self.is_safe()
-        return self._receive(self._send(request, pipes))
+        with self._turn:
+            self.is_safe()
+            return self._receive(self._send(request, pipes))
 
     def _send(self, request: Message, pipes: Sequence[int] = ()) -> int:
         number = next(_NUMBERS)
         with suppress(OSError):  # The next `_receive` tells.
-            socket.send_fds(self._control, [encode([number, request])], pipes)
+            line = encode([number, request])
+            if rest := line[socket.send_fds(self._control, [line], pipes) if pipes else 0 :]:
+                self._control.sendall(rest)
         return number
 
     def _receive(self, number: int) -> Any:
         """Skips the answers to questions that an interrupt left behind."""
         with suppress(OSError):
-            while reply := self._control.recv(64):
-                answered, answer = decode(reply)
-                if answered == number:
-                    return answer
+            while b"\n" in self._unread or self._read_more():
+                if b"\n" in self._unread:
+                    reply, _, self._unread = self._unread.partition(b"\n")
+                    answered, answer = decode(reply)
+                    if answered == number:
+                        return answer
         raise Refusal(
             Reason.INTERRUPTED, "The process that starts the workers has died. Run again."
         )
+
+    def _read_more(self) -> bool:
+        self._unread += (data := self._control.recv(4096))
+        return bool(data)
 
     def close(self) -> None:
         self._control.close()

@@ -32,6 +32,10 @@ class Failure(AutoresearchError):
         self.side = side
         # A sentence for where it turns out to be no candidate's fault.
         self.way_around = ""
+        # That of the pair in which it happened.
+        self.seed: int | None = None
+        self.tests: list[str] = []
+        self.notes: list[str] = []
 
     @property
     def status(self) -> Status:

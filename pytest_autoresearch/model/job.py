@@ -137,6 +137,10 @@ class Job(Struct, frozen=True):
     # The base's logged figures: a time goes on from them, and a single sample is held against them.
     recorded: Figures | None = None
     anchor: Anchor | None = None
+    # From the session's last runs: the tests that failed, and the spread of a pair's log-ratio by
+    # benchmark, with the score's under the empty name.
+    failed_lately: list[str] = []
+    spreads: dict[str, float] = {}
     # Also time the benchmarks that the base cannot run.
     times_new_benchmarks: bool = False
     label: Label = Label()

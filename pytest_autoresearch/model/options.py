@@ -27,6 +27,8 @@ OPTIONS = {
     "build": "command that builds a tree in place",
     "checks": "further gate commands, one a line",
     "score_pattern": "regular expression whose group 1 is the metric in .auto/measure.sh's output",
+    "gate": "auto (default): where the gate is long, measure first; full: always run all of it",
+    "cpus": "the most CPUs to measure on at once",
     "max_time": "seconds of measuring before an open comparison ends",
     "max_pairs": "cap on repeats; 1 suits minutes-long metrics",
     "timeout": "seconds after which a gate, build, check or benchmark is stopped",

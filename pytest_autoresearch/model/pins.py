@@ -35,6 +35,9 @@ class Pins(Struct, frozen=True):
     passed: str = ""
     untracked: str = ""
     seconds: float = 0.0
+    gate_seconds: float | None = None
+    # By benchmark that touches nothing outside its process, the seconds that it took in a pair.
+    self_contained: str | None = None
     codspeed: bool | None = None
     # More of what decides whether a test passes. None in a session that did not pin it.
     configuration: dict[str, Any] | None = None
@@ -46,6 +49,10 @@ class Pins(Struct, frozen=True):
     @property
     def passes(self) -> dict[str, int]:
         return dict(_unpack(self.passed))
+
+    @property
+    def side_by_side(self) -> dict[str, float]:
+        return dict(_unpack(self.self_contained or ""))
 
     @property
     def users_own(self) -> frozenset[str]:

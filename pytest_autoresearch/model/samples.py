@@ -1,5 +1,7 @@
 """What the sampling loop asks of a source of metrics, and what it gets."""
 
+import math
+from collections.abc import Sequence
 from enum import StrEnum, auto
 from typing import Any, Protocol
 
@@ -20,6 +22,9 @@ class Benchmark(Struct, frozen=True):
     # Its share of the score, and its own limit in place of `autoresearch_max_regression`.
     weight: float = 1
     max_regression: Amount | None = None
+    # Whether several pairs may run it at once, and what it took in the first.
+    is_self_contained: bool = False
+    seconds: float = 0.0
 
 
 class Timing(Struct, frozen=True):
@@ -75,6 +80,8 @@ class Plan(Struct, frozen=True):
     new: list[str] = []
     removed: list[str] = []
     notes: list[str] = []
+    # How many pairs the source takes at once.
+    lanes: int = 1
 
     @property
     def guards(self) -> set[str]:
@@ -115,7 +122,13 @@ class Request(Struct, frozen=True):
     patience: float = 0.0
 
 
-class Source(Protocol):
-    def discover(self, seed: int) -> Plan: ...
+class OutOfTime(Exception):
+    """A pair was given up between two benchmarks."""
 
-    def sample(self, request: Request) -> Sample: ...
+
+class Source(Protocol):
+    """Given a number of `seconds`, it may end in OutOfTime after that."""
+
+    def discover(self, seed: int, seconds: float = math.inf) -> Plan: ...
+
+    def samples(self, requests: Sequence[Request], seconds: float = math.inf) -> list[Sample]: ...

@@ -26,7 +26,8 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "no", "off", "0"), False)
 _LISTS = ("guards", "editable", "protected", "checks", "command")
 # These bound the effort or describe the goal, and cannot make a candidate look better.
-_UNPINNED = ("objective", "max_time", "max_pairs", "timeout", "max_iterations", "exclusive")
+_UNPINNED: tuple[str, ...] = ("objective", "max_time", "max_pairs", "timeout", "max_iterations")
+_UNPINNED += ("exclusive", "gate", "cpus")
 
 
 class Answers(StrEnum):
@@ -77,6 +78,8 @@ class Settings(Struct, frozen=True):
     max_iterations: int | None
     command: list[str] = []
     exclusive: bool = False
+    gate: str = "auto"
+    cpus: int | None = None
 
     @property
     def needed_metrics(self) -> list[str]:
@@ -139,6 +142,8 @@ def parse(typed: Mapping[str, Typed]) -> Settings:
         benchmarks=read("benchmarks", _words, [], "pytest arguments, quoted as in a shell"),
         command=read("command", _commands, [], "shell commands, one a line"),
         exclusive=read("exclusive", _boolean, False, "true or false"),
+        gate=read("gate", _one_of(auto="auto", full="full"), "auto", "auto or full"),
+        cpus=read("cpus", _count, None, "a whole number from 1"),
         metric=metric,
         direction=read(
             "direction", _one_of(lower="lower", higher="higher"), "lower", "lower or higher"

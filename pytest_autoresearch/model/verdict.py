@@ -22,6 +22,8 @@ class Change(Struct, frozen=True):
     interval: tuple[Finite, Finite] | None = None
     delta: Finite | None = None
     delta_interval: tuple[Finite, Finite] | None = None
+    # For a time, the standard deviation of one pair's log-ratio.
+    spread: Finite | None = None
 
 
 class Row(Change, frozen=True):
@@ -83,6 +85,7 @@ class GateReport(Struct, frozen=True):
     benchmarks: list[str] = []
     test_modules: set[str] = set()
     has_plain_test: bool = True
+    seconds: float = 0.0
     # The seconds of the slowest plain tests.
     slowest: dict[str, float] = {}
     # The project's files that it loaded, and by module those that came from another tree.
@@ -113,6 +116,8 @@ class Verdict(Struct, frozen=True):
     notes: list[str] = []
     # The candidate's files that caused a refusal.
     files: list[str] = []
+    # The gate's tests that it made fail.
+    failed: list[str] = []
     # The other tools log a 0 for a run that measured nothing.
     measurement: Measurement = Measurement(metric=0, pairs=0)
     gate: GateReport = GateReport()
@@ -123,7 +128,9 @@ class Verdict(Struct, frozen=True):
     def of(cls, error: Failure | Refusal) -> "Verdict":
         output = error.output[-_OUTPUT_KEPT:]
         if isinstance(error, Failure):
-            return cls(error.status, error.reason, str(error), output)
+            return cls(
+                error.status, error.reason, str(error), output, error.notes, failed=error.tests
+            )
         return cls(Status.REFUSED, error.reason, str(error), output, files=error.files)
 
     def as_result(self) -> Result:

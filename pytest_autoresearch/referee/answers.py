@@ -119,7 +119,7 @@ def _confirm(
     """Go on until each place is dropped, or the base repeats itself where the candidate differs."""
     while tests := {test for test, found in suspects.items() if found.is_open}:
         # The same seed gives the same random input.
-        again = source.sample(Request(seed, probe=Probe.ANSWERS, probed=tests)).sights
+        again = source.samples([Request(seed, probe=Probe.ANSWERS, probed=tests)])[0].sights
         for test in tests:
             base, candidate = again.get(test, (Sight(), Sight()))
             suspects[test].add(

@@ -48,6 +48,7 @@ def require_green(
         red.way_around = going_on_without(
             structs.replace(rules, pinned=None), report, report.culprits or []
         )
+        red.tests = sorted(report.failed)
         raise red
     rules = gate.tree.project.rules
     checks: list[str | Path] = list(rules.settings.checks)

@@ -1,14 +1,15 @@
 """From a source of samples to a verdict. No process, file or commit is touched here."""
 
+import math
 import time
 from collections.abc import Callable
 
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import Job, Purpose, is_command
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason, Status
-from pytest_autoresearch.model.samples import Source
+from pytest_autoresearch.model.samples import OutOfTime, Source
 from pytest_autoresearch.model.settings import TIME
-from pytest_autoresearch.model.verdict import Verdict
+from pytest_autoresearch.model.verdict import Measurement, Verdict
 from pytest_autoresearch.referee import answers, figures, hidden_costs, pinning
 from pytest_autoresearch.referee.explanation import explain, limit_notes, memo_notes
 from pytest_autoresearch.stats.rule import DEFAULT_MAX_PAIRS, Rule
@@ -35,6 +36,22 @@ def decide(
     source: Source,
     progress: Callable[[str], None] = lambda _: None,
     clock: Callable[[], float] = time.monotonic,
+) -> Verdict:
+    try:
+        return _decide(job, source, progress, clock)
+    except OutOfTime:
+        message = (
+            "Warning: nothing was compared, as autoresearch_max_time ran out before every "
+            "benchmark had two pairs. Raise it, or select fewer benchmarks."
+        )
+        found = Measurement(metric=0, pairs=0, is_open=True)
+        if job.purpose == Purpose.COMPARISON:
+            return Verdict(Status.PASS, None, message, measurement=found)
+        return Verdict(Status.DISCARD, Reason.INCONCLUSIVE, message, measurement=found)
+
+
+def _decide(
+    job: Job, source: Source, progress: Callable[[str], None], clock: Callable[[], float]
 ) -> Verdict:
     sampler, settings = _discover(job, source, progress, clock), job.rules.settings
     plan = sampler.findings.plan
@@ -86,8 +103,9 @@ def _discover(
     recorded = None if needs_base(job) else job.recorded
     if recorded and recorded.seed:
         seed = recorded.seed
+    seconds = settings.max_time if settings.max_time and needs_base(job) else math.inf
     try:
-        return Sampler(source, settings, _rule(job), seed, clock, progress)
+        return Sampler(source, settings, _rule(job), seed, clock, progress, job.spreads, seconds)
     except Refusal as refusal:
         if refusal.reason == Reason.NO_BENCHMARKS and pinned and job.purpose == Purpose.EXPERIMENT:
             if settings.metric == TIME:

@@ -88,6 +88,10 @@ def with_drift(job: Job, verdict: Verdict, direct: Verdict) -> Verdict:
         > 1
     ]
     # With no more evidence to come, a limit that looks broken is not waved through.
+    if not rows:
+        return structs.replace(
+            verdict, notes=[*verdict.notes, f"Against the baseline: {direct.message}"]
+        )
     if direct.status != Status.REGRESSION and not (direct.measurement.is_open and beyond):
         return verdict
     cause = direct.message

@@ -102,7 +102,7 @@ def _cause(decision: Decision, findings: Findings, score: Estimate, settings: Se
             )
         case Reason.INCONCLUSIVE:
             setting = "autoresearch_max_time" if findings.out_of_time else "autoresearch_max_pairs"
-            margin = score.margin(findings.rule.error_rate)
+            margin = findings.rule.margin(score)
             visible = f"{math.expm1(min(margin, 50)):.1%}" if score.logarithmic else f"{margin:.3g}"
             return (
                 f"It is still open{f' whether {names} got worse' if names else ''}: the smallest "

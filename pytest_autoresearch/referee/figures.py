@@ -10,6 +10,7 @@ from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Change, Measurement, Row
 from pytest_autoresearch.stats.evidence import Estimate, Series
+from pytest_autoresearch.stats.rule import Rule
 from pytest_autoresearch.stats.sampling import Findings
 
 
@@ -24,7 +25,7 @@ def measurement(findings: Findings, job: Job) -> Measurement:
         value = job.recorded.metric * score.ratio
 
     def change(estimate: Estimate) -> dict[str, Any]:
-        return structs.asdict(_change(estimate, rule.error_rate)) if decision else {}
+        return structs.asdict(_change(estimate, rule)) if decision else {}
 
     table = {}
     for source in series.sources:
@@ -65,8 +66,8 @@ def measurement(findings: Findings, job: Job) -> Measurement:
     )
 
 
-def _change(estimate: Estimate, error_rate: float) -> Change:
-    margin = estimate.margin(error_rate) if estimate.pairs > 1 else math.inf
+def _change(estimate: Estimate, rule: Rule) -> Change:
+    margin = rule.margin(estimate) if estimate.pairs > 1 else math.inf
     low, high = estimate.difference - margin, estimate.difference + margin
     interval = _ends(estimate.as_ratio(low), estimate.as_ratio(high))
     return Change(
@@ -74,6 +75,7 @@ def _change(estimate: Estimate, error_rate: float) -> Change:
         interval=interval if math.isfinite(margin) else None,
         delta=None if estimate.logarithmic else _rounded(estimate.difference),
         delta_interval=None if estimate.logarithmic else _ends(low, high),
+        spread=_rounded(estimate.spread or None, 2) if rule.metric == TIME else None,
     )
 
 

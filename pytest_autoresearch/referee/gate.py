@@ -52,12 +52,15 @@ class Gate:
         shown: bool = False,
         covered: bool = False,
         changed: ChangedLines | None = None,
+        stops_at_a_failure: bool = False,
     ) -> None:
         self.tree, self._launcher, self._run = tree, launcher, run
         self.changed = changed
         self._timeout = tree.project.rules.timeout
         self._folder = Path(tempfile.mkdtemp(dir=tree.project.scratch))
-        spec = protocol.GateSpec(tree.isolation(), not shown, covered, only, run, changed)
+        spec = protocol.GateSpec(
+            tree.isolation(), not shown, covered, only, run, changed, stops_at_a_failure
+        )
         (self._folder / "spec").write_bytes(protocol.encode(spec))
         (self._folder / "events").touch()
         self._read_up_to = 0
@@ -169,6 +172,10 @@ class Gate:
             test_modules={module_of(each.test) for each in tested if each.in_test_module},
             has_plain_test=any(each.passed and not each.is_benchmark for each in tested),
             slowest={each.test: each.seconds for each in plain[:_MOST_SLOWEST]},
+            # A project that prepares for a run in a hook needs its gate first, however long it is.
+            seconds=0
+            if any(each.has_before_run for each in ended)
+            else time.monotonic() - self._began,
             imported={file for audit in self._all(Audit) for file in audit.loaded},
             # Not any file of the same name: tests make up packages in temporary folders.
             leaked={

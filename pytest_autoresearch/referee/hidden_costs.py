@@ -76,7 +76,7 @@ def _lingering(sampler: Sampler, findings: Findings, settings: Settings) -> list
     # Twice, since a busy machine can hold any thread up.
     for _ in range(2):
         request = Request(findings.seed, probe=Probe.LINGERING, probed=tests, patience=patience)
-        found = sampler.source.sample(request).lingering if tests else {}
+        found = sampler.source.samples([request])[0].lingering if tests else {}
         excess = {test: candidate - base for test, (base, candidate) in found.items()}
         for test, seconds in list(excess.items()):
             before, now = _seconds(findings, settings, test)

@@ -2,31 +2,29 @@
 
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from functools import partial
 
 from msgspec import structs
 
 from pytest_autoresearch.git.repo import ABSENT
 from pytest_autoresearch.git.submodules import require_moved_ones, submodules
 from pytest_autoresearch.measure.launcher import Launcher
-from pytest_autoresearch.measure.pairing import collect_alone, refuse_leaks
+from pytest_autoresearch.measure.pairing import collect_alone
 from pytest_autoresearch.model import kinds
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection, module_of
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.verdict import GateReport, Verdict
-from pytest_autoresearch.referee import advice, blame, pinning, profiling, shared_tests, unrun
-from pytest_autoresearch.referee.bench import GATE_PHASE, Bench
+from pytest_autoresearch.referee import advice, blame, pinning, profiling, shared_tests
+from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.gate import Gate
+from pytest_autoresearch.referee.gating import Gating
 from pytest_autoresearch.referee.measuring import Measuring
 from pytest_autoresearch.referee.protected import Protected, is_named_as_test
 from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.sides.layout import Sides
 from pytest_autoresearch.sides.tree import Project
 from pytest_autoresearch.text import some
-from pytest_autoresearch.values import Run
-from pytest_autoresearch.worker.protocol import ChangedLines
 
 
 def judge(job: Job, bench: Bench) -> Verdict:
@@ -89,7 +87,16 @@ class _Referee:
         job = self._job
         is_alone = job.purpose in (Purpose.BASELINE, Purpose.PROFILE)
         self._sides.lay_out({CANDIDATE: job.candidate} | ({} if is_alone else {BASE: job.base}))
-        gate, report = (None, GateReport()) if job.gate == GatePlace.NOWHERE else self._pass_gate()
+        if not is_alone and job.rules.settings.max_pairs != 1:
+            self._launcher.prepare_successor()
+        gating = Gating(job, self._bench, self._sides, self._launcher, self._changes)
+        early = self._measure_first(gating) if gating.comes_last else None
+        if early and early.status != Status.KEEP:
+            return structs.replace(early, notes=[*early.notes, gating.skip()])
+        gate, report = None, GateReport()
+        if job.gate != GatePlace.NOWHERE:
+            gate, report = gating.pass_whole()
+            self._require_pinned_gate(gate, report)
         selection = job.selection or Selection.of(report.benchmarks)
         if job.purpose == Purpose.PROFILE:
             self._bench.progress("profiling")
@@ -100,7 +107,7 @@ class _Referee:
         removed = self._share_tests(job.tests_from, report, selection) if job.tests_from else []
         measuring = Measuring(job, self._bench, self._sides, self._launcher, selection)
         try:
-            verdict = measuring.verdict(removed)
+            verdict = early or measuring.verdict(removed)
         except Refusal as refusal:
             if refusal.reason == Reason.NO_BENCHMARKS and job.purpose == Purpose.BASELINE:
                 refusal.output = advice.what_to_measure(self._rules, report)
@@ -115,8 +122,8 @@ class _Referee:
             self._notes += measuring.unrun_note(gate.unrun_lines(), gate.changed, report, verdict)
         verdict = structs.replace(verdict, gate=report, notes=self._notes + verdict.notes)
         if gate and job.purpose == Purpose.BASELINE:
-            tests = [benchmark.id for benchmark in verdict.measurement.measured]
-            pins = pinning.pin(job.rules, report, gate.tree.top, self._tracked, tests)
+            measured = verdict.measurement.measured
+            pins = pinning.pin(job.rules, report, gate.tree.top, self._tracked, measured)
             return structs.replace(verdict, pins=pins)
         may_be_vetoed = self._pinned and verdict.status == Status.KEEP
         if gate and may_be_vetoed and (vetoes := gate.call("veto", verdict.as_result())):
@@ -124,6 +131,30 @@ class _Referee:
             vetoed = {"status": Status.DISCARD, "reason": Reason.VETOED, "message": message}
             return structs.replace(verdict, **vetoed)
         return verdict
+
+    def _measure_first(self, gating: Gating) -> Verdict | None:
+        """None where measuring fails, since the gate tells better whose fault that is."""
+        assert self._job.selection
+        gating.pass_those_that_failed_lately()
+        try:
+            parts = (self._bench, self._sides, self._launcher, self._job.selection)
+            return Measuring(self._job, *parts).verdict([])
+        except (Failure, Refusal) as error:
+            if error.reason in (Reason.TIMEOUT, Reason.ANSWERS, Reason.INTERRUPTED):
+                raise
+            return None
+        finally:
+            self._sides.lay_out({BASE: self._job.base})  # It may have held the baseline.
+
+    def _require_pinned_gate(self, gate: Gate, report: GateReport) -> None:
+        if self._pinned:
+            self._require_untouched({*self._pinned.test_modules, *report.test_modules})
+            pinning.require_same_gate(self._pinned, report, gate.tree.top, self._tracked)
+        if not (report.has_plain_test or self._rules.settings.checks or self._rules.checks_script):
+            what = (
+                "no test but benchmarks" if report.passed else "no test and no autoresearch_checks"
+            )
+            self._notes.append(f"The gate passed {what}, so it checks little.")
 
     def _protected(self, modules: Iterable[str], commit: str | None = None) -> Protected:
         """The protected files of a commit, by default the candidate."""
@@ -169,70 +200,6 @@ class _Referee:
                 "`python setup.py build_ext --inplace --force`.",
                 files=compiled,
             )
-
-    def _pass_gate(self) -> tuple[Gate, GateReport]:
-        is_experiment = self._job.purpose == Purpose.EXPERIMENT
-        changed = (
-            unrun.changed_lines(self._repo, self._changes, self._rules) if is_experiment else None
-        )
-        gate = self._open_gate(changed)
-        report = gate.wait()
-        try:
-            self._require_green(gate, report)
-        except blame.Flaky:
-            # A test with a budget of time can fail for being traced, which is our doing.
-            if not (changed and gate.fails_by_tracing(report.culprits)):
-                raise
-            gate.close()
-            gate = self._open_gate(None)
-            self._require_green(gate, report := gate.wait())
-        if not (report.has_plain_test or self._rules.settings.checks or self._rules.checks_script):
-            what = (
-                "no test but benchmarks" if report.passed else "no test and no autoresearch_checks"
-            )
-            self._notes.append(f"The gate passed {what}, so it checks little.")
-        return gate, report
-
-    def _open_gate(self, changed: ChangedLines | None) -> Gate:
-        job, bench, label = self._job, self._bench, self._job.label
-        if job.gate == GatePlace.CHECKOUT and self._repo.is_bare:
-            raise Refusal(Reason.GIT_STATE, "A bare clone has no checkout. Run the gate in a copy.")
-        if job.rules.settings.build:
-            bench.progress("building")
-        try:
-            if job.gate == GatePlace.CHECKOUT:
-                tree = self._sides.checkout(self._changed)
-            else:
-                tree = self._sides.side(CANDIDATE)
-        except Failure:
-            if job.purpose != Purpose.BASELINE:
-                blame.base_side(
-                    self._sides
-                )  # A failed build is the candidate's only if the base builds.
-            raise
-        bench.progress(GATE_PHASE)
-        facts = (label.kind, label.number, label.description, tree.rootdir, job.base)
-        run = Run(*facts, tuple(self._changed), label.dry_run)
-        bench.gate = Gate(tree, self._launcher, run, shown=bench.shows_gate, changed=changed)
-        bench.cleanup.callback(bench.gate.close)
-        return bench.gate
-
-    def _require_green(self, gate: Gate, report: GateReport) -> None:
-        refuse_leaks("gate", report.leaked)
-        # In CI a red gate is red, whoever is to blame.
-        base = (
-            partial(blame.base_side, self._sides)
-            if self._job.purpose == Purpose.EXPERIMENT
-            else None
-        )
-        try:
-            blame.require_green(self._bench, gate, report, base)
-        finally:
-            if self._job.gate == GatePlace.CHECKOUT:
-                self._sides.leavings.after_gate()
-        if self._pinned:
-            self._require_untouched({*self._pinned.test_modules, *report.test_modules})
-            pinning.require_same_gate(self._pinned, report, gate.tree.top, self._tracked)
 
     def _share_tests(self, origin: str, report: GateReport, selection: Selection) -> list[str]:
         """Give both sides one commit's tests. Returns the benchmarks that the base had besides."""

@@ -135,7 +135,7 @@ class Measuring:
         try:
             plan = alone.discover(request.seed if request else self._job.seed)
             if request:
-                alone.sample(request)
+                alone.samples([request])
         except (Failure, Refusal):
             return False
         return all(plan.wanted[metric] >= found for metric, found in failed.wanted.items())

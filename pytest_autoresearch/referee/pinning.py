@@ -10,6 +10,7 @@ from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Rules, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins, pack
+from pytest_autoresearch.model.samples import Benchmark
 from pytest_autoresearch.model.verdict import GateReport
 from pytest_autoresearch.sides.commands import plain_text
 from pytest_autoresearch.text import some
@@ -23,8 +24,14 @@ def digests(top: Path, paths: Iterable[str]) -> dict[str, str]:
     return {path: hashlib.sha256(plain_text(top / path)).hexdigest()[:16] for path in files}
 
 
-def pin(rules: Rules, gate: GateReport, top: Path, tracked: set[str], tests: list[str]) -> Pins:
-    """`top` is that of the tree which the gate ran in, and `tests` are the benchmarks."""
+def pin(
+    rules: Rules, gate: GateReport, top: Path, tracked: set[str], measured: list[Benchmark]
+) -> Pins:
+    """`top` is that of the tree which the gate ran in."""
+    tests = [each.id for each in measured]
+    self_contained = {
+        each.id: round(each.seconds, 3) for each in measured if each.is_self_contained
+    }
     modules = gate.test_modules | set(Selection.of(tests).paths)
     untracked = (gate.conftests | {rules.root + module for module in modules}) - tracked
     return Pins(
@@ -38,6 +45,8 @@ def pin(rules: Rules, gate: GateReport, top: Path, tracked: set[str], tests: lis
         benchmarks=tests,
         modules=pack(sorted(modules)),
         passed=pack(gate.passed),
+        gate_seconds=round(gate.seconds, 1),
+        self_contained=pack(self_contained),
         codspeed=rules.codspeed or None,
         configuration=rules.configuration,
     )

@@ -13,6 +13,7 @@ from pytest_autoresearch.model.pins import pack
 from pytest_autoresearch.model.verdict import Figures, Verdict
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.referee.protected import Protected, is_named_as_test
+from pytest_autoresearch.run import experience
 from pytest_autoresearch.run.limits import require_room
 from pytest_autoresearch.run.situation import Ending, Referee, Situation
 from pytest_autoresearch.text import some
@@ -82,6 +83,8 @@ def _job(situation: Situation, candidate: str) -> Job:
         selection=Selection.of(session.pinned.benchmarks),
         recorded=Figures(**session.recorded.record.figures()),
         anchor=_anchor(situation),
+        failed_lately=experience.failed_lately(session.segment),
+        spreads=experience.spreads(session.segment),
     )
 
 

@@ -18,6 +18,7 @@ from pytest_autoresearch.run.invocation import Invocation
 from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace.snapshot import Snapshot
 
+_MOST_FAILED = 10
 Referee = Callable[[Job], Verdict]
 # What a run reports, and the verdict behind that.
 Ending = tuple[Judged, Verdict]
@@ -67,6 +68,7 @@ class Situation:
             base=job.base,
             candidate=taken.head,
             files=taken.paths if job.purpose == Purpose.EXPERIMENT else [],
+            failed=verdict.failed[:_MOST_FAILED],
             duration=round(time.time() - self.began, 1),
         )
         found = confidence([*segment.runs, Run(record, 0, segment)], segment.direction)

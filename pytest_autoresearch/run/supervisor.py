@@ -28,6 +28,7 @@ from pytest_autoresearch.run import aftermath, choice, ci
 from pytest_autoresearch.run.invocation import Invocation, joined
 from pytest_autoresearch.run.situation import Ending, Situation
 from pytest_autoresearch.views import run_report
+from pytest_autoresearch.views.progress import ProgressLine
 from pytest_autoresearch.worker.parent import Forked
 from pytest_autoresearch.workspace import settle
 
@@ -60,7 +61,7 @@ class Supervisor:
     ) -> None:
         self._invocation, self._judge, self._warm = invocation, judge, warm
         self._files = SessionFiles.at(invocation.rootdir)
-        self._progress = run_report.ProgressLine(sys.stdout)
+        self._progress = ProgressLine(sys.stdout)
         self._notes: list[str] = []
         # Each is None if the run was refused before it got that far.
         self._bench: Bench | None = None

@@ -126,7 +126,7 @@ class Sides:
                         os.utime(tree.top / path)
             self._build(tree)
         bytecode.drop_stale(tree.top, self._paths)
-        self.leavings.before_gate(self._untracked)
+        self.leavings.before_gate([*self._untracked, *self.leavings.made])
         return tree
 
     def share_leavings(self) -> list[str]:
@@ -160,7 +160,7 @@ class Sides:
         """Put each tree into a slot, by preference the one that has it already."""
         found = self._repo.run("rev-parse", *(f"{commit}^{{tree}}" for commit in commits.values()))
         trees = dict(zip(commits, found.split(), strict=True))
-        known = {slot.contents.tree for slot in self._slots}
+        known, updates = {slot.contents.tree for slot in self._slots}, []
         for name, tree in sorted(trees.items(), key=lambda item: item[1] not in known):
             if name in self._holding and self._holding[name].contents.tree == tree:
                 continue
@@ -168,7 +168,9 @@ class Sides:
             self._holding.pop(name, None)
             free = [slot for slot in self._slots if slot not in self._holding.values()]
             slot = self._holding[name] = max(free, key=lambda slot: slot.contents.tree == tree)
-            self._update(slot, tree)
+            updates.append((slot, tree))
+        with ThreadPoolExecutor(len(_SLOTS)) as pool:
+            list(pool.map(lambda update: self._update(*update), updates))
 
     def _update(self, slot: _Slot, tree: str) -> None:
         contents, built = slot.contents, slot.contents.built or ""
@@ -186,7 +188,8 @@ class Sides:
         present = [each.path for each in inner if each.repo]
         for path in set(contents.submodules).difference(present):
             copies.remove(slot.top / path)
-        copies.check_out(self._repo, tree, slot.top, slot.folder / "index", sweep=not keep_build)
+        index = slot.folder / "index"
+        copies.check_out(self._repo, tree, slot.top, index, not keep_build, contents.tree)
         for path, commit, repo in inner:
             if repo:
                 index = slot.folder / f"index-{zlib.crc32(os.fsencode(path)):08x}"

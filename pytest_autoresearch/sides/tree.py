@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_autoresearch.model.job import TOP, Rules
 from pytest_autoresearch.model.options import RUNNING, SIDE
 from pytest_autoresearch.sides.imports import Imports
+from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.worker.isolation import moved
 from pytest_autoresearch.worker.protocol import Isolation
 
@@ -94,7 +95,8 @@ class Tree:
         inifile = self.top / (rules.inifile or "")
         if not inifile.is_file():
             inifile = project.scratch / "pytest.ini"  # Or pytest would look above the copy.
-            inifile.write_text("[pytest]\n")
+            if not inifile.exists():
+                write_atomically(inifile, "[pytest]\n")
         private = project.scratch / f"{label}-{self.top.parent.name}"
         return [
             *(arg for arg in args if arg != "--"),

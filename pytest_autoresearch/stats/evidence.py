@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, geometric_mean
 
 from pytest_autoresearch.model.settings import Amount
@@ -13,6 +13,12 @@ Pair = tuple[float, float]
 
 # With fewer pairs, equal differences may be luck, as they often are with a coarse metric.
 FEWEST_FOR_SPREAD = 4
+SCORE = ""
+# An expected spread counts for as much as this many more pairs would, in judging the noise alone.
+PRIOR_FREEDOM = 4
+# A spread this many times the expected one shows that the expectation does not apply.
+_SURPRISE = 2
+_FEWEST_PEERS = 4
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,9 @@ class Estimate:
     difference: float
     standard_error: float
     logarithmic: bool
+    # That of the pairs alone, and the degrees of freedom that an expectation has added.
+    spread: float = 0.0
+    more_freedom: int = 0
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], logarithmic: bool) -> "Estimate":
@@ -37,12 +46,21 @@ class Estimate:
         if not error and count < FEWEST_FOR_SPREAD:
             error = math.inf
         base, candidate = (average(values) for values in zip(*pairs, strict=True))
-        return cls(base, candidate, count, mean, error, logarithmic)
+        return cls(base, candidate, count, mean, error, logarithmic, error * math.sqrt(count))
+
+    def expecting(self, spread: float | None) -> "Estimate":
+        """A few pairs say little about their noise. The error never falls below their own."""
+        if not spread or not 0 < self.spread <= _SURPRISE * spread:
+            return self
+        own = self.pairs - 1
+        pooled = (own * self.spread**2 + PRIOR_FREEDOM * spread**2) / (own + PRIOR_FREEDOM)
+        error = max(self.standard_error, math.sqrt(pooled / self.pairs))
+        return replace(self, standard_error=error, more_freedom=PRIOR_FREEDOM)
 
     def margin(self, error_rate: float) -> float:
         if not self.standard_error:
             return 0.0
-        return critical_value(error_rate, self.pairs - 1) * self.standard_error
+        return critical_value(error_rate, self.pairs - 1 + self.more_freedom) * self.standard_error
 
     def size_of(self, amount: Amount, rise: bool) -> float:
         """How large `difference` is when the value rises, or falls, by an amount."""
@@ -70,6 +88,9 @@ class Series:
     logarithmic: bool
     rounds: list[Mapping[str, Pair]] = field(default_factory=list)
     weights: Mapping[str, float] = field(default_factory=dict)
+    # The spreads to expect, by source and for the SCORE. None where sources are not alike.
+    spreads: Mapping[str, float] | None = None
+    _estimates: tuple[int, dict[str, Estimate]] = field(default_factory=lambda: (0, {}))
 
     @property
     def sources(self) -> list[str]:
@@ -79,7 +100,18 @@ class Series:
         return [found[source] for found in self.rounds if source in found]
 
     def estimate(self, source: str) -> Estimate:
-        return Estimate.of(self.pairs(source), self.logarithmic)
+        if self._estimates[0] != len(self.rounds):
+            self._estimates = (len(self.rounds), self._estimate_all())
+        return self._estimates[1][source]
+
+    def _estimate_all(self) -> dict[str, Estimate]:
+        own = {source: Estimate.of(self.pairs(source), self.logarithmic) for source in self.sources}
+        if self.spreads is None:
+            return own
+        # One that has no past is expected to be as noisy as the noisier of its peers.
+        peers = sorted(each.spread for each in own.values() if math.isfinite(each.spread))
+        usual = peers[len(peers) * 3 // 4] if len(peers) >= _FEWEST_PEERS else None
+        return {s: each.expecting(self.spreads.get(s, usual)) for s, each in own.items()}
 
     def score(self, sources: Collection[str]) -> Estimate:
         """The average over some sources, from the rounds that measured them all."""
@@ -97,4 +129,4 @@ class Series:
             for found in self.rounds
             if all(source in found for source in sources)
         ]
-        return Estimate.of(pairs, self.logarithmic)
+        return Estimate.of(pairs, self.logarithmic).expecting((self.spreads or {}).get(SCORE))

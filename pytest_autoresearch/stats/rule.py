@@ -7,6 +7,7 @@ benchmarks. Giving up on a question needs only a plain 95% interval, since that 
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import fmean
 
 from pytest_autoresearch.model.outcomes import Reason
@@ -16,11 +17,14 @@ from pytest_autoresearch.stats.evidence import Estimate, Series
 
 ERROR_RATE = 0.01
 PLAIN_ERROR_RATE = 0.05
-DEFAULT_MAX_PAIRS = 40
+DEFAULT_MAX_PAIRS = 61
+# Most runs end at the first look, so it gets more of the error than any later one.
+_FIRST_LOOKS_SHARE = 0.3
 # A benchmark stays open while its plain interval reaches this many times the limit.
 _REACH = 1.75
-# Measuring goes on while a gain of `min_effect` and this much more is plausible.
-_WORTH_FINDING = Amount(0.01)
+# Measuring goes on while a gain is plausible of `min_effect` and this share more of it (at most
+# of 1%).
+_WORTH_FINDING = 0.7
 
 
 @dataclass(frozen=True)
@@ -33,21 +37,26 @@ class Rule:
     limits: Mapping[str, Amount] = field(default_factory=dict)
     guards: tuple[Guard, ...] = ()
     max_pairs: int = DEFAULT_MAX_PAIRS
+    first_look: int = 4
     accept_neutral: bool = False
     # A comparison asks only whether anything is worse than `max_regression`.
     is_comparison: bool = False
 
-    @property
+    @cached_property
     def looks(self) -> list[int]:
         """The numbers of pairs after which the evidence is looked at."""
-        planned = [4, 6, 9, 13, 19, 28, 40]
+        planned = [self.first_look, 7, 9, 13, 19, 27, 41, 61]
         while planned[-1] < self.max_pairs:
             planned.append(planned[-1] * 3 // 2)
         return [*(look for look in planned if look < self.max_pairs), self.max_pairs]
 
-    @property
-    def error_rate(self) -> float:
-        return ERROR_RATE / len(self.looks)
+    def margin(self, estimate: Estimate, questions: int = 1) -> float:
+        """That of the strict interval."""
+        later = len(self.looks) - 1
+        share = _FIRST_LOOKS_SHARE if later else 1.0
+        if later and estimate.pairs > self.first_look:
+            share = (1 - _FIRST_LOOKS_SHARE) / later
+        return estimate.margin(ERROR_RATE * share / questions)
 
 
 @dataclass(frozen=True)
@@ -80,14 +89,14 @@ class _Reading:
     ) -> "_Reading":
         up = rule.higher_is_better
         min_gain = estimate.size_of(rule.min_effect, rise=up)
-        step = estimate.size_of(_WORTH_FINDING, rise=up)
+        step = estimate.size_of(Amount(0.01), rise=up)
         return cls(
             loss=-estimate.difference if up else estimate.difference,
-            strict=estimate.margin(rule.error_rate / questions),
+            strict=rule.margin(estimate, questions),
             plain=estimate.margin(PLAIN_ERROR_RATE),
             min_gain=min_gain,
             min_loss=estimate.size_of(rule.min_effect, rise=not up),
-            worth_finding=min_gain + min(min_gain or step, step or min_gain),
+            worth_finding=min_gain + _WORTH_FINDING * min(min_gain or step, step or min_gain),
             clear_gain=max(min_gain, estimate.size_of(rule.max_regression, rise=up)),
             max_loss=estimate.size_of(limit or rule.max_regression, rise=not up),
         )
@@ -225,7 +234,7 @@ def _check_guards(
             excess -= abs(estimate.base) * 1e-12
             # With no more evidence to come, a limit that looks broken is not waved through.
             sure = not final or rule.is_comparison
-            if excess > (estimate.margin(rule.error_rate / len(sources)) if sure else 0):
+            if excess > (rule.margin(estimate, len(sources)) if sure else 0):
                 broken.append(source)
             elif excess + estimate.margin(PLAIN_ERROR_RATE) > 0:
                 unsettled.setdefault(guard.metric, set()).add(source)

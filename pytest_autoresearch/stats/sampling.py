@@ -3,16 +3,27 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pytest_autoresearch.model.errors import Failure
+from pytest_autoresearch.model.job import function_of
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
-from pytest_autoresearch.model.samples import Plan, Probe, Request, Sample, Source, Timing, Wanted
+from pytest_autoresearch.model.samples import (
+    OutOfTime,
+    Plan,
+    Probe,
+    Request,
+    Sample,
+    Source,
+    Timing,
+    Wanted,
+)
 from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 from pytest_autoresearch.stats import suspicion
-from pytest_autoresearch.stats.evidence import Estimate, Pair, Series
+from pytest_autoresearch.stats.evidence import SCORE, Estimate, Pair, Series
 from pytest_autoresearch.stats.rule import Decision, Rule, assess
+from pytest_autoresearch.text import change
 
 Recorded = Mapping[str, Mapping[str, float]]
 
@@ -21,6 +32,10 @@ SAMPLES_ALONE = 3
 _SECONDS, _FIRST_PAIRS = 60.0, 12
 # Seconds a side for all stretches together, and at least for one.
 _STRETCH_BUDGET, _STRETCH_SHARE = 1.0, 0.15
+# However short `max_time` is, the two pairs that any figure needs get this long.
+_LEAST_SECONDS = 5.0
+# Where a pair is this quick, one more before the first look costs little and halves the interval.
+_QUICK_PAIR_SECONDS = 0.3
 
 
 @dataclass
@@ -41,6 +56,8 @@ class Findings:
     forgotten: dict[str, list[str]] = field(default_factory=dict)
     # Seconds before the first repeat, in each pair that ran all benchmarks on compiled modules.
     setups: list[Pair] = field(default_factory=list)
+    # The spread to expect of a time, by benchmark and for the score.
+    spreads: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def scored(self) -> list[str]:
@@ -73,8 +90,22 @@ class Findings:
             if pairs:
                 if metric not in self.evidence:
                     weights = {each.id: each.weight for each in self.plan.benchmarks}
-                    self.evidence[metric] = Series(metric in (TIME, MEMORY), [], weights)
+                    self.evidence[metric] = Series(
+                        metric in (TIME, MEMORY),
+                        [],
+                        weights,
+                        self.spreads if metric == TIME else None,
+                    )
                 self.evidence[metric].rounds.append(pairs)
+
+
+def _first_look(rule: Rule, plan: Plan, spreads: Mapping[str, float]) -> int:
+    """It depends on what a pair costs, and never on what one showed."""
+    if rule.metric != TIME:
+        return rule.first_look
+    if sum(each.seconds for each in plan.benchmarks) < _QUICK_PAIR_SECONDS:
+        return rule.first_look + 1
+    return rule.first_look - 1 if SCORE in spreads else rule.first_look
 
 
 class Sampler:
@@ -88,23 +119,26 @@ class Sampler:
         seed: int,
         clock: Callable[[], float],
         progress: Callable[[str], None],
+        spreads: Mapping[str, float],
+        seconds: float,
     ) -> None:
+        """The first pair is given up after `seconds`."""
         self.source, self._settings = source, settings
         self._clock, self._progress = clock, progress
         self._seeds = random.Random(seed)
         self._began, self._deadline = clock(), math.inf
         self._totals: dict[str, Pair] = {}
         progress("measuring")
-        plan = source.discover(seed)
-        self._rule = replace(rule, limits=plan.limits)
-        self.findings = Findings(self._rule, plan, seed)
+        plan = source.discover(seed, max(seconds, _LEAST_SECONDS))
+        self._rule = replace(rule, limits=plan.limits, first_look=_first_look(rule, plan, spreads))
+        self.findings = Findings(self._rule, plan, seed, spreads=spreads)
 
     def measure(self) -> Findings:
         """The present value of one tree."""
         findings, plan, metric = self.findings, self.findings.plan, self._rule.metric
         findings.add(plan.first)
         while findings.pairs < min(SAMPLES_ALONE, self._rule.max_pairs):
-            sample = self._sample(plan.wanted, set())
+            (sample,) = self._samples(plan.wanted, [set()])
             findings.add(sample)
             if sample.values[metric] == plan.first.values[metric]:
                 break
@@ -141,7 +175,8 @@ class Sampler:
     def sample_setup(self) -> None:
         """One more pair, for its set-up alone."""
         self._progress("measuring the set-up")
-        self.findings.add_setup(self._sample({TIME: self.findings.plan.wanted[TIME]}, set()))
+        (sample,) = self._samples({TIME: self.findings.plan.wanted[TIME]}, [set()])
+        self.findings.add_setup(sample)
 
     def _decide_afresh(self) -> Decision:
         self.findings.evidence, self.findings.pairs = {}, 0
@@ -169,10 +204,12 @@ class Sampler:
 
     def _decide(self) -> Decision:
         findings, rule = self.findings, self._rule
-        wanted = findings.plan.wanted
+        wanted, was_cut = findings.plan.wanted, False
         while True:
             # One pair has no spread to judge by, so time cannot run out before the second.
-            findings.out_of_time = findings.pairs > 1 and self._clock() > self._deadline
+            findings.out_of_time = findings.pairs > 1 and (
+                was_cut or self._clock() > self._deadline
+            )
             final = findings.out_of_time or findings.pairs >= rule.max_pairs
             if final or findings.pairs in rule.looks or self._repeats_exactly():
                 found = assess(rule, findings.evidence, findings.plan.guards, final)
@@ -180,23 +217,57 @@ class Sampler:
                     wanted = found
                 elif final or findings.pairs >= rule.looks[0] or not self._needs_proof(found):
                     return found
-            still_open = len(set().union(*wanted.values()))
-            self._progress(f"measuring pair {findings.pairs + 1}, {still_open} open")
-            sample = self._sample(wanted, findings.by_totals | self._early_stretch())
+            self._tell_progress(wanted)
+            try:
+                self._take_pairs(wanted)
+            except OutOfTime:
+                if findings.pairs < 2:
+                    raise
+                was_cut = True
+
+    def _tell_progress(self, wanted: Wanted) -> None:
+        findings, still_open = self.findings, len(set().union(*wanted.values()))
+        told = f"measuring pair {findings.pairs + 1}, {still_open} open"
+        if findings.pairs:
+            score = findings.evidence[self._rule.metric].score(findings.scored)
+            told += f", {change(score.ratio) if score.ratio else f'{score.difference:+.4g}'} so far"
+        self._progress(told)
+
+    def _take_pairs(self, wanted: Wanted) -> None:
+        """As many as the source takes at once, but none past the next look."""
+        findings, rule = self.findings, self._rule
+        look = next(look for look in rule.looks if look > findings.pairs)
+        count = min(look - findings.pairs, findings.plan.lanes)
+        seconds = self._deadline - self._clock()
+        if findings.pairs < 2:
+            seconds = max(seconds, self._began + _LEAST_SECONDS - self._clock())
+            # Two pairs settle an exact metric, and are all that a tight limit has room for.
+            if rule.metric != TIME or seconds < 2 * (self._clock() - self._began):
+                count = 1
+        early = sorted(self._early_stretch()) if findings.pairs + count == rule.first_look else []
+        stretched = [findings.by_totals.union(early[lane::count]) for lane in range(count)]
+        for sample in self._samples(wanted, stretched, seconds):
             for test in findings.by_totals.intersection(sample.timings):
                 scale, totals = self._settings.scale(TIME), sample.timings[test].mean
                 sample.values[TIME][test] = tuple(seconds / scale for seconds in totals)
             findings.add(sample)
 
-    def _sample(self, wanted: Wanted, stretched: set[str]) -> Sample:
-        seconds = max(_STRETCH_BUDGET / (len(stretched) or 1), _STRETCH_SHARE)
-        seed = self._seeds.randrange(1, 2**31)
-        stretches = dict.fromkeys(stretched, seconds)
-        sample = self.source.sample(Request(seed, wanted, stretches, self.findings.forgotten))
-        for test in stretched.intersection(sample.timings):
-            base, candidate = sample.timings[test].mean
-            self._totals[test] = (base, candidate)
-        return sample
+    def _samples(
+        self, wanted: Wanted, stretched: Sequence[set[str]], seconds: float = math.inf
+    ) -> list[Sample]:
+        """One for each set of benchmarks to stretch."""
+        share = max(_STRETCH_BUDGET / (len(set().union(*stretched)) or 1), _STRETCH_SHARE)
+        forgotten = self.findings.forgotten
+        requests = [
+            Request(self._seeds.randrange(1, 2**31), wanted, dict.fromkeys(tests, share), forgotten)
+            for tests in stretched
+        ]
+        samples = self.source.samples(requests, seconds)
+        for sample, tests in zip(samples, stretched, strict=True):
+            for test in tests.intersection(sample.timings):
+                base, candidate = sample.timings[test].mean
+                self._totals[test] = (base, candidate)
+        return samples
 
     def _needs_proof(self, decision: Decision) -> bool:
         """A coarse metric repeats twice by chance. That may end a run, but not commit or alarm."""
@@ -217,14 +288,27 @@ class Sampler:
         largest = max(gains.values())
         return {test for test, gain in gains.items() if gain > largest / 8}
 
+    def _spot_checks(self, tests: set[str]) -> set[str]:
+        """Of each test's cases, the one that gained most, and the quickest of the others."""
+        series, by_function = self.findings.evidence[TIME], defaultdict(list)
+        for test in sorted(tests, key=lambda test: series.estimate(test).difference):
+            by_function[function_of(test)].append(test)
+        chosen = set()
+        for best, *others in by_function.values():
+            chosen |= {
+                best,
+                min(others or [best], key=lambda test: series.estimate(test).candidate),
+            }
+        return chosen
+
     def _early_stretch(self) -> set[str]:
-        """Where a keep is in sight, the last pair before the first look doubles as the stretch."""
+        """Where a keep is in sight, the last pairs before the first look double as the stretch."""
         findings, rule = self.findings, self._rule
-        is_last = findings.pairs == rule.looks[0] - 1 and findings.pairs >= 2
-        if rule.metric != TIME or rule.is_comparison or not is_last:
+        if rule.metric != TIME or rule.is_comparison or not findings.pairs:
             return set()
         score = findings.evidence[TIME].score(findings.scored)
-        return self._claiming() if score.difference + score.margin(0.05) < -0.02 else set()
+        doubt = score.margin(0.05) if findings.pairs > 2 else 0.05
+        return self._spot_checks(self._claiming()) if score.difference + doubt < -0.02 else set()
 
     def _contradicted_by_totals(self) -> set[str]:
         """The benchmarks whose totals, over two stretches, do not bear out their typical call."""
@@ -233,7 +317,7 @@ class Sampler:
         def stretch(tests: set[str]) -> None:
             if tests:
                 self._progress("checking the totals")
-                self._sample({TIME: tests}, tests)
+                self._samples({TIME: tests}, [tests])
 
         def doubtful(tests: set[str]) -> set[str]:
             return {
@@ -241,8 +325,15 @@ class Sampler:
             }
 
         claiming = self._claiming() - self.findings.by_totals
-        stretch(claiming - set(self._totals))
-        stretch(doubted := doubtful(claiming))
+        checked = claiming.intersection(self._totals)
+        begun = set(map(function_of, checked))
+        checked |= self._spot_checks({test for test in claiming if function_of(test) not in begun})
+        stretch(checked - set(self._totals))
+        # Doubt about one case falls on the test's others.
+        suspect = set(map(function_of, doubtful(checked)))
+        checked |= {test for test in claiming if function_of(test) in suspect}
+        stretch(checked - set(self._totals))
+        stretch(doubted := doubtful(checked))
         return doubtful(doubted)
 
     def _cached(self) -> tuple[str, ...]:
@@ -255,5 +346,5 @@ class Sampler:
                     collapsed[test] = repeats.base
         short = {t for t, seconds in collapsed.items() if seconds < suspicion.SHORT_CALL_SECONDS}
         request = Request(self.findings.seed, probe=Probe.STEPS, probed=short)
-        steps = self.source.sample(request).steps if short else {}
+        steps = self.source.samples([request])[0].steps if short else {}
         return tuple(t for t in collapsed if t not in steps or suspicion.remembers(*steps[t]))

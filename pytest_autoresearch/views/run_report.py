@@ -7,7 +7,6 @@ import sys
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TextIO
 
 from pytest_autoresearch.journal.records import Comparison, Judged, Profile, Refused, RunRecord
 from pytest_autoresearch.journal.session import STALE_NUDGE
@@ -30,23 +29,6 @@ class Context:
     dry_run: bool = False
     # Runs since the last keep, were this one not kept.
     stale: int = 0
-
-
-class ProgressLine:
-    """One line that rewrites itself, on a terminal only."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream if stream.isatty() else None
-
-    def show(self, phase: str) -> None:
-        self._write(one_line(f"autoresearch: {phase}", shutil.get_terminal_size().columns - 1))
-
-    def clear(self) -> None:
-        self._write("")
-
-    def _write(self, line: str) -> None:
-        if self._stream:
-            print(f"\r\x1b[K{line}", end="", file=self._stream, flush=True)
 
 
 def show(record: Judged, context: Context) -> None:

@@ -169,8 +169,17 @@ class _Worker:
             leaked=audit.leaked | self.runner.of_commands.leaked,
             metrics=numbers(metrics),
             libraries=libraries,
+            peak_bytes=_peak_bytes(),
             unrun=self._lines.result() if self._lines else None,
         )
+
+
+def _peak_bytes() -> int:
+    if sys.platform != "linux":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def _is_library(name: str) -> bool:

@@ -94,6 +94,8 @@ def pytest_load_initial_conftests(
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
     exports = bool(getattr(config.option, "benchmark_json", None)) and not _SPEC.quiet
     quiet.mute_benchmark_outputs(config)
+    if _SPEC.stops_at_a_failure:
+        config.option.maxfail = 1
     if _SPEC.only:
         files = {config.rootpath / test.partition("::")[0] for test in _SPEC.only}
         config.args = sorted({quiet.as_argument(str(file)) for file in files})
@@ -200,7 +202,8 @@ class _Reporter:
         plugins = self._config.pluginmanager.get_plugins()
         files = (getattr(plugin, "__file__", None) or "" for plugin in plugins)
         conftests = [file for file in files if os.path.basename(file) == "conftest.py"]
-        _tell(GateEnded(code, self._call("check") if green else [], later, conftests))
+        prepares = bool(hook.pytest_autoresearch_before_run.get_hookimpls())
+        _tell(GateEnded(code, self._call("check") if green else [], later, conftests, prepares))
         while later and not (_FOLDER / "over").exists():
             time.sleep(0.02)
             if (request := _FOLDER / "call").exists():

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, NoReturn
@@ -41,9 +41,21 @@ class Forked(NamedTuple):
     control: socket.socket
 
 
-def is_portable() -> bool:
-    """Whether to do without fork, CPU affinity and CPU time."""
-    return sys.platform != "linux" or os.environ.get("AUTORESEARCH_PORTABLE", "0") != "0"
+def can_fork() -> bool:
+    return hasattr(os, "fork") and os.environ.get("AUTORESEARCH_PORTABLE", "0") in ("0", "fork")
+
+
+def can_pin() -> bool:
+    """Whether CPU affinity and CPU time are to be used."""
+    has_affinity = sys.platform == "linux" and hasattr(os, "sched_setaffinity")
+    return has_affinity and os.environ.get("AUTORESEARCH_PORTABLE", "0") == "0"
+
+
+def _thread_count() -> int:
+    """Only Linux tells of those that compiled code has started."""
+    return (
+        len(os.listdir("/proc/self/task")) if sys.platform == "linux" else threading.active_count()
+    )
 
 
 class _WouldImportProject(BaseException):
@@ -81,7 +93,7 @@ def _can_fork_safely() -> bool:
     if (pid := os.fork()) == 0:
         os._exit(0)
     os.waitpid(pid, 0)
-    return len(os.listdir("/proc/self/task")) == 1
+    return _thread_count() == 1
 
 
 def _exit_after(job: Callable[[], int]) -> NoReturn:
@@ -137,12 +149,22 @@ def _obey(channel: Channel) -> int:
     return 0
 
 
+def _requests(control: socket.socket, pipes: list[int]) -> Iterator[bytes]:
+    """One a line, since macOS has no sockets for packets. What comes with them goes to `pipes`."""
+    rest = b""
+    while True:
+        data, descriptors, _, _ = socket.recv_fds(control, 2**16, 2)
+        if not data:
+            return
+        pipes += descriptors
+        *lines, rest = (rest + data).split(b"\n")
+        yield from lines
+
+
 def _serve_forks(control: socket.socket) -> int:
     exit_codes: dict[int, int] = {}
-    while True:
-        message, pipes, _, _ = socket.recv_fds(control, 2**20, 2)
-        if not message:
-            os._exit(0)
+    pipes: list[int] = []
+    for message in _requests(control, pipes):
         number, request = decode(message)
         reply: int | None = None
         match request:
@@ -162,18 +184,19 @@ def _serve_forks(control: socket.socket) -> int:
                 if (reply := os.fork()) == 0:
                     os.setsid()
                     control.close()
-                    _exit_after(partial(_obey, Channel.in_worker(*pipes)))
+                    _exit_after(partial(_obey, Channel.in_worker(*pipes[:2])))
                 exit_codes.pop(reply, None)
-        for pipe in pipes:
-            os.close(pipe)
-        control.send(encode([number, reply]))
+                os.close(pipes.pop(0))
+                os.close(pipes.pop(0))
+        control.sendall(encode([number, reply]))
+    os._exit(0)
 
 
 def fork_from_here() -> Forked | None:
     """Make a warm parent of the starting pytest, which saves starting Python twice more."""
-    if is_portable() or len(os.listdir("/proc/self/task")) > 1:
+    if not can_fork() or _thread_count() > 1:
         return None
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    ours, theirs = socket.socketpair()
     sys.stdout.flush()
     sys.stderr.flush()
     if (pid := os.fork()) == 0:

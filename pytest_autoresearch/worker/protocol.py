@@ -220,6 +220,8 @@ class Finished(Message):
     # It failed in the middle of its turns, and passed when a plugin ran it again.
     was_cut_short: bool = False
     touched: dict[str, Use] = field(default_factory=dict)
+    # It showed no sign of using anything that another pair might use too.
+    is_self_contained: bool = False
     seen: Seen | None = None
     setup_seconds: float = 0.0
 
@@ -235,6 +237,7 @@ class Audit(Message):
     metrics: dict[str, float] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
     unrun: UnrunLines | None = None
+    peak_bytes: int = 0
 
 
 class GaveUp(Message):
@@ -251,6 +254,7 @@ class GateSpec(Message):
     only: list[str] | None
     run: Run | None
     changed: ChangedLines | None
+    stops_at_a_failure: bool
 
 
 class Started(Message):
@@ -284,6 +288,7 @@ class GateEnded(Message):
     objections: list[str]
     hooks: list[str]
     conftests: list[str]
+    has_before_run: bool
 
 
 class Export(Message):

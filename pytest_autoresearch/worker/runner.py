@@ -121,14 +121,14 @@ class Runner:
 
     def _report(self, item: pytest.Item | None) -> Finished:
         fixture, is_first = self._fixture, self._order.is_first_pair
+        touched, fixtures = self._touched, getattr(item, "fixturenames", ())
         return replace(
             self._finished,
             metrics=numbers({**getattr(fixture, "extra_info", {}), **self._recorded}),
             description=description_of(item, self._start.test, fixture) if is_first else None,
             seen=self._watch.seen() if self._watch else None,
-            touched=self._touched.by_test(getattr(item, "fixturenames", ()))
-            if self._touched
-            else {},
+            touched=touched.by_test(fixtures) if touched else {},
+            is_self_contained=bool(touched and touched.is_self_contained(fixtures)),
         )
 
     def _fail(self, outcome: Outcome, output: str) -> None:
@@ -177,6 +177,8 @@ class Runner:
         if start.mode != Mode.TIME and start.watched_calls > 1 and call.most_calls != 1:
             call.batch(1)
         self._has_ended = True
+        if self._touched:
+            self._touched.during_call()
         self._finished = replace(
             self._finished,
             found=found,

@@ -3,19 +3,38 @@
 import os
 import stat
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from pytest_autoresearch.model.options import SIDE
+from pytest_autoresearch.worker.answers import forked
 from pytest_autoresearch.worker.isolation import is_installed, is_under
 from pytest_autoresearch.worker.protocol import Isolation, Use
 
 _EVENTS = frozenset({"open", "os.rename", "socket.bind", "sqlite3.connect", "subprocess.Popen"})
+# After any of these, two workers of one side might get in each other's way.
+_SHARING = frozenset(
+    {"os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink", "os.truncate"}
+    | {"os.fork", "os.posix_spawn", "os.system", "subprocess.Popen"}
+    | {"socket.bind", "socket.connect", "socket.sendto", "sqlite3.connect"}
+)
+_HEARD = _EVENTS | _SHARING
 _MOST_PATHS = 2_000
 _IMPORT = ""
 _TEST = " "
+
+
+def _sockets() -> set[str]:
+    found = set()
+    with suppress(OSError):
+        for descriptor in os.listdir("/proc/self/fd"):
+            with suppress(OSError):
+                found.add(os.readlink(f"/proc/self/fd/{descriptor}"))
+    return {target for target in found if target.startswith("socket:")}
 
 
 class Touched:
@@ -28,11 +47,36 @@ class Touched:
         # By fixture, test or import: each path or port, and whether it was written to.
         self._by_user: dict[str, dict[str, bool]] = defaultdict(dict)
         self._user = _IMPORT
+        self._sharers: set[str] = set()
+        self._private = (scratch, tempfile.gettempdir(), os.devnull, ":memory:")
+        self._sockets = _sockets()
         sys.addaudithook(self._hear)
+        self._hear_of_the_name()
+
+    def _hear_of_the_name(self) -> None:
+        """Whatever a fixture names after its side, it shares with that side's other workers."""
+        plain: Any = type(os.environ)
+
+        def read(environment: Any, name: str) -> Any:
+            # Going through all variables, as a copy does, is no interest in this one.
+            if name == SIDE and sys._getframe(1).f_code.co_name != "__iter__":
+                self._sharers.add(self._user)
+            return plain.__getitem__(environment, name)
+
+        os.environ.__class__ = type(plain.__name__, (plain,), {"__getitem__": read})
+
+    def during_call(self) -> None:
+        """A compiled client, such as a database's, connects unheard."""
+        if _sockets() - self._sockets:
+            self._sharers.add(_TEST)
+
+    def is_self_contained(self, fixtures: Iterable[str]) -> bool:
+        return self._sharers.isdisjoint((_IMPORT, _TEST, *fixtures))
 
     def begin_test(self) -> None:
         self._user = _TEST
         self._by_user[_TEST].clear()
+        self._sharers.discard(_TEST)
 
     @contextmanager
     def in_fixture(self, name: str) -> Iterator[None]:
@@ -75,6 +119,10 @@ class Touched:
         return Use.WRITTEN_EARLIER if facts.st_mtime >= self._run_began else None
 
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
+        if event not in _HEARD:
+            return
+        if event != "open" or args[2] & (os.O_WRONLY | os.O_RDWR):
+            self._note_sharing(event, args)
         if event not in _EVENTS:
             return
         if event == "open" and not args[2] & os.O_APPEND:
@@ -91,6 +139,18 @@ class Touched:
             self._add(args[1], is_written=True)
         elif len(args[1]) > 1 and args[1][1]:
             self._by_user[self._user][f"port {args[1][1]}"] = True
+
+    def _note_sharing(self, event: str, args: tuple[Any, ...]) -> None:
+        if event == "os.fork" and sys._getframe(2).f_globals is vars(forked):
+            return  # That is our own look at an answer.
+        if event.startswith(("open", "os.", "sqlite3")) and args and event != "os.system":
+            if not isinstance(args[0], str | bytes | os.PathLike):
+                return  # A descriptor, which was opened before.
+            path = os.fsdecode(args[0])
+            in_open_folder = event in ("os.remove", "os.rmdir") and args[-1] != -1
+            if in_open_folder or path.startswith(self._private) or "__pycache__" in path:
+                return
+        self._sharers.add(self._user)
 
     def _add(self, path: Any, is_written: bool) -> None:
         if not isinstance(path, str | bytes | os.PathLike) or "\0" in (name := os.fsdecode(path)):

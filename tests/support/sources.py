@@ -40,11 +40,14 @@ class FakeSource:
         self._lingering = dict(lingering)
         self.requests = []
 
-    def discover(self, seed):
+    def discover(self, seed, seconds=math.inf):
         tests = dict.fromkeys(test for found in self._metrics.values() for test in found)
         first = self._sample(Request(seed, self._metrics))
         first.sights.update(self._sights())
         return Plan(first, [Benchmark(test, test in self._guards) for test in tests])
+
+    def samples(self, requests, seconds=math.inf):
+        return list(map(self.sample, requests))
 
     def sample(self, request):
         self.requests.append(request)

@@ -11,7 +11,7 @@ from sources import FakeSource
 
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.verdict import Fault, GateReport
-from pytest_autoresearch.referee import judge, measuring, profiling
+from pytest_autoresearch.referee import gating, judge, measuring, profiling
 
 MODULE = "tests/test_lib.py"
 TEST, BENCHMARK = f"{MODULE}::test_work", f"{MODULE}::test_speed"
@@ -49,7 +49,7 @@ class Launcher:
     def __init__(self, *_):
         pass
 
-    await_quiet = close = __init__
+    await_quiet = prepare_successor = close = __init__
 
 
 def source(_launcher, sides, *_):
@@ -59,5 +59,5 @@ def source(_launcher, sides, *_):
     return FakeSource(time={BENCHMARK: [int(steps[-1]) / 50 for steps in loops]})
 
 
-judge.Gate, measuring.TestSource, judge.Launcher = Gate, source, Launcher
+gating.Gate, measuring.TestSource, judge.Launcher = Gate, source, Launcher
 profiling.hot_spots = lambda *_: []

@@ -43,7 +43,7 @@ def test_another_answer_is_confirmed_with_the_same_seed_and_named():
 def test_the_same_answer_costs_no_further_pair():
     source = answering([{"result": 1.0}], [{"result": 1 + 1e-12}])
     assert outcome(judged(source)) == KEPT
-    assert [each.probe for each in source.requests] == [None] * 3
+    assert [each.probe for each in source.requests] == [None] * 4
 
 
 def test_a_repeat_is_compared_too_and_the_tolerance_can_be_set():

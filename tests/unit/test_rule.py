@@ -60,7 +60,7 @@ def test_the_interval_holds_the_truth_as_often_as_it_claims(ratio):
     chance, rule, held = random.Random(2), Rule(), 0
     for _ in range(1000):
         estimate = play(rule, {"b": ratio}, chance, 0.015)[1].estimate("b")
-        held += abs(estimate.difference - math.log(ratio)) <= estimate.margin(rule.error_rate)
+        held += abs(estimate.difference - math.log(ratio)) <= rule.margin(estimate)
     assert held >= 990
 
 
