@@ -10,10 +10,12 @@ from benchmarks import accuracy, correctness, cost, hard_cases, results
 
 PARTS = {
     "cost": cost.play,
+    "scale": cost.scale_up,
     "cases": hard_cases.play,
     "catalogue": correctness.catalogue,
     "overhead": correctness.overhead,
     "verdicts": accuracy.verdicts,
+    "variants": accuracy.variants,
     "peers": accuracy.peers,
     "ci": accuracy.ci_gate,
 }

@@ -4,11 +4,12 @@ import os
 import random
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from benchmarks import referees
-from benchmarks.workloads import Workload, calibrate
+from benchmarks.workloads import CONFIGURATION, Workload, calibrate, first_release
 
 EFFECTS = (1.03, 1.0, 0.99, 0.98, 0.97, 0.95)
 # For each call length and suite size, the trials of each effect under each load.
@@ -22,7 +23,7 @@ TRIALS = {
 }
 # The peers take longer, so they get one benchmark of 500 µs.
 PYTEST_BENCHMARK_TRIALS = (8, 20, 8, 8, 8, 8)
-PYPERF_TRIALS = (2, 5, 2, 2, 2, 2)
+SLOW_PEER_TRIALS = (2, 5, 2, 2, 2, 2)
 CI_TRIALS = {"no-op": 100, "one 10% slower": 40}
 
 _SPIN = """\
@@ -84,16 +85,54 @@ def verdicts(scratch, scale, record):
             _in_lanes(load, lambda e, a=(load, *cell): play(*a, e), _effects(counts, scale))
 
 
+def variants(scratch, scale, record):
+    """One benchmark of 500 µs in other ways, which take turns at the same edits."""
+    finer = {"pytest.ini": CONFIGURATION + "autoresearch_min_effect = 0.5%\n"}
+    ways = {
+        "Linux": {},
+        "a1eda30": {"env": first_release(scratch)},
+        "Fork without affinity, as on macOS": {"env": {"AUTORESEARCH_PORTABLE": "fork"}},
+        "Neither, as on Windows": {"env": {"AUTORESEARCH_PORTABLE": "1"}},
+        "`min_effect = 0.5%`": {"files": finer},
+    }
+
+    def play(load, effects):
+        workloads = {name: Workload(scratch, "500 µs", 1, **how) for name, how in ways.items()}
+        for number, effect in enumerate(effects):
+            for name, workload in workloads.items():
+                gain = 0.99 if "min_effect" in name else effect
+                workload.edit([1.0 if effect == 1 else gain], random.Random(f"{load}{number}"))
+                entry = referees.ours(workload)
+                facts = {key: entry[key] for key in ("interval", "seconds")}
+                truth = 1.0 if effect == 1 else gain
+                record(
+                    variant=name, load=load, truth=truth, kept=entry["status"] == "keep", **facts
+                )
+
+    for load in ("idle", "busy"):
+        _in_lanes(
+            load,
+            lambda some, load=load: play(load, some),
+            [1.0, 1.0, 0.98, 0.98] * round(10 * scale),
+        )
+
+
 def peers(scratch, scale, record):
     def play(load, trials):
         workload, chance = Workload(scratch, "500 µs", 1), random.Random(load)
         for decide, effect in trials:
-            for referee, kept in decide(workload, workload.source([effect], chance)).items():
-                record(referee=referee, load=load, effect=effect, kept=kept)
+            began, found = time.monotonic(), decide(workload, workload.source([effect], chance))
+            for referee, kept in found.items():
+                seconds = time.monotonic() - began
+                record(referee=referee, load=load, effect=effect, kept=kept, seconds=seconds)
 
     trials = [
         *((referees.by_pytest_benchmark, e) for e in _effects(PYTEST_BENCHMARK_TRIALS, scale)),
-        *((referees.by_pyperf, e) for e in _effects(PYPERF_TRIALS, scale)),
+        *(
+            (decide, effect)
+            for decide in (referees.by_pyperf, referees.by_codspeed, referees.by_asv)
+            for effect in _effects(SLOW_PEER_TRIALS, scale)
+        ),
     ]
     for load in ("idle", "busy"):
         _in_lanes(load, lambda some, load=load: play(load, some), trials)

@@ -4,13 +4,14 @@ import json
 import random
 import subprocess
 import sys
-from statistics import mean, median
+from statistics import median
 
 from benchmarks import referees
-from benchmarks.workloads import Workload, run
+from benchmarks.workloads import Workload, first_release, run
 
-# Call, benchmarks, our runs for each effect, plain runs.
-SUITES = (("200 ns", 4, 10, 3), ("500 µs", 4, 10, 3), ("100 ms", 4, 4, 3), ("500 µs", 50, 4, 1))
+# Call, benchmarks, runs of each kind, and the targets for a no-op and for a keep.
+SUITES = (("500 µs", 4, 10, 0.25, 0.4), ("100 ms", 4, 5, 0.7, 1.0))
+_LONG_GATE = {"tests/test_slow.py": "import time\ndef test_slow(): time.sleep(30)\n"}
 
 _IDLE_PROBE = """\
 import time, pytest
@@ -22,23 +23,51 @@ print(time.perf_counter() - began)
 """
 
 
+def _against_plain(workload, suite, repeats, targets, record):
+    """Plain pytest, a no-op and a 20% gain, in turns."""
+    chance, plain, entries = random.Random(1), [], {"no-op": [], "keep": []}
+    for _ in range(repeats):
+        workload.edit([1.0] * workload.size, chance)
+        plain.append(run(workload.folder, "-m", "pytest", check=True))
+        for name, effect in (("no-op", 1.0), ("keep", 0.8)):
+            workload.edit([effect] * workload.size, chance)
+            entries[name].append(referees.ours(workload))
+    seconds = median(each.seconds for each in plain)
+    for (name, found), target in zip(entries.items(), targets, strict=True):
+        ours = median(entry["seconds"] for entry in found)
+        figure = f"{ours / seconds:.2f}x ({ours:.1f} s against {seconds:.1f} s)"
+        record(cost=f"{suite}, {name}, against plain pytest", target=f"{target}x", figure=figure)
+    peak = max(entry["peak_mib"] for found in entries.values() for entry in found)
+    figure = f"{peak - max(each.peak_mib for each in plain):+.0f} MiB"
+    record(cost=f"Peak memory, {suite}", target="+50 MiB", figure=figure)
+
+
+def scale_up(scratch, _scale, record):
+    """A long gate and large suites, once each."""
+    _against_plain(
+        Workload(scratch, "500 µs", 4, _LONG_GATE), "A 30 s gate", 1, (0.25, 1.1), record
+    )
+
+    def keep(workload, *flags):
+        workload.edit([0.8] * workload.size, random.Random(1))
+        return referees.ours(workload, *flags)["seconds"]
+
+    first = keep(Workload(scratch, "500 µs", 200, env=first_release(scratch)))
+    now = keep(Workload(scratch, "500 µs", 200))
+    figure = f"{now / first:.2f}x ({now:.1f} s against {first:.1f} s)"
+    record(cost="200 benchmarks, keep, against a1eda30", target="0.33x", figure=figure)
+    seconds = keep(large := Workload(scratch, "500 µs", 2000))
+    figure = f"{seconds / now:.1f}x ({seconds:.0f} s)"
+    record(cost="2,000 benchmarks, keep, against 200", target="10x", figure=figure)
+    figure = f"{keep(large, '-o', 'autoresearch_max_time=10'):.0f} s"
+    record(cost="2,000 benchmarks with `max_time = 10`, and their gate", target="", figure=figure)
+
+
 def play(scratch, scale, record):
     chance = random.Random(1)
-    for call, size, repeats, plain_repeats in SUITES:
-        workload, suite = Workload(scratch, call, size), f"{size} × {call}"
-        plain = [run(workload.folder, "-m", "pytest", check=True) for _ in range(plain_repeats)]
-        seconds, peaks = mean(each.seconds for each in plain), []
-        for name, effect, target in (("no-op", 1.0, 0.6), ("20% gain", 0.8, 0.75)):
-            entries = []
-            for _ in range(max(1, round(repeats * scale))):
-                workload.edit([effect] * size, chance)
-                entries.append(referees.ours(workload))
-            ours = mean(entry["seconds"] for entry in entries)
-            peaks += [entry["peak_mib"] for entry in entries]
-            figure = f"{ours / seconds:.2f}x ({ours:.1f} s against {seconds:.1f} s)"
-            record(cost=f"Whole run, {suite}, {name}", target=f"{target}x", figure=figure)
-        figure = f"{max(peaks) - max(each.peak_mib for each in plain):+.0f} MiB"
-        record(cost=f"Peak memory, {suite}", target="+50 MB", figure=figure)
+    for call, size, repeats, *targets in SUITES:
+        workload, repeats = Workload(scratch, call, size), max(1, round(repeats * scale))
+        _against_plain(workload, f"{size} × {call}", repeats, targets, record)
 
     small, long_log = Workload(scratch, "500 µs", 4), Workload(scratch, "500 µs", 4)
     _lengthen_log(long_log, chance)
@@ -52,7 +81,7 @@ def play(scratch, scale, record):
             took[workload] = referees.ours(workload)["seconds"]
         for workload, differences in extra.items():
             differences.append(took[workload] - took[small])
-    for name, workload, target in (("10,000-run log", long_log, 0.3), ("50,000 files", large, 1.5)):
+    for name, workload, target in (("10,000-run log", long_log, 0.3), ("50,000 files", large, 0.6)):
         figure = f"{median(extra[workload][1:]):+.2f} s"
         record(cost=f"Extra time with {name}", target=f"{target} s", figure=figure)
 

@@ -1,6 +1,9 @@
 """Each way of deciding whether to keep an edit to a workload."""
 
 import json
+import os
+import re
+import shutil
 import subprocess
 import sys
 from statistics import geometric_mean
@@ -11,6 +14,29 @@ OURS = "pytest-autoresearch"
 MEDIAN = "better median"
 MINIMUM = "5% better minimum"
 PYPERF = "pyperf compare_to"
+ASV = "asv continuous"
+CODSPEED = "pytest-codspeed"
+
+_ASV_CONFIGURATION = {
+    "version": 1,
+    "project": "lib",
+    "repo": ".",
+    "branches": ["HEAD"],
+    "environment_type": "virtualenv",
+    "benchmark_dir": "asv_benchmarks",
+    "build_command": [],
+    "install_command": ["cp {build_dir}/lib.py {env_dir}/lib.py"],
+    "uninstall_command": [],
+}
+_ASV_BENCHMARK = """\
+import sys
+sys.dont_write_bytecode = True
+sys.path.insert(0, sys.prefix)
+from lib import work
+
+def time_work():
+    work(0)
+"""
 
 
 def ours(workload, *flags):
@@ -24,9 +50,8 @@ def run_ours(workload, *flags):
     """The entry that the run wrote, with its `seconds` and `peak_mib`."""
     result = workload.folder.with_name("result.json")
     result.unlink(missing_ok=True)
-    done = run(
-        workload.folder, "-m", "pytest", "--autoresearch", f"--autoresearch-json={result}", *flags
-    )
+    ours = ("--autoresearch", f"--autoresearch-json={result}", *flags)
+    done = run(workload.folder, "-m", "pytest", *ours, env=workload.env)
     entry = json.loads(result.read_text())
     return entry | {"seconds": done.seconds, "peak_mib": done.peak_mib}
 
@@ -46,6 +71,40 @@ def by_pyperf(workload, edit):
     workload.put(edit)
     compare = [sys.executable, "-m", "pyperf", "compare_to", saved, _pyperf(workload, "edited")]
     return {PYPERF: "faster" in subprocess.check_output(compare, text=True)}
+
+
+def by_asv(workload, edit):
+    """Its default factor of 1.1 would hide every effect here, so it gets our 1%."""
+    folder = workload.folder
+    workload.put(edit)
+    workload.git("commit", "-qam", "edit", "--allow-empty")
+    (folder / "asv.conf.json").write_text(json.dumps(_ASV_CONFIGURATION))
+    (folder / "asv_benchmarks").mkdir(exist_ok=True)
+    (folder / "asv_benchmarks/__init__.py").write_text("")
+    (folder / "asv_benchmarks/speed.py").write_text(_ASV_BENCHMARK)
+    asv, home = [sys.executable, "-m", "asv"], {"HOME": str(folder.parent)}
+    options = {"cwd": folder, "env": os.environ | home, "capture_output": True, "text": True}
+    if not (folder.parent / ".asv-machine.json").exists():
+        subprocess.run([*asv, "machine", "--yes"], check=True, **options)
+    said = subprocess.run([*asv, "continuous", "--factor=1.01", "HEAD~", "HEAD"], **options).stdout
+    if not re.search("PERFORMANCE (IN|DE)CREASED|NOT SIGNIFICANTLY", said):
+        raise RuntimeError(f"asv gave no verdict: {said}")
+    return {ASV: "PERFORMANCE INCREASED" in said}
+
+
+def by_codspeed(workload, edit):
+    """It has no rule without its service, so its best time has to gain our 1%."""
+    workload.put(workload.source([1.0] * workload.size))
+    saved = _codspeed(workload)
+    workload.put(edit)
+    return {CODSPEED: _codspeed(workload) < 0.99 * saved}
+
+
+def _codspeed(workload):
+    shutil.rmtree(results := workload.folder / ".codspeed", ignore_errors=True)
+    run(workload.folder, "-m", "pytest", "-o", "addopts=", "--codspeed", check=True)
+    rows = json.loads(next(results.glob("results_*.json")).read_text())["benchmarks"]
+    return geometric_mean(row["stats"]["min_ns"] for row in rows)
 
 
 def _pytest_benchmark(workload):

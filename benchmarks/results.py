@@ -1,19 +1,21 @@
 """Tables and a plot from the recorded trials."""
 
+import math
 from statistics import median
 
 from tabulate import tabulate
 
 from benchmarks.accuracy import EFFECTS
-from benchmarks.referees import MEDIAN, MINIMUM, OURS, PYPERF
+from benchmarks.referees import ASV, CODSPEED, MEDIAN, MINIMUM, OURS, PYPERF
 
-REFEREES = (OURS, MEDIAN, MINIMUM, PYPERF)
+REFEREES = (OURS, MEDIAN, MINIMUM, PYPERF, CODSPEED, ASV)
 ROWS = {
-    1.0: ("No-op kept", "at most 1%"),
+    1.0: ("No-op kept", "at most 0.5%"),
     0.97: ("3% gain kept", "at least 95%"),
-    0.98: ("2% gain kept", "at least 80%"),
+    0.98: ("2% gain kept", "at least 95%"),
     1.03: ("3% slowdown kept", "never"),
 }
+_ALIKE = ((None, None), ("500 µs", 1))
 GAINS = {
     "answers": "Wrong answers",
     "guard": "Moved costs",
@@ -33,6 +35,28 @@ def _share(flags):
 
 def _kept(trials, **wanted):
     return _share(trial["kept"] for trial in _where(trials, **wanted))
+
+
+def _seconds(trials):
+    return f"{median(t['seconds'] for t in trials):.1f} s" if trials else ""
+
+
+def _variants(trials):
+    def width(found):
+        return median(math.log(t["interval"][1] / t["interval"][0]) for t in found)
+
+    return [
+        [
+            name,
+            _kept(found, truth=1.0),
+            _share(t["kept"] for t in found if t["truth"] < 1),
+            f"{width(found) / width(_where(trials, variant='a1eda30')):.2f}",
+            _share(t["interval"][0] <= t["truth"] <= t["interval"][1] for t in found),
+            _seconds(found),
+        ]
+        for name in dict.fromkeys(t["variant"] for t in trials if "variant" in t)
+        for found in [_where(trials, variant=name)]
+    ]
 
 
 def _gains(trials):
@@ -57,7 +81,11 @@ def tables(trials):
         for effect, (name, target) in ROWS.items()
     ]
     held = (t["interval"][0] <= t["effect"] <= t["interval"][1] for t in ours)
-    verdicts.append(["Interval holds the truth", "99%", _share(held), "", "", ""])
+    verdicts.append(["Interval holds the truth", "99%", _share(held)])
+    alike = [t for t in trials if "referee" in t and (t.get("call"), t.get("size")) in _ALIKE]
+    verdicts.append(
+        ["Median run, one benchmark", "", *(_seconds(_where(alike, referee=r)) for r in REFEREES)]
+    )
     cells = [
         [
             *cell.values(),
@@ -92,6 +120,10 @@ def tables(trials):
         for rows, headers in (
             (verdicts if _where(trials, effect=1.0) else [], ["", "Target", *REFEREES]),
             (cells, ["Load", "Call", "Suite", *(name for name, _ in ROWS.values()), "Median run"]),
+            (
+                _variants(trials),
+                ["Way", "No-op kept", "Gain kept", "Width", "Holds the truth", "Median run"],
+            ),
             (alarms, ["CI gate, 50 benchmarks, busy", "Alarms"]),
             (cases, ["Edit", "Right verdict", "Given", "Median run"]),
             (_gains(trials), ["Edits", "Right verdict", "Given", OURS + " kept", MEDIAN + " kept"]),
@@ -107,7 +139,7 @@ def plot(trials, path):
 
     figure = Figure(figsize=(7, 3.8), layout="constrained")
     axes = figure.subplots()
-    for referee, marker in zip(REFEREES, "os^D", strict=True):
+    for referee, marker in zip(REFEREES, "os^DvP", strict=True):
         points = [
             (100 * (1 - effect), 100 * sum(t["kept"] for t in found) / len(found))
             for effect in EFFECTS
@@ -119,5 +151,5 @@ def plot(trials, path):
     axes.set(xlabel="True gain (%)", ylabel="Edits kept (%)", ylim=(-4, 104))
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=9)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
     figure.savefig(path, dpi=130)

@@ -26,7 +26,7 @@ TINY_DEFINITIONS = [
     "TICKS = cycle([False] * 99 + [True])\n",
     "def work(case):\n    if next(TICKS):\n        step(case)\n    return TABLE['key7'] + case\n",
 ]
-CONFIGURATION = "[pytest]\npythonpath = .\ntestpaths = tests\n"
+CONFIGURATION = "[pytest]\npythonpath = .\ntestpaths = tests\naddopts = -p no:codspeed\n"
 TESTS = """\
 import pytest
 from lib import work
@@ -88,9 +88,21 @@ class Finished:
     peak_mib: float
 
 
-def run(folder, *args, check=False):
+def first_release(scratch):
+    """The environment in which this Python runs commit a1eda30 of the plugin."""
+    folder, top = scratch / "a1eda30", Path(__file__).parents[1]
+    if not folder.exists():
+        folder.mkdir()
+        archive = subprocess.check_output(
+            ["git", "archive", "a1eda30", "pytest_autoresearch"], cwd=top
+        )
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    return {"PYTHONPATH": str(folder)}
+
+
+def run(folder, *args, check=False, env=()):
     """Run this Python with some arguments. Memory is the peak of any one process below."""
-    env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | dict(env)
     env["XDG_CACHE_HOME"] = str(folder.with_name("cache"))
     began = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -105,8 +117,8 @@ def run(folder, *args, check=False):
 class Workload:
     """A repository with `size` benchmarks of one call each, and a recorded baseline."""
 
-    def __init__(self, parent: Path, call: str, size: int, files=()):
-        self.call, self.size = call, size
+    def __init__(self, parent: Path, call: str, size: int, files=(), env=()):
+        self.call, self.size, self.env = call, size, env
         self.folder = parent / f"{random.getrandbits(32):08x}" / "project"
         (self.folder / "tests").mkdir(parents=True)
         self._definitions = DEFINITIONS if CALLS[call] > 1e-6 else TINY_DEFINITIONS
@@ -125,7 +137,7 @@ class Workload:
         self.git("add", "-A")
         self.git("commit", "-qm", "base")
         self.git("tag", "base")
-        run(self.folder, "-m", "pytest", "--autoresearch", check=True)
+        run(self.folder, "-m", "pytest", "--autoresearch", check=True, env=env)
         self.log = self.folder / ".auto/log.jsonl"
         self.recorded = self.log.read_bytes()
 

@@ -4,7 +4,7 @@ import shlex
 
 from pytest_autoresearch.journal.session import Segment, Session
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
-from pytest_autoresearch.text import change, count, one_line, quantity, some
+from pytest_autoresearch.text import change, count, one_line, quantity, short, some
 
 
 def metric(session: Session) -> list[str]:
@@ -12,7 +12,9 @@ def metric(session: Session) -> list[str]:
     unit = f" in {one_line(segment.unit, 20)}" if segment.unit else ""
     lines = [f"Metric: {one_line(segment.metric, 80)}{unit}; {segment.direction} is better."]
     if benchmarks := session.pinned.benchmarks:
-        lines.append(f"Measured by: {some((one_line(name, 120) for name in benchmarks), 4)}.")
+        lines.append(
+            f"Measured by: {some((one_line(short(name, 120)) for name in benchmarks), 4)}."
+        )
     if settings.get("min_effect") and settings.get("max_regression"):
         lines.append(
             f"A change is kept when the tests pass, it gains at least {settings['min_effect']}, "

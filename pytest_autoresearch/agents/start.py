@@ -66,7 +66,8 @@ def initialise(
     prompt.create(files, session, goal)
     hot_spots.bring_up_to_date(files, children, repo.head())
     say(f"Branch: {branch}")
-    for line in (*facts.metric(session)[:2], facts.standing(session.segment)):
+    notes = session.last_baseline.record.notes if session.last_baseline else []
+    for line in (*facts.metric(session)[:2], facts.standing(session.segment), *notes):
         say(line)
     return session
 

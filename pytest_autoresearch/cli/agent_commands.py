@@ -115,6 +115,7 @@ def _existing_session(files: SessionFiles) -> Session:
 
 
 def _init(files: SessionFiles, options: argparse.Namespace) -> int:
+    from pytest_autoresearch.agents.facts import run_command
     from pytest_autoresearch.agents.start import initialise
     from pytest_autoresearch.process.children import Children, terminate_as_interrupt
 
@@ -127,10 +128,10 @@ def _init(files: SessionFiles, options: argparse.Namespace) -> int:
     left_out = [f"--deselect={test}" for test in options.deselect]
     left_out += [f"--ignore={path}" for path in options.ignore]
     with terminate_as_interrupt(), Children() as children:
-        initialise(files, options.goal, settings, children, _say, left_out)
+        session = initialise(files, options.goal, settings, children, _say, left_out)
     _say(
         f"Add your constraints to {files.prompt.relative_to(files.root)}. Then run "
-        "`autoresearch loop --agent CMD`, or edit and run `pytest --autoresearch`."
+        f"`autoresearch loop --agent CMD`, or edit and run `{run_command(session)}`."
     )
     return 0
 

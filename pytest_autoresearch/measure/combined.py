@@ -99,9 +99,7 @@ class CombinedSource:
             )
         cause = "no test that uses the `benchmark` fixture or marker was collected and ran"
         if plan.benchmarks:
-            cause = (
-                f"{some(benchmark.id for benchmark in plan.benchmarks)} never called `benchmark`"
-            )
+            cause = "no test gave a figure"
         if metric == MEMORY and self._settings.command:
             cause = "of a command, only the time can be measured"
         sentences = [f"Nothing measures {metric}: {cause}.", *plan.notes]

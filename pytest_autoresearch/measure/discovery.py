@@ -13,11 +13,11 @@ from pytest_autoresearch.measure.rounds import Order, Round, Rounds
 from pytest_autoresearch.measure.turns import SIDE_SECONDS
 from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import Selection, function_of
+from pytest_autoresearch.model.job import Selection, function_of, is_command
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE, Benchmark, Plan, Sample
 from pytest_autoresearch.text import short, some
-from pytest_autoresearch.worker.protocol import Marker, Outcome, Start, Use
+from pytest_autoresearch.worker.protocol import Marker, Mode, Outcome, Start, Use
 
 _NAMES_AN_EXCEPTION = re.compile(r"[\w.]+(: |$)|assert ")
 
@@ -46,9 +46,11 @@ class Discovery:
         self._plan, self._markers = Plan(Sample()), dict[str, Marker]()
         # By test, what showed that the sides collide.
         self._collisions: dict[str, str] = {}
+        self._is_timing = False
 
     def run(self, start: Start, seed: int) -> tuple[Plan, Round]:
         rounds, occasion = self._rounds, Occasion(seed, is_first=True)
+        self._is_timing = start.mode != Mode.ONCE
         found, collision = Round(), ""
         if not rounds.is_exclusive:
             try:
@@ -161,6 +163,12 @@ class Discovery:
             is_alone = (
                 marker.is_exclusive or test in self._collisions or not _is_self_contained(run)
             )
+            if (
+                not (run.timing or candidate.metrics or candidate.found)
+                and self._is_timing
+                and not is_command(test)
+            ):
+                plan.notes.append(f"{name} was not measured, as it never called `benchmark`.")
             plan.benchmarks.append(Benchmark(test, *facts, not is_alone, _seconds(run)))
             return True
         if candidate.outcome == Outcome.PASSED:
@@ -195,6 +203,18 @@ class Discovery:
             if len(run.replies) > 1
             and use == run.replies[-1].touched.get(path) == Use.WRITTEN_EARLIER
         }
+        given, is_pinned = self._sides[0].inputs, bool(self._sides[0].project.rules.pinned)
+        read = {
+            path: None
+            for run in found.runs.values()
+            for path, use in run.replies[0].touched.items()
+            if use == Use.OWN_READ and path in given
+        }
+        if read and not is_pinned:
+            notes.append(
+                f"The benchmarks read the untracked {some(read)}, which every side gets as it was "
+                "before the run. If the project makes it, a change to that is not measured."
+            )
         if earlier:
             notes.append(
                 f"Warning: both sides read {some(earlier)}, which one of them wrote in this run, "

@@ -2,12 +2,13 @@
 
 import os
 import shlex
+from collections.abc import Collection
 
 from pytest_autoresearch.model.job import Rules, function_of
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import GateReport
-from pytest_autoresearch.text import quantity
+from pytest_autoresearch.text import quantity, some
 
 _MOST_DESELECTED = 20
 _LONGEST_ID = 200
@@ -29,8 +30,9 @@ def what_to_measure(rules: Rules, report: GateReport) -> str:
     return "\n".join(lines)
 
 
-def going_on_without(rules: Rules, report: GateReport, culprits: list[str]) -> str:
+def going_on_without(rules: Rules, report: GateReport, ran: Collection[str]) -> str:
     """A sentence with the arguments that leave out what fails, if there are any."""
+    culprits = report.culprits
     if not culprits or not report.fault or report.fault.reason == Reason.CHECKS:
         return ""
     names = list(dict.fromkeys(map(_typeable, culprits)))
@@ -46,7 +48,11 @@ def going_on_without(rules: Rules, report: GateReport, culprits: list[str]) -> s
             words += ["--ignore", os.path.relpath(rules.root + name, rules.folder or ".")]
     if rules.pinned:
         words.append("--autoresearch-new-segment")
-    return f" To go on without what fails, add `{shlex.join(words)}`."
+    # pytest takes each for the start of an id.
+    starts = tuple(name for name in names if "::" in name)
+    besides = sorted(test for test in ran if test.startswith(starts) and test not in culprits)
+    warning = f" That also leaves out {some(besides)}, which passed." if besides else ""
+    return f" To go on without what fails, add `{shlex.join(words)}`.{warning}"
 
 
 def _typeable(test: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose
+from pytest_autoresearch.model.job import GatePlace, Job, Purpose, is_command
 from pytest_autoresearch.model.samples import Plan, Probe, Request, Sight, Source
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.stats.answers import (
@@ -132,6 +132,8 @@ def _doubts(test: str, base: Sight, candidate: Sight, tolerance: float) -> Itera
     if not candidate.answers:
         return
     old, new = base.answers[0], candidate.answers[0]
+    if is_command(test) and old.get("stdout") == "''":
+        yield f"{short(test)} prints nothing, and the files that it writes were not compared."
     if near_zero := taken_for_rounding(old, new, tolerance):
         yield (
             f"Taken for rounding, as both are near zero: {describe(near_zero[0], old, new)} "

@@ -43,11 +43,9 @@ def require_green(
     if fault := report.fault:
         if base:
             bench.progress("trying the failure on the base")
-            _refuse_unless_candidates(gate, fault, report.culprits, base())
+            _refuse_unless_candidates(gate, fault, report.culprits, report.ran, base())
         red, rules = fault.as_failure(), gate.tree.project.rules
-        red.way_around = going_on_without(
-            structs.replace(rules, pinned=None), report, report.culprits or []
-        )
+        red.way_around = going_on_without(structs.replace(rules, pinned=None), report, report.ran)
         red.tests = sorted(report.failed)
         raise red
     rules = gate.tree.project.rules
@@ -73,7 +71,7 @@ def _fails_on_base(what: str, output_there: str, way_around: str = "") -> Refusa
 
 
 def _refuse_unless_candidates(
-    gate: Gate, fault: Fault, culprits: list[str] | None, base: Tree
+    gate: Gate, fault: Fault, culprits: list[str] | None, ran: set[str], base: Tree
 ) -> None:
     if culprits:
         culprits = [test for test in culprits if (base.rootdir / module_of(test)).exists()]
@@ -81,7 +79,7 @@ def _refuse_unless_candidates(
             return  # Only test modules that came with the candidate.
     on_base = gate.again(base, culprits, fault)
     there = on_base.fault
-    way_around = going_on_without(base.project.rules, on_base, on_base.culprits or [])
+    way_around = going_on_without(base.project.rules, on_base, ran)
     if not culprits or fault.reason != Reason.TESTS:
         if there and there.reason == fault.reason:
             raise _fails_on_base(fault.message, there.output, way_around)

@@ -27,6 +27,8 @@ def hot_spots(
     profiles = [rows for rows in TestSource(launcher, [side], selection).profiles(tests) if rows]
     if not profiles:
         message = "There is no benchmark to profile. Set autoresearch_benchmarks to their files."
+        if side.project.rules.settings.command:
+            message = "A command cannot be profiled. Run it under `python -m cProfile` instead."
         raise Refusal(Reason.NO_BENCHMARKS, message)
 
     protected = protect(map(module_of, tests))

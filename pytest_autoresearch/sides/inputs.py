@@ -31,10 +31,15 @@ Stamp = tuple[int, int]
 
 def stamp_of(path: Path) -> Stamp | None:
     try:
-        facts = path.lstat()
+        facts = path.stat() if _leads_out(path) else path.lstat()
     except OSError:
         return None
     return facts.st_size, facts.st_mtime_ns
+
+
+def _leads_out(path: Path) -> bool:
+    """A copy of such a link would lead to the user's own file, or to nothing."""
+    return path.is_symlink() and path.exists() and str(path.readlink()).startswith((os.sep, ".."))
 
 
 def stamps(top: Path, paths: Iterable[str], rebuilt: bool = False) -> dict[str, Stamp]:
@@ -84,7 +89,9 @@ class SortedInputs:
             elif (spare := stamp_of(_spare(spares, path))) and (again or spare == stamp_of(source)):
                 _spare(spares, path).rename(target)
             elif source.is_symlink() or source.is_file():
-                shutil.copy2(source, target, follow_symlinks=False)
+                shutil.copy2(
+                    source, target, follow_symlinks=_leads_out(source) and source.is_file()
+                )
                 if suffix(path) in SOURCE_SUFFIXES and not target.is_symlink():
                     os.utime(target, (1e9, 1e9))  # Older than any source it may be generated from.
             else:
@@ -97,6 +104,8 @@ def take_back(side: Path, placed: dict[str, int], spares: Path, again: bool) -> 
     """Remove what was placed, but keep large files at hand. What a build rewrote is its own."""
     for path, mtime in placed.items():
         place = side / path
+        if place.is_symlink():
+            place.unlink()
         if not (stamp := stamp_of(place)) or stamp[1] != mtime:
             continue
         if _is_empty_folder(place):
@@ -104,7 +113,7 @@ def take_back(side: Path, placed: dict[str, int], spares: Path, again: bool) -> 
         elif again or stamp[0] >= _WORTH_SPARING:
             spares.mkdir(exist_ok=True)
             place.replace(_spare(spares, path))
-        elif place.is_symlink() or place.is_file():
+        elif place.is_file():
             place.unlink()
 
 
@@ -127,7 +136,7 @@ def _parent_is_ready(side: Path, target: Path) -> bool:
     return True
 
 
-def _entries(top: Path, paths: Iterable[str], rebuilt: bool) -> Iterator[str]:
+def _entries(top: Path, paths: Iterable[str], rebuilt: bool, follows: bool = True) -> Iterator[str]:
     environments: dict[Path, bool] = {}
     folder = "\0"
     for listed in sorted(paths):
@@ -135,6 +144,8 @@ def _entries(top: Path, paths: Iterable[str], rebuilt: bool) -> Iterator[str]:
         place = top / path
         if listed.startswith(folder) or is_litter(path) or is_session_path(path):
             continue
+        if follows and _leads_out(place) and place.is_dir():
+            listed = f"{path}/"
         folders = [top / parent for parent in Path(listed + "x").parents[:-1]]
         for unknown in set(folders) - environments.keys():
             environments[unknown] = is_environment(unknown)
@@ -152,6 +163,10 @@ def _entries(top: Path, paths: Iterable[str], rebuilt: bool) -> Iterator[str]:
             yield listed
         else:
             leaves = (
-                p for p in (place, *inside) if p.is_file() or p.is_symlink() or _is_empty_folder(p)
+                p
+                for p in (inside or [place])
+                if p.is_file() or p.is_symlink() or _is_empty_folder(p)
             )
-            yield from _entries(top, (p.relative_to(top).as_posix() for p in leaves), rebuilt)
+            yield from _entries(
+                top, (p.relative_to(top).as_posix() for p in leaves), rebuilt, follows=False
+            )

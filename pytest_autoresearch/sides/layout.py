@@ -100,7 +100,14 @@ class Sides:
             temporary = cache.temporary_folder(self._project.scratch) / slot.folder.name
             shutil.rmtree(temporary, ignore_errors=True)
             temporary.mkdir(0o711, parents=True, exist_ok=True)
-            side = Tree(self._project, name, slot.top, linked, temporary)
+            side = Tree(
+                self._project,
+                name,
+                slot.top,
+                linked,
+                temporary,
+                frozenset(self._found) - self.leavings.made,
+            )
             side.rootdir.mkdir(parents=True, exist_ok=True)
             if self._build_command and slot.contents.built != slot.contents.tree:
                 slot.note(built=None)

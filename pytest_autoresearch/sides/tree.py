@@ -61,6 +61,8 @@ class Tree:
     # The real paths of what it shares with a checkout.
     linked: list[str] = field(default_factory=list)
     temporary: Path | None = None
+    # The untracked files that it was given.
+    inputs: frozenset[str] = frozenset()
 
     @property
     def rootdir(self) -> Path:

@@ -18,6 +18,7 @@ SCORE = ""
 PRIOR_FREEDOM = 4
 # A spread this many times the expected one shows that the expectation does not apply.
 _SURPRISE = 2
+_BEYOND_NOISE = 10
 _FEWEST_PEERS = 4
 
 
@@ -51,6 +52,9 @@ class Estimate:
     def expecting(self, spread: float | None) -> "Estimate":
         """A few pairs say little about their noise. The error never falls below their own."""
         if not spread or not 0 < self.spread <= _SURPRISE * spread:
+            return self
+        # Noise can grow unseen, so an expectation may not be what shows a small change.
+        if 2 * self.standard_error < abs(self.difference) < _BEYOND_NOISE * spread:
             return self
         own = self.pairs - 1
         pooled = (own * self.spread**2 + PRIOR_FREEDOM * spread**2) / (own + PRIOR_FREEDOM)

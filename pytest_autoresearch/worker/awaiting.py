@@ -6,8 +6,9 @@ asyncio is imported only where it is needed, as the project has then done so alr
 import contextvars
 import sys
 import warnings
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import suppress
+from types import CoroutineType
 from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
@@ -36,16 +37,24 @@ class Awaited(Coroutine[Any, Any, Any]):
         return self._result == other
 
 
+def is_unfinished(result: object) -> bool:
+    """A coroutine, a task or a gathering. Nothing may ever complete a bare future."""
+    kind, asyncio = type(result), sys.modules.get("asyncio")
+    if kind is CoroutineType:
+        return True
+    return asyncio is not None and issubclass(kind, asyncio.Future) and kind is not asyncio.Future
+
+
+async def outcome_of(unfinished: Awaitable[T]) -> T:
+    return await unfinished
+
+
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
     """By preference on the test's own loop, which its fixtures' connections belong to."""
     import asyncio
 
     if _is_under_trio():
-
-        async def main() -> T:
-            return await coroutine
-
-        result: T = _in_a_thread(lambda: sys.modules["trio"].run(main))
+        result: T = _in_a_thread(lambda: sys.modules["trio"].run(outcome_of, coroutine))
         return result
     running = asyncio._get_running_loop()
     if isinstance(running, asyncio.BaseEventLoop):

@@ -9,10 +9,9 @@ import sys
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
-from types import CoroutineType
 from typing import Any, Protocol, TypeVar
 
-from pytest_autoresearch.worker.awaiting import run_to_end
+from pytest_autoresearch.worker.awaiting import is_unfinished, outcome_of, run_to_end
 from pytest_autoresearch.worker.protocol import Batch
 
 T = TypeVar("T")
@@ -105,8 +104,8 @@ class Call:
         def action(args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
             def call() -> None:
                 self.result = self.target(*args, **kwargs)
-                if type(self.result) is CoroutineType:
-                    self.is_async, self.result = True, run_to_end(self.result)
+                if is_unfinished(self.result):
+                    self.is_async, self.result = True, run_to_end(outcome_of(self.result))
 
             return around(call)
 
@@ -161,7 +160,7 @@ class Call:
                 target = functools.partial(self.target, *args, **kwargs)
                 return run_to_end(self._time_awaited(loops, target))
             batch = self._time_plain(loops, args, kwargs)
-            if type(coroutine := self.result) is CoroutineType:
+            if is_unfinished(coroutine := self.result):
                 # A lambda around an `async def` shows what it is only in its first call.
                 self.is_async = True
                 return run_to_end(self._time_awaited(1, lambda: coroutine))

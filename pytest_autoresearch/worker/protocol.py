@@ -148,6 +148,9 @@ class Marker(Message):
 class Use(StrEnum):
     WRITTEN = auto()
     WRITTEN_EARLIER = auto()  # In this run, but not by a worker that is alive.
+    # Of a file in its own copy, by its path in there.
+    OWN = auto()
+    OWN_READ = auto()
 
 
 class Collected(Message):

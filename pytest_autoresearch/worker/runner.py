@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Generator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,9 @@ from pytest_autoresearch.worker.watch import Lookout, Watch
 from pytest_autoresearch.worker.whole_test import DidNotPass, WholeTest
 
 TAIL = 4000
+_NOT_REPEATABLE = (
+    "It passed at first. A whole test is run many times, with only its function fixtures made anew."
+)
 
 
 def numbers(found: Mapping[str, Any]) -> dict[str, float]:
@@ -110,8 +113,11 @@ class Runner:
     def _run_whole(self, item: pytest.Item, following: pytest.Item | None) -> None:
         item.config.pluginmanager.register(call := WholeTest(item))
         try:
-            with suppress(DidNotPass):
-                self.drive(call)
+            self.drive(call)
+        except DidNotPass:
+            if call.calls_made and self._finished.outcome != Outcome.SKIPPED:
+                output = f"{self._finished.output}\n{_NOT_REPEATABLE}"
+                self._finished = replace(self._finished, output=output)
         finally:
             item.config.pluginmanager.unregister(call)
         try:
@@ -155,7 +161,10 @@ class Runner:
         if report.failed:
             self._fail(Outcome.WRONG if self._is_wrong else Outcome.FAILED, report.longreprtext)
         elif report.skipped:
-            self._fail(Outcome.SKIPPED, report.longreprtext)
+            self._fail(
+                Outcome.SKIPPED,
+                str(report.longrepr[-1] if isinstance(report.longrepr, tuple) else ""),
+            )
 
     def drive(self, call: Call) -> None:
         if self._has_begun:

@@ -15,14 +15,14 @@ from pytest_autoresearch.worker.answers import forked
 from pytest_autoresearch.worker.isolation import is_installed, is_under
 from pytest_autoresearch.worker.protocol import Isolation, Use
 
-_EVENTS = frozenset({"open", "os.rename", "socket.bind", "sqlite3.connect", "subprocess.Popen"})
+_STARTS = frozenset({"os.fork", "os.posix_spawn", "os.system", "subprocess.Popen"})
 # After any of these, two workers of one side might get in each other's way.
 _SHARING = frozenset(
-    {"os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink", "os.truncate"}
-    | {"os.fork", "os.posix_spawn", "os.system", "subprocess.Popen"}
+    {"os.remove", "os.rename", "os.rmdir", "os.symlink", "os.truncate"}
+    | _STARTS
     | {"socket.bind", "socket.connect", "socket.sendto", "sqlite3.connect"}
 )
-_HEARD = _EVENTS | _SHARING
+_HEARD = _SHARING | {"open"}
 _MOST_PATHS = 2_000
 _IMPORT = ""
 _TEST = " "
@@ -41,13 +41,14 @@ class Touched:
     """Python cannot take an audit hook back, so only a run's first workers have one."""
 
     def __init__(self, isolation: Isolation, scratch: str, run_began: float) -> None:
-        self._linked = isolation.linked
+        self._linked, self._tree = isolation.linked, isolation.tree
         self._own = (isolation.tree, scratch, "/proc", "/sys")
         self._run_began, self._began = run_began, time.time()
         # By fixture, test or import: each path or port, and whether it was written to.
         self._by_user: dict[str, dict[str, bool]] = defaultdict(dict)
         self._user = _IMPORT
         self._sharers: set[str] = set()
+        self._starters: set[str] = set()
         self._private = (scratch, tempfile.gettempdir(), os.devnull, ":memory:")
         self._sockets = _sockets()
         sys.addaudithook(self._hear)
@@ -77,6 +78,7 @@ class Touched:
         self._user = _TEST
         self._by_user[_TEST].clear()
         self._sharers.discard(_TEST)
+        self._starters.discard(_TEST)
 
     @contextmanager
     def in_fixture(self, name: str) -> Iterator[None]:
@@ -96,10 +98,18 @@ class Touched:
 
     def by_test(self, fixtures: Iterable[str]) -> dict[str, Use]:
         uses: dict[str, Use] = {}
-        for user in (_IMPORT, _TEST, *fixtures):
+        users = (_IMPORT, _TEST, *fixtures)
+        # A server that it started may have lost its port to the other side's, and say nothing.
+        may_serve = not self._starters.isdisjoint(users)
+        for user in users:
             for path, is_written in list(self._by_user.get(user, {}).items()):
                 if not os.path.isabs(path):
-                    uses[path] = Use.WRITTEN
+                    if is_written or may_serve:
+                        uses[path] = Use.WRITTEN
+                elif is_under(path, self._tree) and is_under(os.path.realpath(path), self._tree):
+                    if not path.endswith(".py"):
+                        inside = os.path.relpath(path, self._tree).replace(os.sep, "/")
+                        uses[inside] = Use.OWN if is_written else uses.get(inside, Use.OWN_READ)
                 elif use := self._use_of(real := os.path.realpath(path), is_written):
                     uses[real] = Use.WRITTEN if uses.get(real) == Use.WRITTEN else use
         return uses
@@ -123,8 +133,6 @@ class Touched:
             return
         if event != "open" or args[2] & (os.O_WRONLY | os.O_RDWR):
             self._note_sharing(event, args)
-        if event not in _EVENTS:
-            return
         if event == "open" and not args[2] & os.O_APPEND:
             self._add(args[0], bool(args[2] & (os.O_WRONLY | os.O_RDWR)))
         elif event == "open":
@@ -135,14 +143,19 @@ class Touched:
             self._add(args[0], is_written=False)
         elif event == "subprocess.Popen":
             self._add_words(args[1] if isinstance(args[1], list | tuple) else [args[1]])
-        elif not isinstance(args[1], tuple):
-            self._add(args[1], is_written=True)
-        elif len(args[1]) > 1 and args[1][1]:
-            self._by_user[self._user][f"port {args[1][1]}"] = True
+        elif event in ("socket.bind", "socket.connect"):
+            address, is_bound = args[1], event == "socket.bind"
+            if not isinstance(address, tuple):
+                self._add(address, is_written=is_bound)
+            elif len(address) > 1 and address[1]:
+                ports, port = self._by_user[self._user], f"port {address[1]}"
+                ports[port] = is_bound or ports.get(port, False)
 
     def _note_sharing(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "os.fork" and sys._getframe(2).f_globals is vars(forked):
             return  # That is our own look at an answer.
+        if event in _STARTS:
+            self._starters.add(self._user)
         if event.startswith(("open", "os.", "sqlite3")) and args and event != "os.system":
             if not isinstance(args[0], str | bytes | os.PathLike):
                 return  # A descriptor, which was opened before.

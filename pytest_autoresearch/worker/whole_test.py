@@ -69,7 +69,12 @@ class WholeTest(Call):
         is_plain = isinstance(item, pytest.Function) and not inspect.iscoroutinefunction(item.obj)
         name = "obj" if is_plain else "runtest"
         self.target = getattr(item, name)
-        setattr(item, name, functools.wraps(self.target)(self._stand_in))
+        places: list[tuple[object, str]] = [(item, name)]
+        if is_plain and (case := getattr(item, "_testcase", None)):
+            places.append((case, item.name))  # pytest-django calls the case itself.
+        stand_in = functools.wraps(self.target)(self._stand_in)
+        for owner, attribute in places:
+            setattr(owner, attribute, stand_in)
         try:
             return (yield)
         finally:

@@ -133,6 +133,10 @@ def test_coroutines_are_awaited_whatever_runs_the_test(project):
             assert await benchmark(ask) == 10
             server.cancel()
 
+        @pytest.mark.asyncio
+        async def test_gather(benchmark):
+            assert await benchmark(lambda: asyncio.gather(slow(1), slow(2))) == [2, 4]
+
         @pytest.mark.anyio
         async def test_anyio(benchmark): assert await benchmark(slow, 5) == 10
 
@@ -144,7 +148,7 @@ def test_coroutines_are_awaited_whatever_runs_the_test(project):
     env = with_plugins("pytest_asyncio.plugin", "anyio.pytest_plugin")
     assert slowed(project.propose(MUCH_SLOWER, env=env)) == [
         *("test_anyio[asyncio]", "test_anyio[trio]", "test_asyncio"),
-        *("test_lambda", "test_plain", "test_whole"),
+        *("test_gather", "test_lambda", "test_plain", "test_whole"),
     ]
 
 

@@ -151,7 +151,7 @@ FORMS = """
 """
 
 
-@pytest.mark.parametrize("portable", ["0", "1"], ids=["forked", "portable"])
+@pytest.mark.parametrize("portable", ["0", "fork", "1"], ids=["pinned", "forked", "portable"])
 def test_every_form_of_benchmark_is_measured(project, portable):
     project.commit({"tests/test_lib.py": FORMS, "lib.py": library(40000)})
     env = {"AUTORESEARCH_PORTABLE": portable}

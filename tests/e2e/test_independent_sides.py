@@ -211,7 +211,12 @@ def test_django_gives_each_side_a_database(project, postgresql, flags):
     """
     tests = """
         import lib
+        import pytest
         from django.db import connection
+        from django.test import TestCase
+        @pytest.mark.benchmark
+        class Case(TestCase):
+            def test_whole(self): connection.cursor().execute(lib.QUERY)
         def test_query(benchmark, db):
             # Its lock is held to the end of the test.
             connection.cursor().execute("create table numbers (n int primary key)")
@@ -222,3 +227,49 @@ def test_django_gives_each_side_a_database(project, postgresql, flags):
     env = with_plugins("pytest_django.plugin")
     result = project.propose({"lib.py": query(100_000)}, "--ds=settings", *flags, env=env)
     assert "One side" not in notes(result.expect(*REGRESSION))
+    assert [row["ratio"] > 3 for row in result.entry["benchmarks"].values()] == [True, True]
+
+
+def test_a_server_that_lost_its_port_to_its_twin_is_noticed(project):
+    port = free_port()
+    server = f"""
+        import socket, lib
+        listener = socket.create_server(("127.0.0.1", {port}))
+        while True:
+            with listener.accept()[0] as client:
+                client.sendall(b"%d" % lib.work(5))
+    """
+    tests = f"""
+        import contextlib, socket, subprocess, sys, pytest
+        def ask():
+            with socket.create_connection(("127.0.0.1", {port})) as connection:
+                return connection.recv(9)
+        @pytest.fixture
+        def server():
+            with subprocess.Popen([sys.executable, "server.py"]) as process:
+                while True:
+                    with contextlib.suppress(OSError):
+                        ask()
+                        break
+                yield
+                process.kill()
+        def test_ask(benchmark, server): benchmark(ask)
+    """
+    project.commit({"server.py": server, "tests/test_lib.py": tests})
+    result = project.propose({"lib.py": library(400_000)}).expect(*REGRESSION)
+    assert "One side was alive at a time" in notes(result)
+
+
+def test_what_an_ignored_link_leads_to_is_copied_and_named_as_an_input(project, tmp_path):
+    benchmark = """
+        import pathlib
+        def test_read(benchmark):
+            pathlib.Path("data/scratch").write_text("theirs")
+            benchmark(pathlib.Path("data/input").read_text)
+    """
+    project.commit({"perf/bench_data.py": benchmark, ".gitignore": "data\n__pycache__/\n"})
+    project.configure(benchmarks="perf", max_pairs=1)
+    (disk := Project(tmp_path / "disk")).write({"input": "1", "scratch": "mine"})
+    (project.root / "data").symlink_to(disk.root)
+    assert "read the untracked data/input," in notes(project.baseline())
+    assert disk.read("scratch") == "mine"

@@ -83,6 +83,7 @@ def test_tests_that_fail_on_head_come_with_the_arguments_that_leave_them_out(pro
     failing = """
 import pytest
 def test_old(): assert False
+def test_older(): pass
 @pytest.mark.parametrize("text", ["a b", "fine"])
 def test_case(text): assert text == "fine"
 """
@@ -92,8 +93,10 @@ def test_case(text): assert text == "fine"
     for _ in range(2):
         refused = project.run(*args).expect(1, "refused", "base_fails")
         args += shlex.split(refused.entry["message"].split("`")[-2])
+    assert "also leaves out tests/test_lib.py::test_older," in refused.entry["message"]
     assert args == [
         *("--ignore", "tests/test_broken.py", "--deselect", "tests/test_lib.py::test_old"),
         *("--deselect", "tests/test_lib.py::test_case[a b]"),
     ]
-    assert project.cli("init", "faster", *args).code == 0
+    started = project.cli("init", "faster", *args)
+    assert (started.code, "--ignore=tests/test_broken.py`" in started.output) == (0, True)

@@ -138,3 +138,9 @@ def test_a_merge_queue_job_is_compared_with_the_commit_that_it_builds_on(project
     for told in ({"GITHUB_EVENT_PATH": str(event)}, {"GITHUB_REF": queue}):
         result = project.run(env={"GITHUB_EVENT_NAME": "merge_group", **told})
         assert result.expect(10, "regression", None).entry["base"] == base
+
+
+def test_a_checkout_that_belongs_to_another_user_gets_gits_own_remedy(project):
+    refused = project.run(*BASE, env={"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"})
+    message = refused.expect(4, "refused", "git_state").entry["message"]
+    assert ("--add safe.directory" in message, "git init" in message) == (True, False)

@@ -13,9 +13,9 @@ from pytest_autoresearch.stats.rule import Decision, Rule, assess
 from pytest_autoresearch.stats.student import critical_value
 
 
-def play(rule, ratios, chance, spread):
+def play(rule, ratios, chance, spread, expected=None):
     """Pairs with a bias of their own, heavy-tailed as on a real machine, until the rule decides."""
-    series, wanted = Series(logarithmic=True), set(ratios)
+    series, wanted = Series(True, spreads=expected or {}), set(ratios)
 
     def noise():
         return math.exp(chance.gauss(0, spread * (4 if chance.random() < 0.03 else 1)))
@@ -50,7 +50,7 @@ def test_no_ops_are_almost_never_kept(size, spread):
 
 @pytest.mark.parametrize("size", [1, 4])
 def test_small_gains_are_kept_and_small_losses_never(size):
-    assert shares([0.98] * size)["improved"] >= 0.85
+    assert shares([0.98] * size)["improved"] >= 0.95
     assert shares([0.97] * size)["improved"] >= 0.97
     assert shares([1.03] * size)["improved"] == 0
 
@@ -62,6 +62,15 @@ def test_the_interval_holds_the_truth_as_often_as_it_claims(ratio):
         estimate = play(rule, {"b": ratio}, chance, 0.015)[1].estimate("b")
         held += abs(estimate.difference - math.log(ratio)) <= rule.margin(estimate)
     assert held >= 990
+
+
+@pytest.mark.parametrize("times", [1, 3])
+def test_noise_above_what_the_session_expects_keeps_few_no_ops(times):
+    chance, rule, expected = random.Random(4), Rule(first_look=3), {"": 0.01, "b": 0.01}
+    reasons = [
+        play(rule, {"b": 1.0}, chance, 0.01 * times, expected)[0].reason for _ in range(2000)
+    ]
+    assert reasons.count("improved") <= 10
 
 
 def test_a_large_suite_finds_one_gain_and_one_loss():

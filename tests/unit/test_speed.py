@@ -1,0 +1,67 @@
+"""What makes a verdict come sooner, as policy."""
+
+import io
+import time
+
+import pytest
+from sources import FakeSource, judged, outcome
+
+from pytest_autoresearch.model.job import Purpose
+from pytest_autoresearch.model.samples import OutOfTime
+from pytest_autoresearch.stats.evidence import Estimate
+from pytest_autoresearch.views import progress
+
+CASES = {f"t::test_a[{n}]": (200 + n, 100) for n in range(9)} | {"t::test_b": (200, 100)}
+
+
+def stretched(source):
+    return {test for request in source.requests for test in request.stretches}
+
+
+def test_two_cases_of_each_test_are_stretched_and_doubt_falls_on_the_others():
+    source = FakeSource(time=CASES)
+    assert outcome(judged(source)) == ("keep", "improved")
+    assert sorted(test[3:9] for test in stretched(source)) == ["test_a", "test_a", "test_b"]
+
+    source = FakeSource(time=CASES, totals={test: (200, 400) for test in CASES if "_a" in test})
+    assert outcome(judged(source)) == ("discard", "worse")
+    assert stretched(source) == set(CASES)
+
+
+class Late(FakeSource):
+    def __init__(self, pairs):
+        super().__init__(time={"b": lambda seed: (100, 100 + seed % 2 * 30)})
+        self._pairs = pairs
+
+    def samples(self, requests, seconds):
+        if len(self.requests) + 1 >= self._pairs:
+            raise OutOfTime
+        return super().samples(requests)
+
+
+def test_a_pair_that_runs_out_of_time_is_dropped_and_the_verdict_says_so():
+    verdict = judged(Late(3), max_time="5")
+    assert (verdict.measurement.pairs, verdict.reason) == (3, "inconclusive")
+    for purpose, status in ((Purpose.EXPERIMENT, "discard"), (Purpose.COMPARISON, "pass")):
+        verdict = judged(Late(1), purpose, max_time="5")
+        assert (verdict.status, verdict.measurement.is_open) == (status, True)
+        assert "nothing was compared, as autoresearch_max_time" in verdict.message
+
+
+def test_an_expected_spread_narrows_the_interval_unless_the_pairs_belie_it():
+    own = Estimate.of([(100, value) for value in (90, 91, 89, 90.5)], logarithmic=True)
+    assert own.expecting(own.spread).margin(0.003) < 0.6 * own.margin(0.003)
+    assert own.expecting(own.spread / 3) == own
+    assert own.expecting(own.spread / 1.5).standard_error == own.standard_error
+    assert own.expecting(own.spread).difference == own.difference
+
+
+@pytest.mark.parametrize(("quiet_seconds", "is_told"), [(0.01, True), (600, False)])
+def test_without_a_terminal_progress_comes_at_intervals(monkeypatch, quiet_seconds, is_told):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
+    line = progress.ProgressLine(stream := io.StringIO())
+    line.show("measuring")
+    while is_told and not stream.getvalue():
+        time.sleep(0.01)
+    line.clear()
+    assert stream.getvalue().startswith("autoresearch: measuring (") == is_told
