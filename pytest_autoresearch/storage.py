@@ -59,3 +59,15 @@ def replace(source: Path, target: Path) -> None:
             time.sleep(0.01)
         else:
             return
+
+
+def is_writable(folder: Path) -> bool:
+    """By trying, since a sandbox refuses what the permissions allow. It is made if need be."""
+    import tempfile
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True

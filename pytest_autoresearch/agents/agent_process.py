@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,10 +51,16 @@ def run_agent(
     output: Path,
     timeout: float,
     on_start: Callable[[psutil.Process], object],
+    clone: tuple[SessionFiles, Mapping[str, str]] | None = None,
 ) -> Turn:
+    """With a `clone`, it runs among those files, with those variables added."""
     words, text = split_command(files, command), brief.read_text(encoding="utf-8")
     as_argument = any(PLACEHOLDER in word for word in words)
     inherited = {name: value for name, value in os.environ.items() if name != runtime.LOOPS_OWN_RUN}
+    if clone:
+        # A script beside the user's project need not be in the clone.
+        words[0] = str(files.root / words[0]) if os.path.dirname(words[0]) else words[0]
+        files, inherited = clone[0], inherited | dict(clone[1])
     began = time.monotonic()
     # Files, not pipes: an agent that reads nothing, or writes without end, blocks nobody.
     with brief.open("rb") as source, output.open("a+b", buffering=0) as sink:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pytest_autoresearch.agents import facts, history, hot_spots, note, prompt
+from pytest_autoresearch.agents.holdout import FAILED, Holdout
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import read_ideas
 from pytest_autoresearch.journal.records import Attempt
@@ -32,8 +33,13 @@ class _Section:
 
 
 def build(
-    files: SessionFiles, session: Session, messages: Iterable[str], for_loop: bool = False
+    files: SessionFiles,
+    session: Session,
+    messages: Iterable[str],
+    for_loop: bool = False,
+    team: Sequence[tuple[str, Sequence[str]]] = (),
 ) -> str:
+    """`team` are further headings, with their lines."""
     segment = session.segment
     document = files.prompt.relative_to(files.root).as_posix()
     backlog = files.ideas.relative_to(files.root).as_posix()
@@ -44,11 +50,20 @@ def build(
         _Section(f"# Goal: {goal}", task),
         _Section("## Messages from the user, which come first", [f"- {m}" for m in messages]),
         _Section("## Where things stand", _standing(segment)),
+        *(
+            _Section(heading, [_clip(line, _LINE_BYTES) for line in lines], 5)
+            for heading, lines in team
+        ),
         _Section("## What went wrong last time", _trouble(session), 3),
         _Section("## Rules", _items([*facts.scope(session), *facts.metric(session)]), 5, document),
         _Section(f"## From {document}", _users_text(files), 6, f"{document}: read them"),
         _Section("## Hot spots", _hot_spots(files, session), 2, "`autoresearch profile`"),
-        _Section("## Recent runs, newest first", _recent(segment), 4, "`autoresearch log`"),
+        _Section(
+            "## Recent runs, newest first",
+            _recent(segment, Holdout(session)),
+            4,
+            "`autoresearch log`",
+        ),
         _Section("## Directions already tried", _items(directions), 3, "`autoresearch log`"),
         _Section("## Tried, but never judged", _unjudged(session), 1),
         _Section("## Near misses, worth another try on today's code", _near_misses(segment), 2),
@@ -128,6 +143,8 @@ def _trouble(session: Session) -> list[str]:
     elif last and last.status in ("crash", "checks_failed"):
         output = last.record.output
         lines.append(f"Run {last.number}: {last.record.message or last.status}")
+    if Holdout(session).is_in(output, *lines):
+        return _items([FAILED])
     tail = [line for line in printable(output).splitlines() if line.strip()][-_OUTPUT_LINES:]
     return _items(lines) + [f"    {_clip(line, 160)}" for line in tail]
 
@@ -152,17 +169,20 @@ def _hot_spots(files: SessionFiles, session: Session) -> list[str]:
     return lines
 
 
-def _recent(segment: Segment) -> list[str]:
-    return _items(_describe(run, segment) for run in reversed(segment.runs[-_RECENT_RUNS:]))
+def _recent(segment: Segment, holdout: Holdout) -> list[str]:
+    return _items(
+        _describe(run, segment, holdout) for run in reversed(segment.runs[-_RECENT_RUNS:])
+    )
 
 
-def _describe(run: Run, segment: Segment) -> str:
+def _describe(run: Run, segment: Segment, holdout: Holdout) -> str:
     lessons = sorted(run.asi.items(), key=lambda item: item[0] != "learned")
     notes = "; ".join(
         f"{key}: {one_line(str(value), 200)}" for key, value in lessons if key != "direction"
     )
     line = f"{_headline(run, segment)} [{notes}]" if notes else _headline(run, segment)
-    return " ".join([f"{line}.", *run.record.notes]) if run.kept and run.record.notes else line
+    told = [each for each in run.record.notes if run.kept and not holdout.is_in(each)]
+    return " ".join([f"{line}.", *told]) if told else line
 
 
 def _headline(run: Run, segment: Segment) -> str:

@@ -5,15 +5,19 @@ import json
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.kinds import FOLDER
+from pytest_autoresearch.sides.inputs import stamps
+from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace import candidates, rewind
 
 _CHUNK = 2**20
+MOST_SAVED_BYTES = 100 * 2**20
 
 
 class Checkpoint:
@@ -23,6 +27,7 @@ class Checkpoint:
         self._files, self._repo = files, repo
         project = hashlib.sha256(os.fsencode(repo.relative(files.root))).hexdigest()[:16]
         self._folder = repo.git_dir / "autoresearch-checkpoints" / project
+        self._users_files = self._folder.with_name(f"{project}-untracked")
 
     def exists(self) -> bool:
         return (self._folder / "outside-git").exists() and self._copy_of(self._files.log).exists()
@@ -32,10 +37,66 @@ class Checkpoint:
         (self._folder / FOLDER).mkdir(parents=True)
         for path in filter(Path.is_file, {*self._files[1:], *self._files.scripts()}):
             shutil.copy2(path, self._copy_of(path))
-        (self._folder / "outside-git").write_text(json.dumps(rewind.outside_git(self._repo)))
+        outside = rewind.outside_git(self._repo)
+        self._save_users_files(outside)
+        (self._folder / "branches").write_text(json.dumps(self._branches()))
+        (self._folder / "outside-git").write_text(json.dumps(outside))
+
+    def _save_users_files(self, paths: list[str]) -> None:
+        """The smallest first, and none that a build makes."""
+        found, room, unsaved = stamps(self._repo.top, paths, rebuilt=True), MOST_SAVED_BYTES, []
+        for path in sorted(found, key=lambda path: found[path][0]):
+            source, copy = self._repo.top / path, self._users_files / path
+            if source.is_file() and (room := room - found[path][0]) >= 0:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, copy, follow_symlinks=False)
+            elif source.is_file() or path.endswith("/"):
+                unsaved.append(path)
+        (self._folder / "unsaved").write_text(json.dumps(unsaved))
+
+    def _branches(self) -> dict[str, str]:
+        listing = (
+            "for-each-ref",
+            "--format=%(refname:short) %(objectname)",
+            "refs/heads/",
+            "refs/stash",
+        )
+        return dict(line.split() for line in self._repo.run(*listing).splitlines())
+
+    def put_back_users_files(self, own_branch: str) -> list[str]:
+        """Those that are gone. Returns sentences on that, and on what else of the user's moved."""
+        if not (self._folder / "branches").exists():
+            return []
+        top, back, told = self._repo.top, [], []
+        for copy in sorted(self._users_files.rglob("*")):
+            place = top / (path := copy.relative_to(self._users_files).as_posix())
+            if (copy.is_symlink() or copy.is_file()) and not os.path.lexists(place):
+                with suppress(FileExistsError, NotADirectoryError):
+                    place.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(copy, place, follow_symlinks=False)
+                    back.append(path)
+        if back:
+            told.append(
+                f"The agent removed the user's untracked {some(back, 5)}, which was put back."
+            )
+        unsaved = json.loads((self._folder / "unsaved").read_text())
+        if lost := [path for path in unsaved if not os.path.lexists(top / path)]:
+            told.append(f"It removed {some(lost, 5)}, which was too large to save, and is lost.")
+        then, now = json.loads((self._folder / "branches").read_text()), self._branches()
+        moved = [
+            f"{name} (from {then[name][:7]})"
+            for name in then
+            if name != own_branch and now.get(name) != then[name]
+        ]
+        if moved:
+            told.append(f"During its turn {some(moved, 5)} moved, which the loop does not undo.")
+        (self._folder / "branches").write_text(json.dumps(now))
+        (self._folder / "unsaved").write_text(json.dumps(sorted(set(unsaved) - set(lost))))
+        return told
 
     def drop(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self._users_files, ignore_errors=True)
 
     def taken_at(self) -> float:
         return (self._folder / "outside-git").stat().st_mtime

@@ -2,6 +2,7 @@
 
 import shlex
 
+from pytest_autoresearch.agents.holdout import Holdout
 from pytest_autoresearch.journal.session import Segment, Session
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.text import change, count, one_line, quantity, short, some
@@ -11,7 +12,8 @@ def metric(session: Session) -> list[str]:
     segment, settings = session.segment, session.pinned.settings
     unit = f" in {one_line(segment.unit, 20)}" if segment.unit else ""
     lines = [f"Metric: {one_line(segment.metric, 80)}{unit}; {segment.direction} is better."]
-    if benchmarks := session.pinned.benchmarks:
+    holdout = Holdout(session)
+    if benchmarks := [test for test in session.pinned.benchmarks if not holdout.is_in(test)]:
         lines.append(
             f"Measured by: {some((one_line(short(name, 120)) for name in benchmarks), 4)}."
         )

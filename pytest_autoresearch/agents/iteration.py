@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from pytest_autoresearch.agents import brief, history, mailbox, new_files, note
+from pytest_autoresearch.agents import brief, cost, history, mailbox, new_files, note
 from pytest_autoresearch.agents.agent_process import Turn, run_agent
 from pytest_autoresearch.agents.checkpoint import Checkpoint
 from pytest_autoresearch.agents.loop_state import Heartbeat, State
@@ -17,7 +17,7 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import add_idea
-from pytest_autoresearch.journal.records import Attempt, Judged, Refused, Steer, Undo
+from pytest_autoresearch.journal.records import Attempt, Cost, Judged, Refused, Steer, Undo
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model import kinds
 from pytest_autoresearch.model.errors import AutoresearchError
@@ -27,7 +27,7 @@ from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import one_line, some
 from pytest_autoresearch.workspace import candidates, rewind, snapshot
 
-_AT_ONCE_SECONDS = 30.0
+AT_ONCE_SECONDS = 30.0
 _OUTPUT_CHARACTERS = 2000
 
 
@@ -35,6 +35,14 @@ def run_timeout(session: Session) -> float:
     """A run limits its own steps. This is for one that is itself stuck."""
     baseline = session.last_baseline
     return max(3600.0, 200 * ((baseline and baseline.record.duration) or 0))
+
+
+def transcript_paths(files: SessionFiles) -> tuple[Path, Path]:
+    """For the next brief, and for its agent's output."""
+    folder = files.runtime / "agents"
+    taken = (int(path.stem) for path in folder.glob("*.md") if path.stem.isdecimal())
+    name = f"{max(taken, default=0) + 1:04}"
+    return folder / f"{name}.md", folder / f"{name}.log"
 
 
 class Iteration:
@@ -55,6 +63,7 @@ class Iteration:
         # What had to be undone or left out, as sentences, and the refs that hold it.
         self._undone: list[str] = []
         self._saved: list[str] = []
+        self._cost: float | None = None
         # The end of the failure's output, or the refusal's message.
         self.error = ""
         # A refusal that none of the agent's files caused is likely to meet the next agent too.
@@ -64,11 +73,14 @@ class Iteration:
         state, messages = self._state, mailbox.waiting(self._files)
         turn = self._agents_turn(session, list(messages.values()), timeout)
         obstacle = self._take_back()
+        if self._cost is not None:
+            state.cost = (state.cost or 0.0) + self._cost
+            log.append(self._files.log, Cost(iteration=state.done + 1, usd=self._cost))
         self._adopt_new_files()
         taken = self._snapshot()
         changed = new_files.is_a_change(self._repo, taken)
         failed = turn.code != 0 and not turn.timed_out
-        at_once = failed and not changed and turn.seconds < _AT_ONCE_SECONDS
+        at_once = failed and not changed and turn.seconds < AT_ONCE_SECONDS
         state.quick_failures = state.quick_failures + 1 if at_once else 0
         # An agent that never got going has not read them.
         for path, message in () if at_once else messages.items():
@@ -113,7 +125,7 @@ class Iteration:
 
     def _agents_turn(self, session: Session, messages: list[str], timeout: float) -> Turn:
         files, state = self._files, self._state
-        brief_path, output = self._transcript_paths()
+        brief_path, output = transcript_paths(files)
         write_atomically(brief_path, brief.build(files, session, messages, for_loop=True))
         note.note_path(files).unlink(missing_ok=True)
         self._checkpoint.take()
@@ -134,13 +146,9 @@ class Iteration:
             state.phase = None  # It never started, so the next loop has nothing to finish.
             raise
         self._heartbeat.allow(0)
+        told = note.read_note(note.note_path(files))
+        self._cost = cost.cost_of(told, output, state.options.cost_pattern)
         return turn
-
-    def _transcript_paths(self) -> tuple[Path, Path]:
-        folder = self._files.runtime / "agents"
-        taken = (int(path.stem) for path in folder.glob("*.md") if path.stem.isdecimal())
-        name = f"{max(taken, default=0) + 1:04}"
-        return folder / f"{name}.md", folder / f"{name}.log"
 
     def _take_back(self) -> str | None:
         """Undo all but plain edits. Returns the reason not to judge those, if there is one."""
@@ -162,6 +170,7 @@ class Iteration:
         found = rewind.reclaim(repo, state.session, state.branch, session.commit)
         rewind.tidy_index(repo, self._checkpoint.was_there())
         self._saved += found.saved
+        self._undone += self._checkpoint.put_back_users_files(state.branch)
         if found.deeds:
             deeds = " and ".join(found.deeds)
             self._undone.append(f"The agent {deeds}, which the loop undid: only edit files.")

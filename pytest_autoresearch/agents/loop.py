@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable
 
-from pytest_autoresearch.agents import facts, hot_spots, loop_state, mailbox, prompt, start
+from pytest_autoresearch.agents import cost, facts, hot_spots, loop_state, mailbox, prompt, start
 from pytest_autoresearch.agents.agent_process import split_command
 from pytest_autoresearch.agents.checkpoint import Checkpoint
 from pytest_autoresearch.agents.iteration import Iteration, run_timeout
@@ -58,6 +58,7 @@ class _Loop:
         self._files, self._repo, self._children, self._say = files, repo, children, say
         self._heartbeat = Heartbeat(files)
         self._clock = time.monotonic()
+        self._has_warned = False
 
     def run(self, options: Options | None) -> None:
         files = self._files
@@ -75,7 +76,9 @@ class _Loop:
             try:
                 self._clean_up_after_kill(last_beat)
                 self._begin(options, killed is not None)
-                self._finish(self._iterate())
+                self._finish(
+                    self._iterate_in_clones() if self._state.in_clones else self._iterate()
+                )
             except KeyboardInterrupt:
                 self._finish("it was interrupted", clean_up=True)
                 raise
@@ -104,35 +107,72 @@ class _Loop:
 
     def _begin(self, options: Options | None, killed: bool) -> None:
         files, repo, session = self._files, self._repo, Session(self._files.log)
-        repo.require_settled()
-        branch = repo.branch()
-        if not branch:
+        is_resumed, options = options is None, options or self._state.options
+        in_clones = bool(
+            options.jobs or options.scheduler or session.pinned.settings.get("holdout")
+        )
+        if in_clones and is_resumed:
+            branch, recorded = self._state.branch, True  # The user may have moved on meanwhile.
+        elif in_clones:
+            branch, recorded = start.require_branch(repo), start.is_on_the_way(repo, session)
+        else:
+            branch, recorded = start.require_branch(repo), session.commit == repo.head()
+            start.require_clean(repo, session)
+        if is_resumed and (branch != self._state.branch or not recorded):
             raise AutoresearchError(
-                "HEAD is detached, and the loop needs a branch of its own. "
-                "`autoresearch init GOAL` makes one."
+                "HEAD has moved since the loop died, so it was not resumed. "
+                "Start it again with `autoresearch loop --agent CMD`."
             )
-        start.require_clean(repo, session)
-        recorded = session.commit == repo.head()
-        if options is None:
-            options = self._state.options
-            if branch != self._state.branch or not recorded:
-                raise AutoresearchError(
-                    "HEAD has moved since the loop died, so it was not resumed. "
-                    "Start it again with `autoresearch loop --agent CMD`."
-                )
         if not recorded:
-            self._say("Recording a baseline.")
             self._heartbeat.allow(float("inf"))
-            session = start.record_baseline(files, self._children, [])
+            if not in_clones:
+                self._say("Recording a baseline.")
+                session = start.record_baseline(files, self._children, [])
+            else:
+                session = start.require_baseline(files, repo, self._children, self._say)
+        in_clones = in_clones or bool(session.pinned.settings.get("holdout"))
         _target(options, session.segment)
         if not (killed and self._state.options == options and self._state.branch == branch):
+            unfinished = self._state.agents if in_clones and hasattr(self, "_state") else {}
             self._state = State(options, session.name, branch, os.environ.get("PATH", ""))
+            self._state.in_clones, self._state.agents = in_clones, unfinished
         self._state.save(files)
+        where = (
+            f"Each agent works in a clone of its own, and {branch} follows the keeps. Your edits "
+            "here are left alone."
+            if in_clones
+            else f"The loop owns the branch {branch} and the working tree in {repo.top} until it "
+            "ends: whatever changes there is judged, or saved under refs/autoresearch/ and undone."
+        )
         self._say(
-            f"The loop owns the branch {branch} and the working tree in {repo.top} until it ends: "
-            "whatever changes there is judged, or saved under refs/autoresearch/ and undone.\n"
+            f"{where}\n"
             "`autoresearch steer TEXT` reaches the next agent; `autoresearch stop` ends the loop."
         )
+
+    def _iterate_in_clones(self) -> str:
+        # These need pytest, which the loop in place does without.
+        from pytest_autoresearch.agents.team import Team
+        from pytest_autoresearch.run import queueing
+        from pytest_autoresearch.sides import cache
+
+        state, options = self._state, self._state.options
+        situation = queueing.survey(self._files, self._repo)
+        where = (options.jobs or 1, options.scheduler, state.branch)
+        with (
+            cache.claim(self._repo, "`autoresearch loop`", "-agents") as folder,
+            queueing.open_queue(situation, *where, self._say) as queue,
+        ):
+
+            def limit(under_way: int) -> str | None:
+                if state.outcomes.get("limit_reached"):
+                    return "this segment takes no more experiments"
+                return self._limit_reached(queue.session.segment, under_way)
+
+            team = Team(situation, queue, folder, state, self._say)
+            why = team.run(self._heartbeat, limit, self._time_left)
+            if waiting := queue.waiting_keeps():
+                self._say(waiting)
+        return why
 
     def _iterate(self) -> str:
         files, state = self._files, self._state
@@ -186,10 +226,20 @@ class _Loop:
         self._clock = now
         return (state.options.max_time or float("inf")) - state.seconds
 
-    def _limit_reached(self, segment: Segment) -> str | None:
+    def _limit_reached(self, segment: Segment, under_way: int = 0) -> str | None:
         options, best = self._state.options, segment.best
         target = _target(options, segment)
         sign = 1 if segment.direction == "lower" else -1
+        if (
+            options.max_cost
+            and self._state.cost is None
+            and self._state.done
+            and not self._has_warned
+        ):
+            self._has_warned = True
+            self._say(cost.NEVER_ARRIVED)
+        if options.max_cost and (self._state.cost or 0) >= options.max_cost:
+            return f"its cost has reached {self._state.cost:,.2f} USD"
         if mailbox.stop_request(self._files).exists():
             return "it was asked to stop"
         if target is not None and best is not None and sign * best <= sign * target:
@@ -199,7 +249,7 @@ class _Loop:
                 f"{segment.stale} attempts in a row brought no keep "
                 "(`pytest --autoresearch --autoresearch-new-segment` starts afresh)"
             )
-        if self._state.done >= options.iterations:
+        if self._state.done + under_way >= options.iterations:
             return "the limit on iterations is reached"
         return "its time is up" if self._time_left() <= 0 else None
 
@@ -210,6 +260,7 @@ class _Loop:
         state = self._state
         # First of all, so that no watchdog revives it, whatever happens below.
         state.ended = why
+        self._time_left()
         state.save(files)
         if clean_up and state.phase:
             self._count(self._iteration().recover(judge=False))

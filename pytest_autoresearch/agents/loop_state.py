@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.storage import read_state, write_atomically
+from pytest_autoresearch.storage import Json, read_state, write_atomically
 
 BEAT_SECONDS = 1.0
 # For any step that has no limit of its own, such as a git command.
@@ -23,6 +23,10 @@ class Options:
     agent_timeout: float = 1800.0
     max_time: float | None = None
     target: str | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
+    max_cost: float | None = None
+    cost_pattern: str | None = None
 
 
 @dataclass
@@ -43,6 +47,12 @@ class State:
     first_new_run: int = 0
     agent_pid: int = 0
     agent_started: float = 0.0
+    # In US dollars. None until an agent has reported one.
+    cost: float | None = None
+    in_clones: bool = False
+    begun: int = 0
+    # With clones, by the agent's number: its `iteration`, `phase` and `base`, and its `proposal`.
+    agents: dict[str, Json] = field(default_factory=dict)
 
     @property
     def done(self) -> int:

@@ -5,7 +5,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -31,27 +31,32 @@ log_experiment. Never commit or revert by hand, and never edit tests or benchmar
 _POLL_SECONDS = 0.25
 # Clients give up on a call that reports nothing for long.
 _QUIET_SECONDS = 5.0
+# Clients give a call 60 s by default, whatever it reports.
+CALL_SECONDS = 45.0
 
-_Result = TypeVar("_Result")
 
-
-def serve(files: SessionFiles) -> None:
+def serve(files: SessionFiles, call_seconds: float = CALL_SECONDS) -> None:
     server: MCPServer[None] = MCPServer(
         "autoresearch", instructions=_INSTRUCTIONS, log_level="WARNING"
     )
-    tools = _Tools(files)
+    tools = _Tools(files, call_seconds)
     server.add_tool(tools.init_experiment)
     server.add_tool(tools.run_experiment)
+    server.add_tool(tools.await_experiment)
     server.add_tool(tools.log_experiment)
     server.add_tool(tools.autoresearch_status)
-    server.run("stdio")
+    try:
+        server.run("stdio")
+    finally:
+        tools.close()
 
 
 class _Tools:
     """The docstrings are what the agent reads."""
 
-    def __init__(self, files: SessionFiles) -> None:
-        self._files = files
+    def __init__(self, files: SessionFiles, call_seconds: float) -> None:
+        self._files, self._call_seconds = files, call_seconds
+        self._work: tuple[asyncio.Future[dict[str, Any]], Children] | None = None
 
     async def init_experiment(
         self,
@@ -70,14 +75,12 @@ class _Tools:
         given = {"benchmarks": benchmarks, "metric": metric_name, "direction": direction}
         settings = {name: value for name, value in given.items() if value}
         said: list[str] = []
-        with _errors_for_the_agent():
-            await self._with_progress(
-                context,
-                lambda children: start.initialise(
-                    self._files, goal, settings, children, said.append
-                ),
-            )
-        return {"message": "\n".join(said), **self.autoresearch_status()}
+
+        def work(children: Children) -> dict[str, Any]:
+            start.initialise(self._files, goal, settings, children, said.append)
+            return {"message": "\n".join(said), **self.autoresearch_status()}
+
+        return await self._begin(context, work)
 
     async def run_experiment(
         self, context: Context[None, Any], description: str, asi: dict[str, str | int] | None = None
@@ -87,17 +90,18 @@ class _Tools:
         `description` is the hypothesis, in one line. `asi` holds notes, such as `direction`,
         `next_action_hint` and `revisits_run`. Returns the logged entry (`run`, `status`, `reason`,
         `ratio`, `message`) and the `report`. Unless `status` is `keep`, the change is gone from the
-        working tree; a refusal is an error, and leaves the tree as it is.
+        working tree; a refusal is an error, and leaves the tree as it is. If `status` is `running`,
+        call await_experiment.
         """
-        files = self._files
         notes = {one_line(key): one_line(str(value), 2000) for key, value in (asi or {}).items()}
         flags = Note(one_line(description, 2000), notes).flags()
-        with _errors_for_the_agent():
-            runtime.require_no_loop(files)
-            record, finished = await self._with_progress(
-                context, lambda children: run_pytest(files, flags, children)
-            )
-            prompt.refresh(files, Session(files.log))
+        return await self._begin(context, lambda children: self._run(flags, children))
+
+    def _run(self, flags: list[str], children: Children) -> dict[str, Any]:
+        files = self._files
+        runtime.require_no_loop(files)
+        record, finished = run_pytest(files, flags, children)
+        prompt.refresh(files, Session(files.log))
         if record is None:
             raise ToolError(f"pytest ended with {finished.how}:\n{finished.tail}")
         if isinstance(record, Refused):
@@ -142,21 +146,48 @@ class _Tools:
             text = brief.build(files, session, mailbox.waiting(files).values())
             return overview(files, session) | {"brief": text}
 
-    async def _with_progress(
-        self, context: Context[None, Any], work: Callable[[Children], _Result]
-    ) -> _Result:
-        """Do blocking work, reporting the run's phase. Cancelling ends its processes."""
+    async def await_experiment(self, context: Context[None, Any]) -> dict[str, Any]:
+        """Go on waiting for a call that returned the status `running`, and return what it would."""
+        if not self._work:
+            raise ToolError("Nothing is running. Call run_experiment, or autoresearch_status.")
+        return await self._wait(context, *self._work)
+
+    async def _begin(
+        self, context: Context[None, Any], work: Callable[[Children], dict[str, Any]]
+    ) -> dict[str, Any]:
+        if self._work:
+            raise ToolError("An earlier call has not given its result yet. Call await_experiment.")
+        children = Children()
+        self._work = (asyncio.ensure_future(asyncio.to_thread(work, children)), children)
+        return await self._wait(context, *self._work)
+
+    async def _wait(
+        self, context: Context[None, Any], task: asyncio.Future[dict[str, Any]], children: Children
+    ) -> dict[str, Any]:
+        """Report the run's phase meanwhile. Cancelling ends its processes."""
         steps, told, told_at = itertools.count(1), None, 0.0
-        with Children() as children:
-            task = asyncio.ensure_future(asyncio.to_thread(work, children))
+        until, is_left_running = time.monotonic() + self._call_seconds, False
+        try:
             while not task.done():
                 holder = locks.holder_of(runtime.lock_path(self._files))
                 phase = str(holder["phase"]) if holder else told or "starting"
+                if is_left_running := time.monotonic() > until:
+                    advice = "Leave the working tree alone, and call await_experiment."
+                    return {"status": "running", "phase": phase, "message": advice}
                 if phase != told or time.monotonic() - told_at > _QUIET_SECONDS:
                     told, told_at = phase, time.monotonic()
                     await context.report_progress(next(steps), message=phase)
                 await asyncio.wait([task], timeout=_POLL_SECONDS)
-            return task.result()
+            with _errors_for_the_agent():
+                return task.result()
+        finally:
+            if not is_left_running:
+                self._work = None
+                children.close()
+
+    def close(self) -> None:
+        if self._work:
+            self._work[1].close()
 
 
 @contextmanager

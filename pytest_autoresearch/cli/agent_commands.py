@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import re
 import time
 from contextlib import suppress
 from typing import Any
@@ -11,11 +12,13 @@ from typing import Any
 from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.text import as_number, printable
 
-_LOOP_OPTIONS = ("agent", "iterations", "agent_timeout", "max_time", "target")
+_LOOP_OPTIONS: tuple[str, ...] = ("agent", "iterations", "agent_timeout", "max_time", "target")
+_LOOP_OPTIONS += ("jobs", "scheduler", "max_cost", "cost_pattern")
 _PROFILE_LINES = 20
+_MOST_JOBS = 256
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
@@ -59,6 +62,9 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     option("--agent-timeout", metavar="S", type=_seconds, help="seconds an agent (default 1800)")
     option("--max-time", metavar="S", type=_seconds, help="seconds in all")
     option("--target", metavar="X", help="end at this value of the metric, such as 1.5ms")
+    add_executor_options(option, "run N agents at once, each in a clone of its own")
+    option("--max-cost", metavar="USD", type=_dollars, help="end when the agents have cost this")
+    option("--cost-pattern", metavar="REGEX", type=_pattern, help="group 1 is an agent's cost")
     option("--resume", action="store_true", help="go on with a killed loop, under its options")
 
     option = add("steer", _steer, "queue a message for the loop's next iteration")
@@ -76,7 +82,35 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
 
     option = add("skill", _skill, "install the agent skills into the project")
     option("--force", action="store_true", help="replace skills that differ")
-    add("mcp", _mcp, "serve the session as MCP tools on standard input and output")
+    option = add("mcp", _mcp, "serve the session as MCP tools on standard input and output")
+    option(
+        "--call-seconds", metavar="S", type=_seconds, help="a longer call is polled (default 45)"
+    )
+
+
+def add_executor_options(option: Any, meaning_of_jobs: str) -> None:
+    option("--jobs", metavar="N", type=_jobs, help=meaning_of_jobs)
+    option("--scheduler", metavar="ADDRESS", help="judge on the workers of this Dask scheduler")
+
+
+def _jobs(text: str) -> int:
+    if (jobs := _count(text)) > _MOST_JOBS:
+        raise argparse.ArgumentTypeError(f"{jobs} is more than {_MOST_JOBS}")
+    return jobs
+
+
+def _dollars(text: str) -> float:
+    usd = as_number(text.strip().removeprefix("$"))
+    if usd is None or usd <= 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an amount above 0")
+    return usd
+
+
+def _pattern(text: str) -> str:
+    with suppress(re.error):
+        if re.compile(text).groups:
+            return text
+    raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression with a group")
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -102,7 +136,7 @@ def _seconds(text: str) -> float:
 def _say(text: str) -> None:
     # Work that takes all night must not end because its reader has gone.
     with suppress(OSError):
-        print(printable(text), flush=True)
+        print(f"{printable(text)}\n", end="", flush=True)
 
 
 def _existing_session(files: SessionFiles) -> Session:
@@ -156,9 +190,11 @@ def _profile(files: SessionFiles, options: argparse.Namespace) -> int:
         profile = hot_spots.measure(files, children)
     if profile.functions is None:
         raise AutoresearchError(f"{profile.message}\n{profile.output}".strip())
-    if session.runs and not start.pending_changes(repo, session):
-        repo.hide_from_status(UNLISTED)
-        hot_spots.remember(files, profile, repo.head())
+    # In an agent's sandbox, nothing can be remembered.
+    with suppress(OSError, Refusal):
+        if session.runs and not start.pending_changes(repo, session):
+            repo.hide_from_status(UNLISTED)
+            hot_spots.remember(files, profile, repo.head())
     if options.json:
         print(json.dumps(log.as_json(profile)))
     elif lines := hot_spots.lines(profile):
@@ -233,13 +269,13 @@ def _skill(files: SessionFiles, options: argparse.Namespace) -> int:
     return 0
 
 
-def _mcp(files: SessionFiles, _options: argparse.Namespace) -> int:
+def _mcp(files: SessionFiles, options: argparse.Namespace) -> int:
     try:
-        from pytest_autoresearch.agents.mcp_server import serve
+        from pytest_autoresearch.agents.mcp_server import CALL_SECONDS, serve
     except ModuleNotFoundError as error:
         raise AutoresearchError(
             f"The MCP server needs version 2 of the MCP SDK ({error}). "
             "Install it with: pip install 'pytest-autoresearch[mcp]'"
         ) from None
-    serve(files)
+    serve(files, options.call_seconds or CALL_SECONDS)
     return 0

@@ -13,6 +13,7 @@ from pytest_autoresearch.cli import (
     compare_command,
     restore_command,
     session_commands,
+    try_command,
 )
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
@@ -31,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="autoresearch", description="Work with a pytest --autoresearch session.")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     # Each sets `handler(files, options) -> int` as a default of the parsers it adds.
-    for group in (session_commands, restore_command, compare_command, agent_commands):
+    for group in (session_commands, restore_command, compare_command, try_command, agent_commands):
         group.register(commands)
     for accepting in (parser, *commands.choices.values()):
         accepting.add_argument(

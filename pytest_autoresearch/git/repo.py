@@ -64,6 +64,7 @@ class Repo:
         if not folder.is_dir():
             raise Refusal(Reason.GIT_STATE, f"{folder} is not a folder.")
         self._git: Any = git.Git(folder)
+        self._env = {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0"}
         try:
             self.is_bare = may_be_bare and self.run("rev-parse", "--is-bare-repository") == "true"
             top = "--absolute-git-dir" if self.is_bare else "--show-toplevel"
@@ -79,6 +80,16 @@ class Repo:
         self.top, self.git_dir = Path(places[0]).resolve(), Path(places[1])
         self._git = git.Git(self.top)
 
+    @property
+    def objects(self) -> Path:
+        return (self.top / self.run("rev-parse", "--git-path", "objects")).resolve()
+
+    def write_objects_to(self, folder: Path) -> None:
+        """From now on, for a run that may not write into the repository."""
+        (folder / "info").mkdir(parents=True)
+        (folder / "info" / "alternates").write_bytes(os.fsencode(self.objects) + b"\n")
+        self._env["GIT_OBJECT_DIRECTORY"] = str(folder)
+
     def raw(
         self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None
     ) -> bytes:
@@ -89,7 +100,7 @@ class Repo:
             code, output, errors = self._git.execute(
                 [self._git.GIT_PYTHON_GIT_EXECUTABLE, *args],
                 istream=source,
-                env={"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", **(env or {})},
+                env={**self._env, **(env or {})},
                 with_extended_output=True,
                 with_exceptions=False,
                 stdout_as_string=False,
@@ -187,10 +198,10 @@ class Repo:
         """After `stage`, git's plumbing takes the files for modified until it has looked again."""
         self.ask("update-index", "-q", "--refresh")
 
-    def commit(self, tree: str, parent: str, message: str) -> str:
+    def commit(self, tree: str, parent: str | None, message: str) -> str:
         """A commit that no ref points to, made past the user's hooks, signing and identity."""
         return self.run(
-            *("commit-tree", "--no-gpg-sign", "-p", parent, tree),
+            *("commit-tree", "--no-gpg-sign", *(("-p", parent) if parent else ()), tree),
             stdin=message.encode(errors="replace"),
             env=_OWN_IDENTITY,
         )

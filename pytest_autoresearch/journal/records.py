@@ -43,6 +43,9 @@ class RunRecord(Judged, frozen=True):
     fingerprint: str | None = None
     repeats: int | None = None
     failed: list[str] = []
+    # From the merge queue: the commit as it was handed in, and the loop's iteration that made it.
+    proposal: str | None = None
+    iteration: int | None = None
     rules: Pins | None = None
 
 
@@ -123,6 +126,12 @@ class Attempt(Event, frozen=True, tag="attempt"):
     files: list[str] = []
     saved: list[str] = []
     output: str = ""
+    proposal: str | None = None
+
+
+class Cost(Event, frozen=True, tag="cost"):
+    iteration: int | None = None
+    usd: Finite = 0.0
 
 
 class Other(Event, frozen=True):
@@ -135,5 +144,5 @@ class Other(Event, frozen=True):
 Record = Judged | Event
 TYPED: tuple[type[Record], ...] = (
     *(Header, Measured, Comparison, Refused, Profile),
-    *(Note, Init, LoopEnd, Steer, Undo, Attempt),
+    *(Note, Init, LoopEnd, Steer, Undo, Attempt, Cost),
 )

@@ -8,6 +8,7 @@ from msgspec import structs
 from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.records import (
     Attempt,
+    Cost,
     Header,
     Init,
     Note,
@@ -275,6 +276,12 @@ class Session:
             return None
         moves = [e for before, e in self.events if before > last and isinstance(e, Init)]
         return moves[-1].branch if moves else self.runs[last].record.branch
+
+    @property
+    def cost(self) -> float | None:
+        """In US dollars, as the agents reported it."""
+        reported = [event.usd for _, event in self.events if isinstance(event, Cost)]
+        return round(sum(reported), 6) if reported else None
 
     def run(self, number: int) -> Run:
         for run in self.runs:

@@ -13,7 +13,7 @@ from pytest_autoresearch.measure.rounds import Order, Round, Rounds
 from pytest_autoresearch.measure.turns import SIDE_SECONDS
 from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import Selection, function_of, is_command
+from pytest_autoresearch.model.job import Selection, function_of, is_command, module_of
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE, Benchmark, Plan, Sample
 from pytest_autoresearch.text import short, some
@@ -159,7 +159,8 @@ class Discovery:
             elif candidate.exit_code:
                 said = f": {_cause(candidate.output)}" if candidate.output else "."
                 plan.notes.append(f"{name} ends with exit code {candidate.exit_code}{said}")
-            facts = (marker.is_guard, candidate.description, marker.weight, limit)
+            is_held_out = self._sides[0].project.rules.settings.is_held_out(module_of(test))
+            facts = (marker.is_guard or is_held_out, candidate.description, marker.weight, limit)
             is_alone = (
                 marker.is_exclusive or test in self._collisions or not _is_self_contained(run)
             )

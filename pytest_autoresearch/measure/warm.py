@@ -135,8 +135,9 @@ class WarmParent:
         number = next(_NUMBERS)
         with suppress(OSError):  # The next `_receive` tells.
             line = encode([number, request])
-            if rest := line[socket.send_fds(self._control, [line], pipes) if pipes else 0 :]:
-                self._control.sendall(rest)
+            sent = socket.send_fds(self._control, [line], pipes) if pipes else 0
+            while sent < len(line):
+                sent += os.write(self._control.fileno(), line[sent:])
         return number
 
     def _receive(self, number: int) -> Any:

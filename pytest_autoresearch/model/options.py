@@ -24,6 +24,7 @@ OPTIONS = {
     "guards": "limits on other metrics, one a line",
     "editable": "what an experiment may change, in gitignore syntax",
     "protected": "what it may not change besides the tests, in gitignore syntax",
+    "holdout": "tests and benchmarks that agents do not get to see, in gitignore syntax",
     "build": "command that builds a tree in place",
     "checks": "further gate commands, one a line",
     "score_pattern": "regular expression whose group 1 is the metric in .auto/measure.sh's output",

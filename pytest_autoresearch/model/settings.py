@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum, auto
+from functools import cache
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -24,7 +25,7 @@ _BUILT_IN_UNITS = {TIME: ("µs", SECONDS_PER), MEMORY: ("B", BYTES_PER)}
 _GUARD = re.compile(r"(\S.*?)\s*(<=|>=)\s*([^<>=]+)")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "no", "off", "0"), False)
-_LISTS = ("guards", "editable", "protected", "checks", "command")
+_LISTS = ("guards", "editable", "protected", "checks", "command", "holdout")
 # These bound the effort or describe the goal, and cannot make a candidate look better.
 _UNPINNED: tuple[str, ...] = ("objective", "max_time", "max_pairs", "timeout", "max_iterations")
 _UNPINNED += ("exclusive", "gate", "cpus")
@@ -77,6 +78,7 @@ class Settings(Struct, frozen=True):
     timeout: float | None
     max_iterations: int | None
     command: list[str] = []
+    holdout: list[str] = []
     exclusive: bool = False
     gate: str = "auto"
     cpus: int | None = None
@@ -84,6 +86,10 @@ class Settings(Struct, frozen=True):
     @property
     def needed_metrics(self) -> list[str]:
         return list(dict.fromkeys([self.metric, *(guard.metric for guard in self.guards)]))
+
+    def is_held_out(self, path: str) -> bool:
+        """`path` is relative to the rootdir."""
+        return bool(self.holdout) and _spec(tuple(self.holdout)).match_file(path)
 
     def scale(self, metric: str) -> float:
         """Seconds or bytes in one unit of a built-in metric."""
@@ -144,6 +150,7 @@ def parse(typed: Mapping[str, Typed]) -> Settings:
         exclusive=read("exclusive", _boolean, False, "true or false"),
         gate=read("gate", _one_of(auto="auto", full="full"), "auto", "auto or full"),
         cpus=read("cpus", _count, None, "a whole number from 1"),
+        holdout=read("holdout", _patterns, [], patterns),
         metric=metric,
         direction=read(
             "direction", _one_of(lower="lower", higher="higher"), "lower", "lower or higher"
@@ -248,6 +255,11 @@ def _guard(line: str) -> Guard:
 def _patterns(lines: list[str]) -> list[str]:
     GitIgnoreSpec.from_lines(lines)
     return lines
+
+
+@cache
+def _spec(lines: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(lines)
 
 
 def _with_group(text: str) -> str:

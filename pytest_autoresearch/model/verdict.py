@@ -1,6 +1,6 @@
 """The referee's answer. It holds no process and no path of the machine that gave it."""
 
-import sys
+import math
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -11,7 +11,8 @@ from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.samples import Benchmark
 from pytest_autoresearch.values import Result
 
-Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+_LARGEST = math.nextafter(math.inf, 0)
+Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 _OUTPUT_KEPT = 2000
 
 

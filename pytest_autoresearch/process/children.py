@@ -62,6 +62,11 @@ class Children:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._reaper.returncode is not None:
+            return
         for process in list(self._started.values()):
             self.end(process)
         self._reaper.communicate()
@@ -77,7 +82,7 @@ class Children:
 
     def _tell(self, line: str) -> None:
         assert self._reaper.stdin
-        with suppress(BrokenPipeError):
+        with suppress(BrokenPipeError, ValueError):
             self._reaper.stdin.write(line.encode())
 
     def start(self, command: Sequence[str] | str, **options: Any) -> subprocess.Popen[bytes]:

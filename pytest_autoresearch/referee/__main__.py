@@ -1,4 +1,4 @@
-"""`python -m pytest_autoresearch.referee REPOSITORY`: a job on standard input, a verdict out."""
+"""`python -m pytest_autoresearch.referee REPOSITORY [SHELF]`: a job in, a verdict out."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ import msgspec
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.model.job import Job, Purpose
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.process.children import terminate_as_interrupt
 from pytest_autoresearch.referee.bench import open_bench
@@ -17,14 +17,16 @@ from pytest_autoresearch.storage import from_json, to_json
 
 def main() -> None:
     try:
-        (folder,) = sys.argv[1:]
+        folder, *shelf = sys.argv[1:]
         job = from_json(sys.stdin.buffer.read(), Job)
     except (ValueError, msgspec.ValidationError) as error:
         sys.exit(f"{error}\nUsage: {__doc__}")
     try:
         repo = Repo(Path(folder), may_be_bare=True)
-        with terminate_as_interrupt(), open_bench(repo, "A referee") as bench:
+        with terminate_as_interrupt(), open_bench(repo, "A referee", shelf="".join(shelf)) as bench:
             verdict = judge(job, bench)
+            if bench.gate and job.purpose == Purpose.EXPERIMENT:
+                bench.gate.call_after_run(verdict.as_result())
     except Refusal as refusal:
         verdict = Verdict.of(refusal)
     print(to_json(verdict))

@@ -10,6 +10,7 @@ from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.referee.gate import Gate
 from pytest_autoresearch.sides import cache
 from pytest_autoresearch.sides.layout import Sides
+from pytest_autoresearch.storage import is_writable
 from pytest_autoresearch.worker.parent import Forked
 
 Progress = Callable[[str], None]
@@ -39,4 +40,6 @@ def open_bench(
     """A bench with a `shelf` has copies of its own, and so does not stand in a session's way."""
     with ExitStack() as cleanup:
         folder = cleanup.enter_context(cache.claim(repo, user, shelf))
+        if not is_writable(repo.objects):
+            repo.write_objects_to(folder / "scratch" / "objects")
         yield Bench(repo, folder, cleanup.enter_context(Children()), cleanup, progress)

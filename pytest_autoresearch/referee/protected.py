@@ -37,7 +37,9 @@ class Protected:
     ) -> None:
         self._rules, self._root, self._read = rules, rules.root, read
         self._modules = {rules.root + module for module in modules}
-        self._chosen = GitIgnoreSpec.from_lines(rules.settings.protected)
+        self._chosen = GitIgnoreSpec.from_lines(
+            [*rules.settings.protected, *rules.settings.holdout]
+        )
         self._files = {rules.inifile, rules.pinned and rules.pinned.inifile, *rules.scripts}
         self._sources = [path for path in paths if path.endswith((".py", ".pyx", ".c"))]
         self._folders = tuple(self._test_folders())

@@ -54,22 +54,26 @@ def run(situation: Situation, referee: Referee, children: Children) -> Ending:
 
 
 def _judged(situation: Situation, referee: Referee, candidate: str) -> tuple[RunRecord, Verdict]:
-    session, fingerprint = situation.session, situation.snapshot.fingerprint
-    job = _job(situation, candidate)
+    job = make_job(situation, candidate)
     verdict = referee(job).unless_refused()
     if verdict.status == Status.KEEP:
         _require_whole(situation, verdict)
+    return record_of(situation, job, verdict), verdict
+
+
+def record_of(situation: Situation, job: Job, verdict: Verdict) -> RunRecord:
+    session, fingerprint = situation.session, situation.snapshot.fingerprint
     record = situation.run_record(session.name, job, verdict)
     record = structs.replace(record, fingerprint=fingerprint)
     for twin in reversed(session.runs):
         if twin.record.fingerprint == fingerprint:
             outcome = f"{twin.status}, {twin.record.reason}"
             notes = [*record.notes, f"This is the same change as run {twin.number} ({outcome})."]
-            return structs.replace(record, repeats=twin.number, notes=notes), verdict
-    return record, verdict
+            return structs.replace(record, repeats=twin.number, notes=notes)
+    return record
 
 
-def _job(situation: Situation, candidate: str) -> Job:
+def make_job(situation: Situation, candidate: str) -> Job:
     taken, session, rules = situation.snapshot, situation.session, situation.rules
     assert session.recorded
     # Test modules that earlier keeps added are protected too.

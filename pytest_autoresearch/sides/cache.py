@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -14,8 +14,9 @@ import platformdirs
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.process import locks
+from pytest_autoresearch.storage import is_writable
 
-MOST_WORK_TREES = 8
+MOST_WORK_TREES = 16
 MOST_IDLE_DAYS = 14
 _PREFIX, _TEMPORARY = "autoresearch-", "temporary"
 
@@ -26,7 +27,15 @@ def claim(repo: Repo, what: str, shelf: str = "") -> Iterator[Path]:
     home = platformdirs.user_cache_path("pytest-autoresearch").resolve()
     if home.is_relative_to(repo.top):  # As on CI runners that can cache nothing else.
         home = repo.git_dir.resolve() / "autoresearch"
-    home.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as cleanup:
+        if not is_writable(home):  # As in an agent's sandbox. Nothing outlasts the run then.
+            spare = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
+            home = Path(cleanup.enter_context(spare)).resolve()
+        yield cleanup.enter_context(_claim_in(home, repo, what, shelf))
+
+
+@contextmanager
+def _claim_in(home: Path, repo: Repo, what: str, shelf: str) -> Iterator[Path]:
     home.chmod(0o700)
     folder = home / hashlib.sha256(os.fsencode(repo.top)).hexdigest()[:12]
     folder = folder.with_name(folder.name + shelf)

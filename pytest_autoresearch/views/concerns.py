@@ -15,7 +15,9 @@ def concerns(
     files: SessionFiles, session: Session, holder: Json | None, loop: Json | None
 ) -> list[str]:
     """`holder` is the note beside a run's lock, and `loop` a living loop, if there is one."""
-    if loop:
+    if loop and loop["in_clones"]:
+        now = _out_of_step(files, session)
+    elif loop:
         now = [
             f"A loop is at work (process {loop['pid']}), and takes any edit in this working tree "
             "for its agent's. `autoresearch stop` ends it after this iteration."
@@ -87,6 +89,9 @@ def _out_of_step(files: SessionFiles, session: Session) -> list[str]:
                 fact = f"The commit of {last} is not in this clone."
             case (0, ahead):
                 fact = f"HEAD has {count(ahead, 'commit')} that the log has not seen, after {last}."
+            case (behind, 0) if recorded.record.proposal:
+                merge = f"`git merge --ff-only {commit[:7]}`"
+                return [*found, f"{count(behind, 'keep')} not yet in your checkout: {merge}."]
             case _:
                 fact = f"HEAD does not contain the last recorded commit, that of {last}."
         found.append(f"{fact} To go on from here, record a baseline with `pytest --autoresearch`.")

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from pytest_autoresearch.journal.session import STATUSES, Run, Segment, confidence
+from pytest_autoresearch.journal.session import STATUSES, Run, Segment, Session, confidence
 from pytest_autoresearch.model.verdict import Change
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import as_number
@@ -31,6 +31,14 @@ def segment_facts(segment: Segment) -> Json:
         "change": relative_change(baseline, best),
         "confidence": confidence(segment.runs, segment.direction),
         "stale": segment.stale,
+    }
+
+
+def cost_facts(session: Session) -> Json:
+    cost, keeps = session.cost, sum(run.kept and not run.is_baseline for run in session.runs)
+    return {
+        "cost_usd": cost,
+        "cost_per_keep_usd": cost / keeps if cost is not None and keeps else None,
     }
 
 

@@ -1,5 +1,7 @@
 """What the unattended loop is doing, from the files that it keeps in `runtime/`."""
 
+from collections import Counter
+
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
@@ -14,7 +16,14 @@ def running_loop(files: SessionFiles) -> Json | None:
     phase = {"agent": "agent", "referee": "judging", "retry": "judging"}.get(state.get("phase", ""))
     what = "autoresearch loop"
     description = f"{what}, {_iteration(state)}" if state else what
-    return holder | {"what": what, "phase": phase or "preparing", "description": description}
+    agents = [
+        {"agent": int(number), "iteration": each.get("iteration"), "phase": each.get("phase")}
+        for number, each in state.get("agents", {}).items()
+    ]
+    if agents:
+        phase = ", ".join(f"{n} {name}" for name, n in Counter(a["phase"] for a in agents).items())
+    facts = {"phase": phase or "preparing", "description": description, "agents": agents}
+    return holder | {"what": what, "in_clones": bool(state.get("in_clones")), **facts}
 
 
 def killed_in(files: SessionFiles, session: Session) -> str | None:

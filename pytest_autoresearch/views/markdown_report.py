@@ -6,7 +6,7 @@ from pytest_autoresearch.journal.session import Run, Segment, Session
 from pytest_autoresearch.text import count, markdown
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.concerns import lasting_concerns
-from pytest_autoresearch.views.facts import run_facts, segment_facts
+from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts
 from pytest_autoresearch.views.overview import SHOWN_WARNINGS
 
 # GitHub takes 65,536 characters in a pull request's description.
@@ -20,6 +20,7 @@ def markdown_report(session: Session) -> str:
         if len(segments) > 1:
             blocks.append(f"## {markdown(phrases.title(segment_facts(segment)))}")
         blocks += _segment(segment)
+    blocks += [f"{name}: {markdown(text)}." for name, text in phrases.cost(cost_facts(session))]
     if any(run.record.interval or run.record.delta_interval for run in session.runs):
         blocks.append("Each change is against the commit before it, with its 99% interval.")
     warnings = lasting_concerns(session)

@@ -11,7 +11,7 @@ from pytest_autoresearch.text import one_line
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.columns import columns
 from pytest_autoresearch.views.concerns import concerns
-from pytest_autoresearch.views.facts import run_facts, segment_facts
+from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts
 from pytest_autoresearch.views.loop_facts import running_loop
 
 LAST_RUNS = 5
@@ -24,6 +24,7 @@ def overview(files: SessionFiles, session: Session | None = None) -> Json:
     session = session or Session(files.log)
     return segment_facts(session.segment) | {
         "last_runs": [run_facts(run) for run in session.segment.runs[-LAST_RUNS:]],
+        **cost_facts(session),
         **present(files, session),
     }
 
@@ -32,9 +33,10 @@ def present(files: SessionFiles, session: Session) -> Json:
     """The part that can change while the log does not."""
     holder = locks.holder_of(runtime.lock_path(files))
     loop, running = running_loop(files), None
-    if busy := holder if holder and holder["alive"] else loop:
+    if busy := holder if holder and holder["alive"] and not (loop and loop["agents"]) else loop:
         running = {key: busy.get(key) for key in ("pid", "what", "phase", "description")}
         running["started"] = round(busy["started"] * 1000)
+        running["agents"] = busy.get("agents", [])
     return {"running": running, "warnings": concerns(files, session, holder, loop)}
 
 
@@ -45,11 +47,15 @@ def render_overview(facts: Json) -> str:
             ("Segment", f"{facts['segment'] + 1} (`autoresearch log` has the earlier ones)")
         )
     if facts["runs"]:
-        rows += phrases.summary(facts)
+        rows += phrases.summary(facts) + phrases.cost(facts)
     if running := facts["running"]:
         elapsed = _clock(time.time() - running["started"] / 1000)
         what = running["description"] or running["what"]
         rows.append(("Running", f"{running['phase']}, {elapsed} elapsed: {what}"))
+        rows += [
+            (f"Agent {each['agent']}", f"iteration {each['iteration']}, {each['phase']}")
+            for each in running["agents"]
+        ]
     runs = columns(phrases.run_table(facts["last_runs"], facts), right=(0, 2))
     blocks = [columns(rows), runs if facts["runs"] else [NO_RUNS], warning_lines(facts["warnings"])]
     return "\n\n".join("\n".join(block) for block in blocks if block)

@@ -85,6 +85,13 @@ def summary(segment: Json) -> list[tuple[str, str]]:
     ]
 
 
+def cost(facts: Json) -> list[tuple[str, str]]:
+    if (usd := facts["cost_usd"]) is None:
+        return []
+    each = facts["cost_per_keep_usd"]
+    return [("Cost", f"{usd:,.2f} USD" + ("" if each is None else f", {each:,.2f} a keep"))]
+
+
 def run_table(runs: Sequence[Json], segment: Json) -> list[list[str]]:
     """The heading, then a row for each run."""
     unit = segment["unit"]

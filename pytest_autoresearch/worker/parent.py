@@ -188,7 +188,8 @@ def _serve_forks(control: socket.socket) -> int:
                 exit_codes.pop(reply, None)
                 os.close(pipes.pop(0))
                 os.close(pipes.pop(0))
-        control.sendall(encode([number, reply]))
+        # Not `send`, which the sandboxes of some agents forbid.
+        os.write(control.fileno(), encode([number, reply]))
     os._exit(0)
 
 
@@ -211,7 +212,7 @@ def fork_from_here() -> Forked | None:
 
 def main() -> None:
     if len(sys.argv) > 1:
-        _serve_forks(socket.socket(fileno=int(sys.argv[1])))
+        _serve_forks(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, int(sys.argv[1])))
     _exit_after(partial(_obey, Channel.in_worker(os.dup(0), os.dup(1))))
 
 

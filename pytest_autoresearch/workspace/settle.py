@@ -79,12 +79,10 @@ def settle(
         log.as_json(record), taken.tree, saved, sorted(added & users_own.union(ignored))
     )
     write_atomically(runtime.intent_path(files), to_json(intent))
-    subject = f"perf(autoresearch): {one_line(record.description, 200)}"
     try:
         candidates.forget(repo, ref)
-        candidates.save(repo, ref, taken, subject)
-        message = f"{subject}\n\n{one_line(record.message)}\n\n{_trailer(record)}\n"
-        complaint = commit(taken, message) if is_keep else None
+        candidates.save(repo, ref, taken, _subject(record))
+        complaint = commit(taken, commit_message(record)) if is_keep else None
     except BaseException:
         if not is_keep:
             runtime.intent_path(files).unlink()
@@ -125,6 +123,14 @@ def recover(repo: Repo, files: SessionFiles, session: Session) -> str | None:
 
 def _ref_of(record: RunRecord) -> str:
     return candidates.ref_for(record.session, str(record.run))
+
+
+def commit_message(record: RunRecord) -> str:
+    return f"{_subject(record)}\n\n{one_line(record.message)}\n\n{_trailer(record)}\n"
+
+
+def _subject(record: RunRecord) -> str:
+    return f"perf(autoresearch): {one_line(record.description, 200)}"
 
 
 def _trailer(record: RunRecord) -> str:

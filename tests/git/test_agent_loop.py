@@ -308,3 +308,24 @@ def test_an_agent_that_never_started_leaves_no_iteration_to_finish(session):
 
     assert (result.code, "could not be started" in result.output) == (4, True)
     assert "cut short" not in Agent(session, "").loop()
+
+
+@pytest.mark.parametrize(
+    "deed", ["git clean -fdq", "git stash -uq", "git add -A; git reset -q --hard"]
+)
+def test_the_users_untracked_files_are_put_back_and_a_moved_branch_is_named(session, deed):
+    session.git("branch", "mine")
+    session.write({"notes/today.txt": "mine"})
+    before = session.files()
+    output = Agent(session, f"{deed}; git branch -qD mine").loop()
+    assert session.files() == before
+    assert "untracked notes/today.txt, scratch.py, which was put back" in output
+    assert f"mine (from {session.head[:7]}) moved" in output
+
+
+def test_the_loop_ends_at_its_cost_and_warns_where_none_arrives(session):
+    agent = Agent(session, "", "echo 'spent $0.60'", "echo 'spent $0.50'", "")
+    output = agent.loop("--max-cost", "1", "--cost-pattern", r"spent (\S+)")
+    assert (agent.turns, output.count("no agent has reported a cost")) == (3, 1)
+    assert "its cost has reached 1.10 USD" in output
+    assert "1.10 USD" in session.cli("status").output

@@ -7,11 +7,11 @@ from projects import FASTER, WRONG, is_running, library, wait_until
 from scripted_agents import with_session
 
 
-def converse(project, conversation):
+def converse(project, conversation, *flags):
     async def connect():
         server = StdioServerParameters(
             command=sys.executable,
-            args=["-m", "pytest_autoresearch", "mcp", "-C", str(project.root)],
+            args=["-m", "pytest_autoresearch", "mcp", "-C", str(project.root), *flags],
             env=dict(os.environ),
         )
         async with Client(server) as client:
@@ -41,6 +41,7 @@ def test_a_whole_session_through_the_sdks_client(project):
         assert {tool.name: set(tool.input_schema["properties"]) for tool in tools} == {
             "init_experiment": {"goal", "benchmarks", "metric_name", "direction"},
             "run_experiment": {"description", "asi"},
+            "await_experiment": set(),
             "log_experiment": {"run", "learned", "asi", "ideas"},
             "autoresearch_status": set(),
         }
@@ -89,3 +90,20 @@ def test_cancelling_a_run_ends_its_processes_and_keeps_the_edit(project):
 
     converse(session, conversation)
     assert session.read("lib.py") == hangs
+
+
+def test_a_long_run_returns_in_time_and_is_polled_to_its_verdict(project):
+    session, gate = with_session(project), project.root.parent / "open"
+    waits = f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.02)\n"
+    session.write({"lib.py": waits + FASTER})
+
+    async def conversation(client):
+        result = await client.call_tool("run_experiment", {"description": "slow to judge"})
+        assert result.structured_content["status"] == "running"
+        assert (await client.call_tool("run_experiment", {"description": "another"})).is_error
+        gate.touch()
+        while result.structured_content["status"] == "running":
+            result = await client.call_tool("await_experiment")
+        assert result.structured_content["candidate"] == session.head
+
+    converse(session, conversation, "--call-seconds=0.3")

@@ -1,0 +1,89 @@
+"""Have jobs judged by processes of their own, several at a time."""
+
+import os
+import queue
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
+
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.model.verdict import Verdict
+from pytest_autoresearch.process import cpus
+from pytest_autoresearch.process.children import Children, describe_exit
+from pytest_autoresearch.storage import from_json, to_json
+
+# Its own steps have their limits. This is for a referee that is itself stuck.
+_LEAST_SECONDS, _TIMEOUTS = 3600.0, 20
+
+
+class NoVerdict(AutoresearchError):
+    """The referee died or hung."""
+
+
+class Executor(Protocol):
+    """`judge` may be called from any number of threads, and waits for its turn."""
+
+    def judge(self, job: Job) -> Verdict: ...
+
+    def close(self) -> None: ...
+
+
+def longest_wait(job: Job) -> float:
+    return max(_LEAST_SECONDS, _TIMEOUTS * job.rules.timeout)
+
+
+def judge_in_a_process(
+    children: Children, job: Job, top: Path, shelf: str, env: Mapping[str, str]
+) -> Verdict:
+    with (
+        tempfile.TemporaryFile() as source,
+        tempfile.TemporaryFile() as answer,
+        tempfile.TemporaryFile() as errors,
+    ):
+        source.write(to_json(job).encode())
+        source.seek(0)
+        command = [sys.executable, "-P", "-m", "pytest_autoresearch.referee", str(top), shelf]
+        process = children.start(
+            command, cwd=top, env=env, stdin=source, stdout=answer, stderr=errors
+        )
+        try:
+            how = describe_exit(process.wait(longest_wait(job)))
+        except subprocess.TimeoutExpired:
+            how = "a timeout"
+        finally:
+            children.end(process)
+        answer.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            said = errors.read()[-2000:].decode(errors="replace")
+            raise NoVerdict(
+                f"The referee ended with {how} before it gave a verdict.\n{said}".strip()
+            )
+        return from_json(answer.read(), Verdict)
+
+
+class LocalExecutor:
+    def __init__(self, repo: Repo, jobs: int) -> None:
+        self._top, self._children, self._is_closed = repo.top, Children(), False
+        self._shelves = queue.LifoQueue[str]()
+        for number in reversed(range(min(jobs, len(cpus.usable()) or os.cpu_count() or 1))):
+            self._shelves.put(f"-referee{number}")
+
+    def judge(self, job: Job) -> Verdict:
+        shelf = self._shelves.get()
+        try:
+            if self._is_closed:
+                raise NoVerdict("The run was interrupted.")
+            return judge_in_a_process(self._children, job, self._top, shelf, os.environ)
+        finally:
+            self._shelves.put(shelf)
+
+    def close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            self._children.close()
