@@ -190,15 +190,16 @@ def soak(scratch, scale, record):
         ["git", "rev-list", "--reverse", "base..HEAD"], cwd=folder, text=True
     )
     late = [mib for turn, mib in memory if turn > iterations // 2]
+    attempts = sum(entry.get("type") == "attempt" for entry in entries)
+    right = sum(run in kept for run in gains)
+    alive = sum(process.status() != psutil.STATUS_ZOMBIE for process in left)
     for name, figure in {
-        "Exit code; runs; attempts": f"{loop.returncode}; {len(runs) - 1}; {sum(e.get('type') == 'attempt' for e in entries)}",
-        "Gains kept; no-ops kept": f"{sum(run in kept for run in gains)} of {len(gains)}; {sum(run not in gains for run in kept)}",
-        "The branch holds exactly the logged keeps": history.split()
-        == [run["candidate"] for run in kept],
-        "No iteration is logged twice": len({run["iteration"] for run in runs[1:]})
-        == len(runs) - 1,
+        "Exit code; runs; attempts": f"{loop.returncode}; {len(runs) - 1}; {attempts}",
+        "Gains kept; no-ops kept": f"{right} of {len(gains)}; {len(kept) - right}",
+        "Log and git agree": history.split() == [run["candidate"] for run in kept],
+        "None is logged twice": len({run["iteration"] for run in runs[1:]}) == len(runs) - 1,
         "The user's edit is untouched": (folder / "lib.py").read_text() == "# the user's edit\n",
-        "Processes left": f"{sum(p.status() != psutil.STATUS_ZOMBIE for p in left)} of {len(seen)} seen",
+        "Processes left": f"{alive} of {len(seen)} seen",
         "Memory at half time, and at most after": f"{late[0]:.0f} MiB, {max(late):.0f} MiB",
     }.items():
         record(cost=f"Soak: {name}", target="", figure=str(figure))

@@ -13,6 +13,17 @@ from pytest_autoresearch.text import as_number
 
 
 def require_room(situation: Situation) -> None:
+    require_iterations_left(situation)
+    latest = situation.session.segment.runs[-STALE_LIMIT - 1 :]
+    if len(latest) > STALE_LIMIT and not any(run.kept for run in latest):
+        raise Refusal(
+            Reason.LIMIT_REACHED,
+            f"More than {STALE_LIMIT} runs in a row kept nothing. Rethink the approach, then "
+            f"start another segment with {NEW_SEGMENT}.",
+        )
+
+
+def require_iterations_left(situation: Situation) -> None:
     runs = situation.session.segment.runs
     limit = situation.rules.settings.max_iterations or max_iterations_in_config(situation.files)
     if limit and sum(not run.is_baseline for run in runs) >= limit:
@@ -20,13 +31,6 @@ def require_room(situation: Situation) -> None:
             Reason.LIMIT_REACHED,
             f"This segment has had its {limit:g} experiments. Raise autoresearch_max_iterations, "
             f"or start another with {NEW_SEGMENT}.",
-        )
-    latest = runs[-STALE_LIMIT - 1 :]
-    if len(latest) > STALE_LIMIT and not any(run.kept for run in latest):
-        raise Refusal(
-            Reason.LIMIT_REACHED,
-            f"More than {STALE_LIMIT} runs in a row kept nothing. Rethink the approach, then "
-            f"start another segment with {NEW_SEGMENT}.",
         )
 
 

@@ -22,7 +22,7 @@ from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.run import experiment
 from pytest_autoresearch.run.executors import Executor, NoVerdict
-from pytest_autoresearch.run.limits import require_room
+from pytest_autoresearch.run.limits import require_iterations_left
 from pytest_autoresearch.run.situation import Situation
 from pytest_autoresearch.text import one_line, some
 from pytest_autoresearch.workspace import candidates, landing, rewind, settle
@@ -206,7 +206,8 @@ class MergeQueue:
         if self.session.name != self._start.session.name or not self._files.log.exists():
             raise AutoresearchError("The session was cleared meanwhile.")
         try:
-            require_room(self._situation(trial))
+            # Losers are logged sooner than winners, so a run of them is no reason to refuse one.
+            require_iterations_left(self._situation(trial))
         except Refusal as refusal:
             trial.verdict = Verdict.of(refusal)
         outcome = self.outcome_of(trial)

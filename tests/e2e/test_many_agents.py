@@ -250,3 +250,11 @@ def test_a_scheduler_that_does_not_answer_is_a_quick_error(sized):
         True,
         [],
     )
+
+
+def test_a_run_of_losers_does_not_cost_the_queue_a_winner(sized):
+    baseline = sized.baseline().entry
+    losers = (baseline | {"run": n, "status": "discard", "reason": "worse"} for n in range(2, 30))
+    with (sized.root / ".auto/log.jsonl").open("a") as log:
+        log.writelines(json.dumps(loser) + "\n" for loser in losers)
+    assert tried(sized, *patches(sized, good=("a.py", 80))) == [("good", "improved")]
