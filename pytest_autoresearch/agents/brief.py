@@ -9,6 +9,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import read_ideas
 from pytest_autoresearch.journal.records import Attempt
 from pytest_autoresearch.journal.session import STALE_NUDGE, Run, Segment, Session
+from pytest_autoresearch.journal.whereabouts import mark_reverts
 from pytest_autoresearch.text import count, one_line, printable
 
 MAX_BYTES = 11_900
@@ -40,16 +41,19 @@ def build(
     team: Sequence[tuple[str, Sequence[str]]] = (),
 ) -> str:
     """`team` are further headings, with their lines."""
-    segment = session.segment
+    segment = mark_reverts(files, session).segment
     document = files.prompt.relative_to(files.root).as_posix()
     backlog = files.ideas.relative_to(files.root).as_posix()
     goal = _clip(one_line(segment.name), 400) or f"improve {one_line(segment.metric, 80)}"
     task = _loop_task(files, backlog) if for_loop else _own_task(session, backlog)
-    directions = (direction.describe() for direction in history.directions(segment))
+    directions = (direction.describe() for direction in history.directions(*session.segments))
     sections = [
         _Section(f"# Goal: {goal}", task),
         _Section("## Messages from the user, which come first", [f"- {m}" for m in messages]),
-        _Section("## Where things stand", _standing(segment)),
+        _Section(
+            "## Where things stand",
+            [*_standing(segment), *facts.all_segments(session), *_items(session.warnings[-3:])],
+        ),
         *(
             _Section(heading, [_clip(line, _LINE_BYTES) for line in lines], 5)
             for heading, lines in team
@@ -57,6 +61,7 @@ def build(
         _Section("## What went wrong last time", _trouble(session), 3),
         _Section("## Rules", _items([*facts.scope(session), *facts.metric(session)]), 5, document),
         _Section(f"## From {document}", _users_text(files), 6, f"{document}: read them"),
+        _Section("## Benchmarks", _items(facts.values(session)), 1, "`autoresearch show`"),
         _Section("## Hot spots", _hot_spots(files, session), 2, "`autoresearch profile`"),
         _Section(
             "## Recent runs, newest first",

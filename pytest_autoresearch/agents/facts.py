@@ -17,6 +17,9 @@ def metric(session: Session) -> list[str]:
         lines.append(
             f"Measured by: {some((one_line(short(name, 120)) for name in benchmarks), 4)}."
         )
+    measured = session.recorded.record.benchmarks if session.recorded else {}
+    if scripts := [name for name in measured if name.endswith(".sh")]:
+        lines.insert(1, f"Measured by the script {one_line(scripts[0], 120)}.")
     if settings.get("min_effect") and settings.get("max_regression"):
         lines.append(
             f"A change is kept when the tests pass, it gains at least {settings['min_effect']}, "
@@ -38,7 +41,8 @@ def scope(session: Session) -> list[str]:
     lines = [
         f"May be edited: {_listed(settings.get('editable')) or 'any source file of the project'}.",
         "Must not be edited: existing tests and benchmarks, their data, conftest.py, pytest's "
-        "configuration file, and the scripts and log in .auto/. New test modules are welcome.",
+        "configuration file, and the scripts and log in .auto/. New tests are welcome, also in an "
+        "existing module.",
     ]
     labels = {"protected": "Also protected", "guards": "Guards", "checks": "Further checks"}
     for name, label in labels.items():
@@ -53,11 +57,25 @@ def standing(segment: Segment) -> str:
         return "No baseline is recorded yet."
     unit = one_line(segment.unit, 20)
     gain = f" ({change(best / baseline)})" if baseline > 0 and best > 0 and best != baseline else ""
-    tried = [run for run in segment.runs if not run.is_baseline]
+    tried = [run for run in segment.runs if run.is_experiment]
+    kept = sum(run.kept and not run.is_reverted for run in tried)
     return (
         f"Baseline {quantity(baseline, unit)}, best {quantity(best, unit)}{gain}; "
-        f"{count(len(tried), 'experiment')}, {sum(run.kept for run in tried)} kept."
+        f"{count(len(tried), 'experiment')}, {kept} kept."
     )
+
+
+def all_segments(session: Session) -> list[str]:
+    ratio = session.total_ratio if len(session.comparable) > 1 else None
+    return [f"Since the session began, over all segments: {change(ratio)}."] if ratio else []
+
+
+def values(session: Session) -> list[str]:
+    """Each benchmark as it was last recorded, the largest first."""
+    rows, holdout = session.recorded.record.benchmarks if session.recorded else {}, Holdout(session)
+    found = [(row.candidate, name) for name, row in rows.items() if row.candidate is not None]
+    shown = (each for each in sorted(found, reverse=True) if not holdout.is_in(each[1]))
+    return [f"{short(name, 120)}: {quantity(value, session.segment.unit)}" for value, name in shown]
 
 
 def run_command(session: Session) -> str:

@@ -19,7 +19,7 @@ class Direction:
     runs: list[Run] = field(default_factory=list)
 
     def describe(self) -> str:
-        kept = sum(run.kept for run in self.runs)
+        kept = sum(run.kept and not run.is_reverted for run in self.runs)
         last = self.runs[-1]
         tally = f"{len(self.runs)} runs, {kept} kept, last" if self.runs[1:] else f"{last.status},"
         return f"{one_line(self.name, 110)} ({tally} run {last.number})"
@@ -29,10 +29,10 @@ def experiments(segment: Segment) -> list[Run]:
     return [run for run in segment.runs if not run.is_baseline]
 
 
-def directions(segment: Segment) -> list[Direction]:
+def directions(*segments: Segment) -> list[Direction]:
     """The experiments grouped by direction: the most tried first, then the most recent."""
     groups: dict[frozenset[str], Direction] = {}
-    for run in experiments(segment):
+    for run in (run for segment in segments for run in experiments(segment)):
         name = _direction(run)
         groups.setdefault(_words(name), Direction(name or "no description")).runs.append(run)
     return sorted(groups.values(), key=lambda group: (-len(group.runs), -group.runs[-1].number))
@@ -103,6 +103,7 @@ def outcome(run: Run, segment: Segment) -> str:
     """Such as `discard (no_effect), -0.4%`."""
     reason = one_line(run.record.reason or "", 30)
     words = f"{run.status} ({reason})" if reason else run.status
+    words = "kept, and since reverted" if run.is_reverted else words
     if (ratio := run.record.ratio) is not None:
         return f"{words}, {change(ratio)}"
     if run.value is not None:

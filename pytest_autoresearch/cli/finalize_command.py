@@ -20,6 +20,9 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
         default=[],
         help="put these runs on one branch, as in '2,5:Speed up the lexer'; repeatable",
     )
+    parser.add_argument(
+        "--onto", metavar="REF", help="build and measure the branches on this commit"
+    )
     parser.add_argument("--dry-run", action="store_true", help="only show the groups")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.set_defaults(handler=_finalize)
@@ -39,6 +42,8 @@ def _finalize(files: SessionFiles, options: argparse.Namespace) -> int:
     wanted = [Group.parse(text) for text in options.group]
     session = Session(files.log)
     with terminate_as_interrupt():
-        result = finalize(files, session, wanted, dry_run=options.dry_run, progress=progress)
+        result = finalize(
+            files, session, wanted, onto=options.onto, dry_run=options.dry_run, progress=progress
+        )
     print(json.dumps(result) if options.json else render_result(result))
     return 0

@@ -6,14 +6,15 @@ from pytest_autoresearch.finalize.groups import Group
 from pytest_autoresearch.finalize.history import History, read_history
 from pytest_autoresearch.finalize.measuring import BranchMeter, planned
 from pytest_autoresearch.finalize.names import default_title, free_names
-from pytest_autoresearch.finalize.plan import Plan, make_plan
-from pytest_autoresearch.finalize.wording import commit_message
+from pytest_autoresearch.finalize.plan import Plan, make_plan, moved_onto
+from pytest_autoresearch.finalize.wording import commit_message, pull_request
 from pytest_autoresearch.git.branches import branch_names, commit_tree, create_branches
 from pytest_autoresearch.git.repo import Repo
-from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.referee.bench import open_bench
-from pytest_autoresearch.storage import Json
+from pytest_autoresearch.storage import Json, write_atomically
 from pytest_autoresearch.text import some
 
 
@@ -22,6 +23,7 @@ def finalize(
     session: Session,
     wanted: Sequence[Group],
     *,
+    onto: str | None,
     dry_run: bool,
     progress: Callable[[str], object],
 ) -> Json:
@@ -29,16 +31,21 @@ def finalize(
     repo = Repo(files.root)
     history = read_history(repo, session)
     plan = make_plan(repo, history, wanted)
+    base = history.start
+    if onto is not None:
+        if not (base := repo.resolve(onto) or ""):
+            raise AutoresearchError(f"--onto {onto} is not a commit here. `git fetch` it first.")
+        plan = moved_onto(repo, plan, history.start, base)
     branches = _describe(repo, session, plan)
-    latest = [session.run(part.group.runs[-1]) for part in plan.parts]
-    last = max(latest, key=lambda run: run.number)
+    last = session.run(max(history.kept))
+    latest = [session.run(part.group.runs[-1]) if part.group.runs else last for part in plan.parts]
     whole = planned(session, last)
     for branch, run in zip(branches, latest, strict=True):
         branch |= planned(session, run)
     skipped: list[str] = []
     if not dry_run:
         with open_bench(repo, "`autoresearch finalize`") as bench:
-            meter = BranchMeter(files, session, bench, history.start)
+            meter = BranchMeter(files, session, bench, base)
             progress("Gating and measuring the whole")
             whole = meter.measure(plan.whole, last)
             commits = {}
@@ -51,15 +58,20 @@ def finalize(
                 if branch["status"] == "fails" and whole["status"] != "fails":
                     branch["status"] = "depends"
                 subject = part.group.title or f"perf(autoresearch): {branch['title']}"
-                message = commit_message(branch, subject, history.start, session)
-                branch["commit"] = commit_tree(repo, part.tree, history.start, message)
+                message = commit_message(branch, subject, base, session)
+                branch["commit"] = commit_tree(repo, part.tree, base, message)
                 commits[branch["name"]] = branch["commit"]
         skipped = meter.skipped
+        for branch in branches:
+            path = files.runtime / "pull-requests" / f"{branch['name'].partition('/')[2]}.md"
+            write_atomically(path, pull_request(branch, base, session))
+            branch["body"] = str(path)
+        repo.hide_from_status(UNLISTED)
         create_branches(repo, commits)
     return {
         "branches": branches,
         "whole": whole,
-        "base": history.start,
+        "base": base,
         "final": history.final,
         "left_out": plan.left_out,
         "warnings": _warnings(history, plan, whole, skipped) + session.warnings,
@@ -68,13 +80,14 @@ def finalize(
 
 def _describe(repo: Repo, session: Session, plan: Plan) -> list[Json]:
     titles = [
-        part.group.title or default_title([session.run(run) for run in part.group.runs])
+        part.group.title
+        or default_title([session.run(run) for run in part.group.runs], session.segment.metric)
         for part in plan.parts
     ]
     names = free_names(session.segment.name, titles, branch_names(repo))
     return [
         {"name": name, "title": title, "runs": list(part.group.runs), "files": part.files}
-        | {"mixed_files": part.mixed, "commit": None}
+        | {"mixed_files": part.mixed, "commit": None, "body": None}
         for name, title, part in zip(names, titles, plan.parts, strict=True)
     ]
 

@@ -1,12 +1,18 @@
 """The stretch of history that a session covers, cut into the runs' steps and the user's."""
 
+import re
 from dataclasses import dataclass
 
 from pytest_autoresearch.git.branches import contains
 from pytest_autoresearch.git.position import is_commit_id
 from pytest_autoresearch.git.repo import Change, Repo
 from pytest_autoresearch.journal.session import Run, Session
+from pytest_autoresearch.journal.whereabouts import locate
 from pytest_autoresearch.model.errors import AutoresearchError
+
+_TEST_FILE = re.compile(
+    r"(^|/)(tests?|testing|bench|benchmarks)/|(^|/)((test|bench)_[^/]*|[^/]*_test|conftest)\.py$"
+)
 
 
 @dataclass(frozen=True)
@@ -17,8 +23,10 @@ class History:
     kept: dict[int, list[Change]]
     # What everyone else changed, between the runs and after them, oldest first.
     own: list[Change]
-    # Kept runs whose commits have since been reset, rebased or amended away.
+    # Kept runs whose commits have since been reset or squashed away.
     lost: list[int]
+    reverted: list[int]
+    own_tests: set[str]
 
 
 def read_history(repo: Repo, session: Session) -> History:
@@ -31,23 +39,36 @@ def read_history(repo: Repo, session: Session) -> History:
             else "No experiment has been kept, so there is nothing to finalize."
         )
     final = _final_commit(repo, recorded[-1])
-    present = [run for run in recorded if _is_in(repo, final, run)]
-    if all(run.is_baseline for run in present):
+    found = locate(repo.top, session, final)
+    present = sorted(found.commits, key=lambda run: -found.depths[found.commits[run].commit])
+    if not present:
         raise AutoresearchError(
-            f"No kept run's commit is in the history of {final[:7]}: the session's branch was "
-            "reset or rebased. `git reflog` finds the old commits; put the branch back on them."
+            f"No kept run's change is in the history of {final[:7]}: the session's branch was "
+            "reset or squashed. `git reflog` finds the old commits; put the branch back on them."
         )
-    # A session begins at its first baseline, unless a rebase left that one behind.
-    start = at = present[0].record.candidate if present[0].is_baseline else present[0].record.base
+    # A session begins at its first baseline, unless a rebase has moved the keeps off that.
+    first, began = found.commits[present[0]], recorded[0].record.candidate
+    has_moved = first.parent != session.run(present[0]).record.base
+    is_there = is_commit_id(began) and contains(repo, first.parent, began)
+    start = at = began if is_there and not has_moved else first.parent
     kept, own = {}, []
     for run in present:
-        if not run.is_baseline:
-            base, candidate = run.record.base, run.record.candidate
-            own += repo.changes(at, base)
-            kept[run.number] = repo.changes(base, candidate)
-            at = candidate
-    lost = [run.number for run in recorded if not run.is_baseline and run.number not in kept]
-    return History(start, final, kept, own + repo.changes(at, final), lost)
+        if run not in found.reverts:
+            commit, parent, _ = found.commits[run]
+            own += repo.changes(at, parent)
+            kept[run], at = repo.changes(parent, commit), commit
+    lost = [run.number for run in recorded if not run.is_baseline and run.number not in present]
+    reverted = sorted(found.reverts.keys() & set(present))
+    own += repo.changes(at, final)
+    return History(start, final, kept, own, lost, reverted, _own_tests(repo, start, final))
+
+
+def _own_tests(repo: Repo, start: str, final: str) -> set[str]:
+    """The test files that the user has committed to, and that no merge brought in."""
+    email = (repo.ask("var", "GIT_AUTHOR_IDENT") or "").partition("<")[2].partition(">")[0]
+    mine = ("--first-parent", "--no-merges", "--fixed-strings", f"--author=<{email}>")
+    paths = repo.fields("log", "-z", "--format=", "--name-only", *mine, f"{start}..{final}", "--")
+    return {path for path in map(str.strip, paths) if _TEST_FILE.search(path)}
 
 
 def _final_commit(repo: Repo, last: Run) -> str:
@@ -61,9 +82,3 @@ def _final_commit(repo: Repo, last: Run) -> str:
             "Fetch the session's branch, or finalize where the session ran."
         )
     return repo.head() if contains(repo, "HEAD", commit) else commit
-
-
-def _is_in(repo: Repo, final: str, run: Run) -> bool:
-    base, candidate = run.record.base, run.record.candidate
-    sound = is_commit_id(candidate) and (run.is_baseline or is_commit_id(base))
-    return sound and contains(repo, final, candidate)

@@ -1,6 +1,6 @@
 """Have the referee gate a tree and measure it against a commit, in copies, logging nothing."""
 
-from msgspec import structs
+from msgspec import structs, to_builtins
 
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Run, Session
@@ -28,7 +28,11 @@ def planned(session: Session, like: Run) -> Json:
     """A measurement that has not been made."""
     segment = session.segments[like.segment]
     about = {"status": "planned", "metric": segment.metric, "unit": segment.unit}
-    return about | dict.fromkeys((*_FIGURES, "message")) | {"unconfirmed": False}
+    return (
+        about
+        | dict.fromkeys((*_FIGURES, "message"))
+        | {"unconfirmed": False, "notes": [], "benchmarks": {}, "tests_passed": None}
+    )
 
 
 class BranchMeter:
@@ -53,7 +57,13 @@ class BranchMeter:
         )
         verdict = self._judge_where_served(draft, next(earlier, None) or Pins())
         figures = {key: getattr(verdict.measurement, key) for key in (*_FIGURES, "unconfirmed")}
-        told = {"status": _status(verdict), "message": verdict.message}
+        told: Json = {
+            "status": _status(verdict),
+            "message": verdict.message,
+            "notes": verdict.notes,
+        }
+        told["benchmarks"] = to_builtins(verdict.measurement.benchmarks)
+        told["tests_passed"] = sum(verdict.gate.passed.values())
         return planned(self._session, like) | figures | told
 
     def _judge_where_served(self, commit: str, pins: Pins) -> Verdict:

@@ -1,21 +1,36 @@
 """Titles for groups, and branch names that are free."""
 
+import posixpath
 from collections.abc import Collection, Sequence
 from itertools import count
+from pathlib import PurePosixPath
 
 from pytest_autoresearch.journal.session import Run
 from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.text import one_line, slug
 from pytest_autoresearch.views.facts import run_facts
 
 NAMESPACE = "autoresearch-review"
+_WIDTH = 72
 
 
-def default_title(runs: Sequence[Run]) -> str:
-    """The hypothesis of the run that changed the metric most."""
-    main = max(runs, key=lambda run: abs(run_facts(run)["change"] or 0))
-    rest = f", and {len(runs) - 1} more" if len(runs) > 1 else ""
-    return (one_line(main.record.description, 72) or f"run {main.number}") + rest
+def default_title(runs: Sequence[Run], metric: str) -> str:
+    """The runs' hypotheses, the largest gain first. Where those are too long, what they improve."""
+    ordered = sorted(runs, key=lambda run: -abs(run_facts(run)["change"] or 0))
+    told = "; ".join(dict.fromkeys(one_line(run.record.description) for run in ordered))
+    if told and (len(runs) == 1 or len(told) <= _WIDTH):
+        return one_line(told, _WIDTH)
+    files = [path for run in ordered for path in run.record.files if "test" not in path]
+    modules = ", ".join(
+        dict.fromkeys(PurePosixPath(path).with_suffix("").as_posix() for path in files)
+    )
+    what = (
+        modules
+        if 0 < len(modules) < _WIDTH - 20
+        else (files and posixpath.commonpath(files)) or "the project"
+    )
+    return one_line(f"Speed up {what}" if metric == TIME else f"Improve {metric} in {what}", _WIDTH)
 
 
 def free_names(objective: str, titles: Sequence[str], taken: Collection[str]) -> list[str]:

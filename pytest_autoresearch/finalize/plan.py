@@ -1,15 +1,18 @@
 """What each branch will hold, and the proof that together they make the session's final tree."""
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from pytest_autoresearch.finalize.groups import Group, group_runs
 from pytest_autoresearch.finalize.history import History
 from pytest_autoresearch.git.branches import merge_blobs
-from pytest_autoresearch.git.repo import Blob, Change, Repo
+from pytest_autoresearch.git.repo import ABSENT, Blob, Change, Repo
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.text import some
+from pytest_autoresearch.text import one_line, some
+from pytest_autoresearch.workspace import landing
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,60 @@ def make_plan(repo: Repo, history: History, wanted: Sequence[Group]) -> Plan:
     if not parts:
         raise AutoresearchError("Later commits undid every kept run: there is nothing to finalize.")
     left_out = {path: share for path, share in shares.items() if share.user != share.start}
-    return Plan(parts, _add_up(repo, history, parts, left_out), sorted(left_out), undone)
+    whole = _add_up(repo, history, parts, left_out)
+    final = {change.path: change.new for change in repo.changes(history.start, history.final)}
+    tests = {path: final[path] for path in history.own_tests if path in left_out}
+    return Plan(
+        _with_tests(repo, history.start, parts, tests),
+        repo.edit_tree(whole, tests),
+        sorted(left_out.keys() - tests.keys()),
+        sorted([*undone, *history.reverted]),
+    )
+
+
+def _with_tests(repo: Repo, start: str, parts: list[Part], tests: dict[str, Blob]) -> list[Part]:
+    """Each of the user's test files goes with the one change that it covers, or else by itself."""
+    homes: dict[int | None, dict[str, Blob]] = {}
+    for path, blob in tests.items():
+        text = b"" if blob.mode == ABSENT else repo.raw("cat-file", "blob", blob.sha)
+        words = set(re.findall(r"[^\W_]+|\w+", path)) | set(
+            re.findall(r"\w+", text.decode(errors="replace"))
+        )
+        covered = [n for n, part in enumerate(parts) if path in part.files]
+        covered = covered or [
+            number
+            for number, part in enumerate(parts)
+            if len(parts) == 1 or any(PurePosixPath(file).stem in words for file in part.files)
+        ]
+        homes.setdefault(covered[0] if len(covered) == 1 else None, {})[path] = blob
+    parts = [
+        replace(part, tree=repo.edit_tree(part.tree, own), files=sorted({*part.files, *own}))
+        for number, part in enumerate(parts)
+        for own in [homes.get(number, {})]
+    ]
+    if alone := homes.get(None):
+        title = f"Add tests in {some((PurePosixPath(path).name for path in sorted(alone)), 20)}"
+        parts.append(
+            Part(Group((), one_line(title, 72)), repo.edit_tree(start, alone), sorted(alone), [])
+        )
+    return parts
+
+
+def moved_onto(repo: Repo, plan: Plan, start: str, onto: str) -> Plan:
+    """Parts that are there already are left out."""
+    try:
+        parts = [
+            replace(part, tree=landing.moved(repo, start, part.tree, onto)) for part in plan.parts
+        ]
+        whole = landing.moved(repo, start, plan.whole, onto)
+    except landing.Conflict as conflict:
+        raise AutoresearchError(
+            f"The changes to {some(conflict.paths)} conflict with {onto[:7]}, so no branch was "
+            "made. Rebase the session's branch onto it, and run finalize again."
+        ) from None
+    if not (parts := [part for part in parts if part.tree != repo.tree_of(onto)]):
+        raise AutoresearchError(f"{onto[:7]} has every kept change: there is nothing to finalize.")
+    return replace(plan, parts=parts, whole=whole)
 
 
 def _by_path(changes: Iterable[Change]) -> dict[str, list[Change]]:

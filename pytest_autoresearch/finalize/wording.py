@@ -3,10 +3,13 @@
 import textwrap
 
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.storage import Json
-from pytest_autoresearch.text import count, one_line, some
+from pytest_autoresearch.text import count, markdown, one_line, some
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.facts import run_facts
+from pytest_autoresearch.views.markdown_report import benchmark_table
+from pytest_autoresearch.views.totals import checked
 
 _MEANING = {
     "improved": "a confirmed gain",
@@ -38,12 +41,32 @@ def commit_message(branch: Json, subject: str, start: str, session: Session) -> 
     paragraphs = [
         one_line(subject),
         _filled(f"Gated and measured alone against {start[:7]}: {finding(branch)}"),
-        "\n".join(["Kept runs, each against the commit before it:", *runs]),
     ]
+    if runs:
+        paragraphs.append("\n".join(["Kept runs, each against the commit before it:", *runs]))
     if branch["mixed_files"]:
         mixed = some(branch["mixed_files"], 10)
         paragraphs.append(_filled(f"Also holds edits from outside these runs, in {mixed}."))
     return "\n\n".join(paragraphs) + "\n"
+
+
+def pull_request(branch: Json, base: str, session: Session) -> str:
+    """Markdown for `gh pr create --body-file`."""
+    runs = [f"- {markdown(session.run(run).record.description)}" for run in branch["runs"]]
+    blocks = [f"**{markdown(finding(branch))}**" if runs else "This adds tests.", "\n".join(runs)]
+    if branch["benchmarks"]:
+        blocks.append(benchmark_table(branch["benchmarks"], branch["unit"]))
+        blocks.append(
+            markdown(
+                f"{branch['commit'][:7]} was measured side by side with {base[:7]}, in fresh pairs "
+                f"of processes, on {machine()}. "
+                f"{count(branch['tests_passed'], 'test')} passed on it."
+            )
+        )
+    if runs:
+        blocks.append(markdown(f"For each change, as it was made: {checked(session.pinned)}."))
+    blocks += map(markdown, branch["notes"])
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def render_result(result: Json) -> str:
@@ -52,11 +75,11 @@ def render_result(result: Json) -> str:
     blocks = [[f"{'Would make' if planned else 'Made'} from {start}:"]]
     for branch in result["branches"]:
         runs = ", ".join(map(str, branch["runs"]))
-        facts = [branch["title"], f"runs: {runs}", f"files: {some(branch['files'], 10)}"]
+        facts = [branch["title"], f"runs: {runs or 'none'}", f"files: {some(branch['files'], 10)}"]
         if branch["mixed_files"]:
             facts.append(f"also holds your own edits to {some(branch['mixed_files'], 10)}")
         if not planned:
-            facts.append(finding(branch))
+            facts += [finding(branch), f"pull-request body: {branch['body']}"]
         blocks.append([branch["name"], *(f"  {one_line(fact)}" for fact in facts)])
     closing = [] if planned else [f"All together: {finding(result['whole'])}"]
     if left_out := result["left_out"]:

@@ -37,11 +37,54 @@ def distance(folder: Path, commit: str) -> tuple[int, int] | None:
     return int(behind), int(ahead)
 
 
-def _ask(folder: Path, *args: str) -> str | None:
+class Logged(NamedTuple):
+    commit: str
+    parent: str
+    message: str
+
+
+def recent_commits(folder: Path, tip: str, most: int = 3000) -> list[Logged]:
+    """Each before its parents."""
+    listing = (
+        "log",
+        "-z",
+        "--topo-order",
+        "--no-show-signature",
+        "--format=%H %P%n%B",
+        f"-n{most}",
+    )
+    found = []
+    for record in (_ask(folder, *listing, tip, "--") or "").split("\0")[:-1]:
+        ids, _, message = record.partition("\n")
+        found.append(Logged(ids.split()[0], "".join(ids.split()[1:2]), message))
+    return found
+
+
+def patch_ids(folder: Path, commits: list[str]) -> dict[str, str]:
+    """By commit, a digest of its change that survives a move to another place in history."""
+    listing = ("log", "--no-walk", "--ignore-missing", "--stdin", "-p", "-U0", "--no-ext-diff")
+    patches = _ask(
+        folder, *listing, "--no-color", "--format=commit %H", stdin="\n".join(commits) + "\n"
+    )
+    pairs = (
+        line.split()
+        for line in (_ask(folder, "patch-id", "--stable", stdin=patches or "") or "").splitlines()
+    )
+    return {commit: digest for digest, commit in pairs}
+
+
+def _ask(folder: Path, *args: str, stdin: str = "") -> str | None:
     # Inside a git hook these would point at the hook's repository.
     env = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_COMMON_DIR")}
     try:
-        done = subprocess.run(["git", *args], cwd=folder, env=env, capture_output=True, check=True)
+        done = subprocess.run(
+            ["git", *args],
+            cwd=folder,
+            env=env,
+            input=os.fsencode(stdin),
+            capture_output=True,
+            check=True,
+        )
     except (OSError, subprocess.CalledProcessError):
         return None
     return os.fsdecode(done.stdout)

@@ -1,6 +1,7 @@
 """The one model of a log that every view and every run derives its state from."""
 
 import codecs
+import math
 from pathlib import Path
 
 from msgspec import structs
@@ -22,6 +23,7 @@ from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.text import as_number
 
 STATUSES = ("keep", "discard", "checks_failed", "crash")
+_FAILED = ("checks_failed", "crash")
 STALE_NUDGE = 2
 STALE_FLAG = 4
 STALE_LIMIT = 20
@@ -33,7 +35,17 @@ _EARLIEST, _LATEST = 1e11, 1e14
 class Run:
     """One judged candidate, with its place in the session."""
 
-    __slots__ = ("asi", "number", "previous", "record", "segment", "status", "value")
+    __slots__ = (
+        "asi",
+        "is_outdated",
+        "is_reverted",
+        "number",
+        "previous",
+        "record",
+        "segment",
+        "status",
+        "value",
+    )
 
     def __init__(self, record: RunRecord, number: int, segment: "Segment") -> None:
         self.record = record
@@ -45,7 +57,11 @@ class Run:
         self.asi = record.asi
         status = record.status.strip().lower()
         self.status = status if status in STATUSES else "unknown"
-        measured_nothing = record.metric == 0 and status != "keep" and not record.pairs
+        # Only `whereabouts.mark_reverts` knows these.
+        self.is_reverted = self.is_outdated = False
+        # The other tools log a 0 for what failed. A discard of theirs was measured.
+        has_figure = status == "keep" or (status == "discard" and not self.ours) or record.pairs
+        measured_nothing = record.metric == 0 and not has_figure
         self.value = None if measured_nothing else record.metric
 
     @property
@@ -60,6 +76,11 @@ class Run:
     @property
     def is_baseline(self) -> bool:
         return self.record.reason == Reason.BASELINE
+
+    @property
+    def is_experiment(self) -> bool:
+        """The other tools do not mark their baseline, which is a segment's first keep."""
+        return not self.is_baseline and (self.ours or not self.kept or self.previous is not None)
 
     @property
     def timestamp(self) -> int | None:
@@ -129,11 +150,13 @@ def confidence(runs: list[Run], direction: str) -> float | None:
 
 
 def _first_value(runs: list[Run]) -> float | None:
-    return next((run.value for run in runs if run.value is not None), None)
+    return next(
+        (run.value for run in runs if run.value is not None and run.status not in _FAILED), None
+    )
 
 
 def _best_value(runs: list[Run], direction: str) -> float | None:
-    kept = [run.value for run in runs if run.kept and run.value is not None]
+    kept = [run.value for run in runs if run.kept and run.value is not None and not run.is_outdated]
     return (min if direction == "lower" else max)(kept, default=None)
 
 
@@ -276,6 +299,26 @@ class Session:
             return None
         moves = [e for before, e in self.events if before > last and isinstance(e, Init)]
         return moves[-1].branch if moves else self.runs[last].record.branch
+
+    @property
+    def comparable(self) -> list[Segment]:
+        """The segments with the last one's metric."""
+        last = (self.segment.metric, self.segment.direction)
+        return [
+            each for each in self.segments if each.runs and (each.metric, each.direction) == last
+        ]
+
+    @property
+    def total_ratio(self) -> float | None:
+        """From the session's start to its last keep. Each segment has a scale of its own."""
+        steps = []
+        for segment in self.comparable:
+            values = [run.value for run in segment.runs if run.kept and not run.is_outdated]
+            first, last = segment.baseline, values[-1] if values else None
+            if first is None or last is None or min(first, last) <= 0:
+                return None
+            steps.append(last / first)
+        return math.prod(steps) if steps else None
 
     @property
     def cost(self) -> float | None:

@@ -13,7 +13,8 @@ from pytest_autoresearch.measure.rounds import Order, Round, Rounds
 from pytest_autoresearch.measure.turns import SIDE_SECONDS
 from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import Selection, function_of, is_command, module_of
+from pytest_autoresearch.model.ids import function_of, is_command, module_of
+from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE, Benchmark, Plan, Sample
 from pytest_autoresearch.text import short, some

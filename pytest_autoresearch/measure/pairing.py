@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from pytest_autoresearch.measure.launcher import Launcher, Origin, Worker
 from pytest_autoresearch.measure.turns import Effort, LeftEarly, Pace, Turns
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Selection, function_of, module_of
+from pytest_autoresearch.model.ids import function_of, module_of
+from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.options import COMMAND, SIDE
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import Timing

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from pytest_autoresearch.model.options import COMMAND
+from pytest_autoresearch.model.ids import function_of, is_command, module_of
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.model.verdict import Figures
@@ -28,20 +28,6 @@ class GatePlace(StrEnum):
     CHECKOUT = auto()  # The user's working tree, which must hold the candidate.
     COPY = auto()
     NOWHERE = auto()
-
-
-def function_of(test: str) -> str:
-    file, colons, name = test.partition("::")
-    # xdist's `loadgroup` appends the group after an @.
-    return file + colons + name.partition("[")[0].partition("@")[0]
-
-
-def is_command(benchmark: str) -> bool:
-    return benchmark.startswith(COMMAND)
-
-
-def module_of(test: str) -> str:
-    return test.partition("::")[0]
 
 
 class Selection(Struct, frozen=True):

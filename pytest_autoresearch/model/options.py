@@ -43,6 +43,7 @@ FLAGS = {
     "base": ("REF", "compare with the merge base of REF and HEAD; never commit or revert"),
     "candidate": ("REF", "with a base: judge this commit instead of the working tree"),
     "accept-neutral": ("", "keep a clean-up that is shown to be no worse"),
+    "continue": ("", "after commits of your own: record HEAD, then judge the pending edit"),
     "new-segment": ("", "start a new segment from HEAD, under the present settings"),
     "default": ("KEY=VALUE", "a setting for the session, where the ini file is silent"),
     "profile": ("", "only report where the benchmarks spend their time"),

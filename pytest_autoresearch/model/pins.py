@@ -35,6 +35,7 @@ class Pins(Struct, frozen=True):
     passed: str = ""
     untracked: str = ""
     seconds: float = 0.0
+    machine: str | None = None
     gate_seconds: float | None = None
     # By benchmark that touches nothing outside its process, the seconds that it took in a pair.
     self_contained: str | None = None

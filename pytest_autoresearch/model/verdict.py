@@ -1,6 +1,6 @@
 """The referee's answer. It holds no process and no path of the machine that gave it."""
 
-import math
+import sys
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -11,8 +11,7 @@ from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.samples import Benchmark
 from pytest_autoresearch.values import Result
 
-_LARGEST = math.nextafter(math.inf, 0)
-Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 _OUTPUT_KEPT = 2000
 
 
@@ -49,6 +48,8 @@ class Figures(Change, frozen=True):
     # By benchmark, candidate over baseline, where that was measured directly.
     drift: dict[str, float] = {}
     benchmarks: dict[str, Row] = {}
+    # The benchmark that the verdict rests on, where it does not rest on the score.
+    decided_by: str | None = None
 
     def figures(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in Figures.__struct_fields__}

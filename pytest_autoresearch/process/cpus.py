@@ -2,7 +2,9 @@
 
 import math
 import os
+import platform
 import random
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -24,6 +26,14 @@ def usable(system: Path = Path("/sys"), groups: Path = Path("/proc/self/cgroup")
         by_core.setdefault(siblings or str(cpu), cpu)
     cpus = list(by_core.values())
     return random.sample(cpus, min(len(cpus), max(1, int(min(_quota(system, groups), len(cpus))))))
+
+
+def machine() -> str:
+    """For a reader of figures. It names no host."""
+    model = re.search(r"^model name\s*: (.+)", _text(Path("/proc/cpuinfo")), re.MULTILINE)
+    python = f"{platform.python_implementation()} {platform.python_version()}"
+    processor = model[1] if model else platform.machine()
+    return f"{processor}, {os.cpu_count()} CPUs, {platform.system()}, {python}"
 
 
 def _quota(system: Path, groups: Path) -> float:

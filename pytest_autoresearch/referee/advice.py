@@ -4,7 +4,8 @@ import os
 import shlex
 from collections.abc import Collection
 
-from pytest_autoresearch.model.job import Rules, function_of
+from pytest_autoresearch.model.ids import function_of
+from pytest_autoresearch.model.job import Rules
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import GateReport

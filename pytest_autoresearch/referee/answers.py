@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose, is_command
+from pytest_autoresearch.model.ids import is_command
+from pytest_autoresearch.model.job import GatePlace, Job, Purpose
 from pytest_autoresearch.model.samples import Plan, Probe, Request, Sight, Source
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.stats.answers import (

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import structs
 
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import module_of
+from pytest_autoresearch.model.ids import module_of
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import BASE
 from pytest_autoresearch.model.verdict import Fault, GateReport

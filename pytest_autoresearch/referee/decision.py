@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import Job, Purpose, is_command
+from pytest_autoresearch.model.ids import is_command
+from pytest_autoresearch.model.job import Job, Purpose
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason, Status
 from pytest_autoresearch.model.samples import OutOfTime, Source
 from pytest_autoresearch.model.settings import TIME

@@ -4,7 +4,7 @@ import math
 
 from pytest_autoresearch.model.job import Job, Purpose
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.model.settings import TIME, Settings
 from pytest_autoresearch.stats.evidence import Estimate
 from pytest_autoresearch.stats.rule import Decision
 from pytest_autoresearch.stats.sampling import Findings
@@ -16,13 +16,18 @@ def explain(findings: Findings, job: Job, with_cause: bool = True) -> str:
     if not decision and job.purpose != Purpose.BASELINE:
         return "Warning: nothing was compared, because no benchmark runs on both sides."
     score = findings.evidence[settings.metric].score(findings.scored)
-    now = quantity(score.candidate, settings.unit)
+    # A time is told on the scale of the session's series, as the log and METRIC have it.
+    recorded = (
+        job.recorded.metric if job.recorded and decision and settings.metric == TIME else None
+    )
+    scale = recorded / score.base if recorded else 1.0
+    now = quantity(score.candidate * scale, settings.unit)
     if not decision:
         return f"{settings.metric} is {now} over {count(len(findings.scored), 'benchmark')}."
     by = change(score.ratio) if score.ratio else f"{score.difference:+.4g}"
     sentences = [
-        f"{settings.metric} went from {quantity(score.base, settings.unit)} to {now} ({by}) "
-        f"over {count(findings.pairs, 'pair')}.",
+        f"{settings.metric} went from {quantity(score.base * scale, settings.unit)} to {now} "
+        f"({by}) over {count(findings.pairs, 'pair')}.",
         _cause(decision, findings, score, settings) if with_cause else "",
     ]
     if findings.by_totals:

@@ -42,6 +42,10 @@ def measurement(findings: Findings, job: Job) -> Measurement:
         for metric, each in findings.evidence.items()
         if metric != rule.metric
     }
+    is_by_one = (
+        decision and decision.reason in (Reason.GUARD, Reason.IMPROVED) and not decision.guard
+    )
+    named = decision.named if decision and is_by_one and len(table) > 1 else ()
     is_single = rule.max_pairs == 1
     return Measurement(
         metric=_value(value, series),
@@ -55,6 +59,7 @@ def measurement(findings: Findings, job: Job) -> Measurement:
             if is_single and metric in plan.wanted
         },
         benchmarks=table,
+        decided_by=max(named, key=lambda t: abs(series.estimate(t).difference), default=None),
         measured=plan.benchmarks,
         seconds={test: [t.typical[-1] for t in each] for test, each in findings.timings.items()},
         new=plan.new,

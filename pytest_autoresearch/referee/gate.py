@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import function_of, module_of
+from pytest_autoresearch.model.ids import function_of, module_of
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.verdict import Fault, GateReport
 from pytest_autoresearch.process.children import describe_exit, interrupt
@@ -55,7 +55,7 @@ class Gate:
         stops_at_a_failure: bool = False,
     ) -> None:
         self.tree, self._launcher, self._run = tree, launcher, run
-        self.changed = changed
+        self.changed, self._is_shown = changed, shown
         self._timeout = tree.project.rules.timeout
         self._folder = Path(tempfile.mkdtemp(dir=tree.project.scratch))
         spec = protocol.GateSpec(
@@ -96,6 +96,10 @@ class Gate:
         """Whether tests that pass when they are run again fail while lines are being watched."""
         with closing(Gate(self.tree, self._launcher, None, tests, changed=self.changed)) as gate:
             return gate.wait().fault is not None
+
+    def has_printed(self, output: str) -> bool:
+        printed = (each.output for each in self._all(Tested))
+        return self._is_shown and bool(output) and any(each.endswith(output) for each in printed)
 
     def unrun_lines(self) -> list[UnrunLines]:
         """One report from each process."""

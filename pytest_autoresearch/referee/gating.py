@@ -8,7 +8,8 @@ from pytest_autoresearch.git.repo import Change
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import refuse_leaks
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose, module_of
+from pytest_autoresearch.model.ids import module_of
+from pytest_autoresearch.model.job import GatePlace, Job, Purpose
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.model.verdict import GateReport

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable
 from contextlib import closing, suppress
+from functools import partial
 
 from msgspec import structs
 
-from pytest_autoresearch.git.repo import ABSENT
+from pytest_autoresearch.git.repo import ABSENT, Change
 from pytest_autoresearch.git.submodules import require_moved_ones, submodules
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import collect_alone
 from pytest_autoresearch.model import kinds
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection, module_of
+from pytest_autoresearch.model.ids import module_of
+from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.verdict import GateReport, Verdict
 from pytest_autoresearch.referee import advice, blame, pinning, profiling, shared_tests
+from pytest_autoresearch.referee.added_tests import only_adds_tests
 from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.gate import Gate
 from pytest_autoresearch.referee.gating import Gating
@@ -167,10 +170,18 @@ class _Referee:
         added = {change.path for change in self._changes if change.old.mode == ABSENT}
         older = (module for module in modules if self._rules.root + module not in added)
         on_base, base = self._tracked.union(self._changed) - added, self._job.base
-        protected = Protected(self._rules, older, on_base, lambda path: self._repo.read(base, path))
+        protected = Protected(
+            self._rules, older, on_base, partial(self._repo.read, base), self._only_adds_tests
+        )
         protected.refuse_changes(self._changes)
         pinning.require_same_rules(self._rules, self._pinned)
         return protected
+
+    def _only_adds_tests(self, change: Change) -> bool:
+        if change.old.mode != change.new.mode:
+            return False
+        old, new = (self._repo.raw("cat-file", "blob", blob.sha) for blob in change[1:])
+        return only_adds_tests(old, new)
 
     def _in_submodules(self) -> tuple[list[str], list[str]]:
         """The candidate's files in there, and those that differ from the base's."""

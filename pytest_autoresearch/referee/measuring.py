@@ -11,7 +11,8 @@ from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.script import ScriptSource
 from pytest_autoresearch.measure.tests import TestSource
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import Job, Purpose, Selection, function_of, is_command
+from pytest_autoresearch.model.ids import function_of, is_command
+from pytest_autoresearch.model.job import Job, Purpose, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.settings import TIME

@@ -8,7 +8,8 @@ from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import collect_alone
 from pytest_autoresearch.measure.tests import TestSource
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Selection, module_of
+from pytest_autoresearch.model.ids import module_of
+from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.verdict import HotSpot
 from pytest_autoresearch.referee.protected import Protected

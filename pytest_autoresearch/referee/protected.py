@@ -34,7 +34,9 @@ class Protected:
         modules: Iterable[str],
         paths: Collection[str],
         read: Callable[[str], bytes],
+        only_adds_tests: Callable[[Change], bool] = lambda _: False,
     ) -> None:
+        self._only_adds_tests = only_adds_tests
         self._rules, self._root, self._read = rules, rules.root, read
         self._modules = {rules.root + module for module in modules}
         self._chosen = GitIgnoreSpec.from_lines(
@@ -61,7 +63,7 @@ class Protected:
             raise Refusal(
                 Reason.REFEREE_CHANGED,
                 f"{some(touched)} judges the experiment, so it cannot be part of it. Undo that "
-                "change, or commit it by itself and record a baseline.",
+                "change, or commit it by itself and record a baseline. Adding tests is allowed.",
                 files=touched,
             )
 
@@ -85,10 +87,10 @@ class Protected:
 
     def _is_new_test(self, change: Change) -> bool:
         return (
-            change.old.mode == ABSENT
-            and change.path.rpartition("/")[2] != "conftest.py"
+            change.path.rpartition("/")[2] != "conftest.py"
             and is_named_as_test(change.path, self._rules)
             and not self._chosen.match_file(change.path.removeprefix(self._root))
+            and (change.old.mode == ABSENT or self._only_adds_tests(change))
         )
 
     def _test_folders(self) -> Iterable[str]:

@@ -7,13 +7,17 @@ from msgspec import structs
 
 from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.records import Header, Measured, fields_of
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection, module_of
+from pytest_autoresearch.journal.session import Run
+from pytest_autoresearch.model.ids import module_of
+from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins, pack
 from pytest_autoresearch.model.settings import TIME, Answers
-from pytest_autoresearch.model.verdict import Figures, Verdict
+from pytest_autoresearch.model.verdict import Figures, Row, Verdict
+from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.referee.pinning import changed_rules
 from pytest_autoresearch.run.situation import Ending, Referee, Situation
+from pytest_autoresearch.text import change, short, some
 from pytest_autoresearch.workspace import candidates, settle
 
 
@@ -72,6 +76,7 @@ def record(situation: Situation, referee: Referee) -> Ending:
         folder="/".join(invocation.cwd.relative_to(invocation.rootdir).parts) if is_below else "",
         untracked=pack(taken.left_out),
         seconds=seconds,
+        machine=machine(),
     )
     if continued:
         # A rule that came with a later release than the segment's waits for the next segment.
@@ -116,7 +121,26 @@ def _continued_series(
         found = referee(step).measurement
         if [benchmark.id for benchmark in found.measured] != pins.benchmarks:
             return None
-    return job, structs.replace(verdict, measurement=found)
+    notes = [*_worse_than_last(job, last, found, bool(changed)), *verdict.notes]
+    return job, structs.replace(verdict, measurement=found, notes=notes)
+
+
+def _worse_than_last(job: Job, last: Run, found: Figures, has_changed: bool) -> list[str]:
+    """Times are from a comparison with that run's commit, and other metrics against its values."""
+    settings, worse = job.rules.settings, []
+    for test, row in found.benchmarks.items() if has_changed else ():
+        before = row.base or last.record.benchmarks.get(test, Row()).candidate
+        if before is None or row.candidate is None:
+            continue
+        loss = (row.candidate - before) * (1 if settings.direction == "lower" else -1)
+        limit = settings.max_regression
+        is_shown = not row.interval or not row.interval[0] <= 1 <= row.interval[1]
+        if is_shown and loss > limit.value * (abs(before) if limit.relative else 1):
+            by = change(row.candidate / before) if min(before, row.candidate) > 0 else f"{loss:.4g}"
+            worse.append(f"{short(test, 120)} ({by})")
+    how = "slower" if settings.metric == TIME else "worse"
+    note = f"Warning: HEAD is {how} than run {last.number}, the last keep, in {some(worse, 10)}."
+    return [note] if worse else []
 
 
 def _is_measured_alike(situation: Situation, now: Pins) -> bool:

@@ -1,6 +1,8 @@
 """Decide from the state of the repository what kind of run this is."""
 
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from msgspec import structs
 
@@ -8,7 +10,7 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Profile, fields_of
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.model.errors import Refusal
+from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.model.job import GatePlace, Label, Purpose, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.children import Children
@@ -22,7 +24,12 @@ from pytest_autoresearch.workspace import snapshot
 
 def survey(invocation: Invocation, repo: Repo, files: SessionFiles, session: Session) -> Situation:
     began, options = time.time(), invocation.options
-    defaults = session.defaults | invocation.pairs("default")
+    origin, inherited = _inherited(repo, files, session)
+    defaults = inherited | session.defaults | invocation.pairs("default")
+    taken_over = [name for name in inherited if name not in invocation.pairs("default")]
+    told = (
+        [f"Taken over from the session in {origin}: {some(taken_over, 10)}."] if taken_over else []
+    )
     settings, asi = invocation.settings(defaults), invocation.asi()
     _check_flags(invocation)
     limits.max_iterations_in_config(files)
@@ -30,7 +37,9 @@ def survey(invocation: Invocation, repo: Repo, files: SessionFiles, session: Ses
         repo.require_settled()
 
     is_users_own = session.pinned.users_own.__contains__
-    if session.commit == repo.head() or options.autoresearch_base or options.autoresearch_profile:
+    goes_on = options.autoresearch_continue and session.recorded
+    is_compared = options.autoresearch_base or options.autoresearch_profile
+    if session.commit == repo.head() or goes_on or is_compared:
         taken = snapshot.take(repo, is_users_own)
     else:
         # Until a baseline says otherwise, every untracked file is the user's own.
@@ -41,7 +50,18 @@ def survey(invocation: Invocation, repo: Repo, files: SessionFiles, session: Ses
     rules = make_rules(invocation, settings, repo.top, taken.tracked, session.pinned)
     selection, inputs = make_selection(invocation, rules), make_inputs(repo, files, taken)
     return Situation(
-        invocation, repo, files, session, taken, defaults, rules, selection, inputs, asi, began
+        invocation,
+        repo,
+        files,
+        session,
+        taken,
+        defaults,
+        rules,
+        selection,
+        inputs,
+        asi,
+        began,
+        told,
     )
 
 
@@ -62,7 +82,10 @@ def run(situation: Situation, referee: Referee, children: Children, notes: list[
     if base:
         return comparison.against(situation, referee, base)
 
-    if options.autoresearch_new_segment or not (is_recorded or taken.changes):
+    goes_on = options.autoresearch_continue and not situation.invocation.dry_run
+    if goes_on and taken.changes and (options.autoresearch_new_segment or not is_recorded):
+        situation, is_recorded = _after_a_baseline(situation, referee, notes), True
+    elif options.autoresearch_new_segment or not (is_recorded or taken.changes):
         if ci.is_job():
             notes.append(
                 "Nothing was compared. To fail this job on a regression, add "
@@ -79,6 +102,26 @@ def run(situation: Situation, referee: Referee, children: Children, notes: list[
     if is_recorded:
         return experiment.run(situation, referee, children)
     return experiment.rehearse(situation, referee)
+
+
+def _after_a_baseline(situation: Situation, referee: Referee, notes: list[str]) -> Situation:
+    recorded, _ = baseline.record(situation, referee)
+    notes += [f"First, {recorded.commit} was recorded as a baseline.", *recorded.notes]
+    files = situation.files
+    return survey(situation.invocation, situation.repo, files, Session(files.log))
+
+
+def _inherited(repo: Repo, files: SessionFiles, session: Session) -> tuple[str, dict[str, str]]:
+    """A work tree without a session takes the settings of the one that was last used in another."""
+    if session.has_begun:
+        return "", {}
+    tops = [Path(top) for top in repo.checkouts() if top != str(repo.top)]
+    logs = [SessionFiles.at(top / repo.relative(files.root)).log for top in tops]
+    for log in sorted(filter(Path.is_file, logs), key=lambda log: -log.stat().st_mtime):
+        with suppress(AutoresearchError):
+            if defaults := Session(log).defaults:
+                return str(log), defaults
+    return "", {}
 
 
 def _profile(situation: Situation, referee: Referee) -> Ending:
@@ -101,6 +144,8 @@ def _check_flags(invocation: Invocation) -> None:
         message = "--autoresearch-candidate needs --autoresearch-base as well."
     elif options.autoresearch_base and options.autoresearch_new_segment:
         message = "--autoresearch-base has no segments. Leave out --autoresearch-new-segment."
+    elif options.autoresearch_base and options.autoresearch_continue:
+        message = "--autoresearch-base records nothing. Leave out --autoresearch-continue."
     else:
         return
     raise Refusal(Reason.BAD_SETTING, message)
@@ -114,8 +159,9 @@ def _require_committable(situation: Situation, is_recorded: bool) -> None:
         raise Refusal(
             Reason.NO_BASELINE,
             f"{some(situation.snapshot.paths)} changed, but HEAD has no baseline. To only see the "
-            "verdict, add `--autoresearch-dry-run`. To start the loop, commit or stash the "
-            f"changes{but} and run `pytest --autoresearch` to record one.",
+            "verdict, add `--autoresearch-dry-run`. To record HEAD and have the change judged, add "
+            f"`--autoresearch-continue`. Or commit or stash the changes{but} and run "
+            "`pytest --autoresearch`.",
         )
     if repo.inside_commit_hook:
         raise Refusal(

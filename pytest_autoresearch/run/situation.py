@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import structs
@@ -39,6 +39,8 @@ class Situation:
     inputs: Inputs
     asi: dict[str, Any]
     began: float
+    # For its record.
+    notes: list[str] = field(default_factory=list)
 
     def job(self, purpose: Purpose, base: str, candidate: str, label: Label) -> Job:
         """With the gate in the working tree."""
@@ -49,6 +51,8 @@ class Situation:
 
     def label(self, kind: str, paths: list[str]) -> Label:
         dry_run, note = self.invocation.dry_run, self.invocation.options.autoresearch_note
+        if kind == "baseline" and self.snapshot.changes:
+            note = None  # That is about the pending change.
         is_logged_run = kind in ("baseline", "experiment") and not dry_run
         number = self.session.next_number if is_logged_run else None
         return Label(kind, number, note or some(paths) or kind, dry_run)
@@ -72,4 +76,6 @@ class Situation:
             duration=round(time.time() - self.began, 1),
         )
         found = confidence([*segment.runs, Run(record, 0, segment)], segment.direction)
-        return structs.replace(record, confidence=found and round(found, 2))
+        return structs.replace(
+            record, confidence=found and round(found, 2), notes=[*self.notes, *record.notes]
+        )

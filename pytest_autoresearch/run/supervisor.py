@@ -173,7 +173,15 @@ class Supervisor:
                 ci.publish(record, metric, unit)
         except OSError as error:
             notes.append(f"A result file could not be written: {error}.")
-        run_report.show(record, run_report.Context(metric, unit, notes, invocation.dry_run, stale))
+        gate = self._bench and self._bench.gate
+        is_shown = bool(
+            gate
+            and getattr(invocation.options, "tbstyle", "no") != "no"
+            and gate.has_printed(record.output)
+        )
+        run_report.show(
+            record, run_report.Context(metric, unit, notes, invocation.dry_run, stale, is_shown)
+        )
 
 
 def _as_refusal(error: KeyboardInterrupt | AutoresearchError | OSError) -> Refusal:

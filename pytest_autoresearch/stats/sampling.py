@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pytest_autoresearch.model.errors import Failure
-from pytest_autoresearch.model.job import function_of
+from pytest_autoresearch.model.ids import function_of
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
 from pytest_autoresearch.model.samples import (
     OutOfTime,

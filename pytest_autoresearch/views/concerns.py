@@ -94,5 +94,7 @@ def _out_of_step(files: SessionFiles, session: Session) -> list[str]:
                 return [*found, f"{count(behind, 'keep')} not yet in your checkout: {merge}."]
             case _:
                 fact = f"HEAD does not contain the last recorded commit, that of {last}."
-        found.append(f"{fact} To go on from here, record a baseline with `pytest --autoresearch`.")
+        found.append(
+            f"{fact} To go on from here, run `pytest --autoresearch --autoresearch-continue`."
+        )
     return found

@@ -15,7 +15,9 @@ _DEEPEST = 20
 def segment_facts(segment: Segment) -> Json:
     counts = Counter([run.status for run in segment.runs])
     baseline, best = segment.baseline, segment.best
-    best_runs = (run for run in segment.runs if run.value == best and run.kept)
+    best_runs = (
+        run for run in segment.runs if run.value == best and run.kept and not run.is_outdated
+    )
     return {
         "objective": segment.name,
         "metric": segment.metric,
@@ -25,6 +27,7 @@ def segment_facts(segment: Segment) -> Json:
         "runs": len(segment.runs),
         "kept": counts["keep"],
         "counts": dict.fromkeys(STATUSES, 0) | counts,
+        "experiments": _experiments(segment),
         "baseline": baseline,
         "best": best,
         "best_run": None if best is None else next(best_runs).number,
@@ -32,6 +35,13 @@ def segment_facts(segment: Segment) -> Json:
         "confidence": confidence(segment.runs, segment.direction),
         "stale": segment.stale,
     }
+
+
+def _experiments(segment: Segment) -> dict[str, int]:
+    """By status, without the baselines. These are the counts for people."""
+    tried = (run for run in segment.runs if run.is_experiment)
+    found = Counter("reverted" if run.is_reverted else run.status for run in tried)
+    return dict.fromkeys(STATUSES, 0) | found
 
 
 def cost_facts(session: Session) -> Json:
@@ -50,6 +60,8 @@ def run_facts(run: Run) -> Json:
         "segment": run.segment,
         "status": run.status,
         "reason": record.reason or None,
+        "is_baseline": not run.is_experiment,
+        "reverted": run.is_reverted,
         "description": record.description,
         "metric": run.value,
         "change": relative_change(run.previous, run.value) if ratio is None else ratio - 1,

@@ -58,7 +58,7 @@ def _benchmarks(table: dict[str, Json], unit: str) -> str:
         )
         for name, row in table.items()
     ]
-    heading = ("Base", "Candidate", "Change", "Benchmark")
+    heading = ("Base", "Candidate", "Change", "Benchmark, as measured in this run")
     return "\n".join(columns([heading, *rows], right=(0, 1))) if rows else ""
 
 

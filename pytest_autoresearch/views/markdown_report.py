@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from pytest_autoresearch.journal.session import Run, Segment, Session
-from pytest_autoresearch.text import count, markdown
+from pytest_autoresearch.storage import Json
+from pytest_autoresearch.text import change, count, markdown, short
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.concerns import lasting_concerns
 from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts
 from pytest_autoresearch.views.overview import SHOWN_WARNINGS
+from pytest_autoresearch.views.totals import totals
 
 # GitHub takes 65,536 characters in a pull request's description.
 LISTED_RUNS = 100
@@ -15,6 +17,8 @@ LISTED_RUNS = 100
 
 def markdown_report(session: Session) -> str:
     blocks = [f"# {markdown(session.segment.name or 'autoresearch session')}"]
+    if total := totals(session):
+        blocks += _totals(total, session.segment.metric)
     segments = [segment for segment in session.segments if segment.runs]
     for segment in segments:
         if len(segments) > 1:
@@ -28,6 +32,31 @@ def markdown_report(session: Session) -> str:
     if len(warnings) > SHOWN_WARNINGS:
         blocks.append(f"> And {len(warnings) - SHOWN_WARNINGS} more: `autoresearch status --json`.")
     return "\n\n".join(blocks) + "\n"
+
+
+def benchmark_table(benchmarks: Json, unit: str) -> str:
+    rows = [
+        (
+            short(name, 120),
+            *(phrases.value(row[side], unit) for side in ("base", "candidate")),
+            phrases.measured_change(row, unit),
+        )
+        for name, row in list(benchmarks.items())[:LISTED_RUNS]
+    ]
+    table = _table([("Benchmark", "Before", "After", "Change [99% interval]"), *rows])
+    hidden = len(benchmarks) - len(rows)
+    return f"{table}\n\nAnd {hidden} more." if hidden else table
+
+
+def _totals(total: Json, metric: str) -> list[str]:
+    amount = f"**{markdown(metric)} {change(total['ratio'])}** " if total["ratio"] else ""
+    where = f" Measured on {total['machine']}." if total["machine"] else ""
+    return [
+        f"{amount}from {markdown(total['base'][:7])} to {markdown(total['candidate'][:7])}",
+        benchmark_table(total["benchmarks"], total["unit"]),
+        markdown(f"Each change is the product of the paired measurements in between.{where}"),
+        markdown(f"For each keep: {total['checked']}."),
+    ]
 
 
 def _segment(segment: Segment) -> list[str]:

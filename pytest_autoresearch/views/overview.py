@@ -5,9 +5,10 @@ import time
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.journal.whereabouts import read_session
 from pytest_autoresearch.process import locks
 from pytest_autoresearch.storage import Json
-from pytest_autoresearch.text import one_line
+from pytest_autoresearch.text import change, one_line
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.columns import columns
 from pytest_autoresearch.views.concerns import concerns
@@ -21,9 +22,10 @@ NO_RUNS = "No runs yet. Record a baseline with `pytest --autoresearch` in a clea
 
 def overview(files: SessionFiles, session: Session | None = None) -> Json:
     """The last segment's figures. Pass `session` if the log has been read already."""
-    session = session or Session(files.log)
+    session = session or read_session(files)
     return segment_facts(session.segment) | {
         "last_runs": [run_facts(run) for run in session.segment.runs[-LAST_RUNS:]],
+        "total_ratio": session.total_ratio,
         **cost_facts(session),
         **present(files, session),
     }
@@ -33,10 +35,13 @@ def present(files: SessionFiles, session: Session) -> Json:
     """The part that can change while the log does not."""
     holder = locks.holder_of(runtime.lock_path(files))
     loop, running = running_loop(files), None
-    if busy := holder if holder and holder["alive"] and not (loop and loop["agents"]) else loop:
+    if busy := loop or (holder if holder and holder["alive"] else None):
         running = {key: busy.get(key) for key in ("pid", "what", "phase", "description")}
         running["started"] = round(busy["started"] * 1000)
         running["agents"] = busy.get("agents", [])
+        if loop and not loop["in_clones"] and holder and holder["alive"]:
+            running["phase"] = holder.get("phase")
+            running["description"] = f"{loop['description']}: {holder.get('description', '')}"
     return {"running": running, "warnings": concerns(files, session, holder, loop)}
 
 
@@ -48,6 +53,8 @@ def render_overview(facts: Json) -> str:
         )
     if facts["runs"]:
         rows += phrases.summary(facts) + phrases.cost(facts)
+    if facts["segment"] and facts["total_ratio"]:
+        rows.append(("All segments", change(facts["total_ratio"])))
     if running := facts["running"]:
         elapsed = _clock(time.time() - running["started"] / 1000)
         what = running["description"] or running["what"]

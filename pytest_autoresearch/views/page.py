@@ -8,15 +8,26 @@ from string import Template
 
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.log import now
+from pytest_autoresearch.journal.records import Attempt
 from pytest_autoresearch.journal.session import Run, Session
 from pytest_autoresearch.storage import Json
-from pytest_autoresearch.text import printable
+from pytest_autoresearch.text import as_number, printable
 from pytest_autoresearch.views.concerns import lasting_concerns
 from pytest_autoresearch.views.details import details
-from pytest_autoresearch.views.facts import run_facts, segment_facts
+from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts
+from pytest_autoresearch.views.totals import totals
 
 DIFF_CHARACTERS = 100_000
-_SCRIPTS = ("dom.js", "format.js", "chart.js", "summary.js", "table.js", "detail.js", "main.js")
+_SCRIPTS = (
+    "dom.js",
+    "format.js",
+    "chart.js",
+    "summary.js",
+    "totals.js",
+    "table.js",
+    "detail.js",
+    "main.js",
+)
 
 
 def session_data(files: SessionFiles, session: Session) -> Json:
@@ -24,7 +35,27 @@ def session_data(files: SessionFiles, session: Session) -> Json:
         "project": files.root.name,
         "segments": [segment_facts(segment) for segment in session.segments],
         "runs": [run_facts(run) for run in session.runs],
+        "attempts": _attempts(session),
+        "total": totals(session),
+        **cost_facts(session),
     }
+
+
+def _attempts(session: Session) -> list[Json]:
+    """The loop's iterations that got no verdict, each placed after the run before it."""
+    return [
+        {
+            "after": session.runs[runs_before - 1].number,
+            "segment": session.runs[runs_before - 1].segment,
+            **{
+                key: getattr(event, key)
+                for key in ("iteration", "reason", "description", "message")
+            },
+            "timestamp": as_number(event.timestamp),
+        }
+        for runs_before, event in session.events
+        if runs_before and isinstance(event, Attempt)
+    ]
 
 
 def page_details(files: SessionFiles, runs: list[Run]) -> list[Json]:

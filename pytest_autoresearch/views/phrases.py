@@ -12,6 +12,7 @@ _COUNTED = {
     "discard": "discarded",
     "checks_failed": "failed checks",
     "crash": "crashed",
+    "reverted": "kept and reverted",
     "unknown": "of unknown status",
 }
 
@@ -53,11 +54,14 @@ def total_gain(segment: Json) -> str:
 
 
 def counts(segment: Json) -> str:
-    parts = [f"{number} {_COUNTED[name]}" for name, number in segment["counts"].items() if number]
-    return f"{segment['runs']}: {', '.join(parts)}" if parts else "0"
+    tally = segment["experiments"]
+    parts = [f"{number} {_COUNTED[name]}" for name, number in tally.items() if number]
+    return f"{sum(tally.values())}: {', '.join(parts)}" if parts else "0"
 
 
 def outcome(run: Json) -> str:
+    if run.get("reverted"):
+        return "reverted"
     if run["reason"] == "baseline":
         return "baseline"
     return f"{run['status']} ({run['reason']})" if run["reason"] else str(run["status"])
@@ -80,7 +84,7 @@ def summary(segment: Json) -> list[tuple[str, str]]:
         ("Baseline", value(segment["baseline"], unit)),
         ("Best", value(segment["best"], unit) + best_run),
         ("Total gain", total_gain(segment)),
-        ("Runs", counts(segment)),
+        ("Experiments", counts(segment)),
         ("Confidence", NOTHING if confidence is None else f"{confidence:,.1f} (advisory)"),
     ]
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pytest_autoresearch.journal.records import Comparison, Judged, Profile, Refused, RunRecord
 from pytest_autoresearch.journal.session import STALE_NUDGE
 from pytest_autoresearch.model.outcomes import Reason, Status
+from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Change, Row
 from pytest_autoresearch.text import change, one_line, printable, short
 from pytest_autoresearch.views import phrases
@@ -19,6 +20,7 @@ MOST_ROWS = 20
 _OUTPUT_LINES = 15
 _COLOURS = {"keep": 32, "pass": 32, "measured": 1, "discard": 33}
 _UNBREAKABLE = "\0"
+_TWO_SCALES = "(As timed just now. Figures below are on the scale of the session's baseline.)"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Context:
     dry_run: bool = False
     # Runs since the last keep, were this one not kept.
     stale: int = 0
+    # pytest itself has printed the failure.
+    is_output_shown: bool = False
 
 
 def show(record: Judged, context: Context) -> None:
@@ -44,12 +48,17 @@ def render(record: Judged, context: Context, width: int = 80) -> list[str]:
     width = max(width, 60)
     lines = ["", " autoresearch ".center(width, "=")]
     if table := record.benchmarks:
-        lines += [*_table(table, context.unit, width), ""]
+        lines += _table(table, context.unit, width)
+        if isinstance(record, RunRecord) and context.metric == TIME and record.ratio:
+            lines += _wrap(_TWO_SCALES, width)
+        lines.append("")
     if isinstance(record, Profile):
         spots = (record.functions or [])[:MOST_ROWS]
         lines += [f"{f.own:6.1%} " + one_line(f"{f.name} ({f.file}:{f.line})") for f in spots]
     # Indented, so that no line of a command's output can pass for one of ours.
-    output = printable(record.output).splitlines()[-_OUTPUT_LINES:]
+    output = (
+        [] if context.is_output_shown else printable(record.output).splitlines()[-_OUTPUT_LINES:]
+    )
     lines += [f"  | {line}" for line in output]
     notes = [record.message, *record.notes, *context.notes]
     if record.status != Status.KEEP and context.stale >= STALE_NUDGE:
@@ -146,8 +155,11 @@ def verdict_line(record: Judged, dry_run: bool) -> str:
     reason = record.reason
     if isinstance(record, Comparison) and not reason:
         reason = "same commit" if record.same_commit else "open" if record.open else None
-    moved, interval = change_of(record)
+    deciding = record.benchmarks.get(record.decided_by or "")
+    moved, interval = change_of(deciding or record)
     measured = f" {moved}" + (f" [{interval}]" if interval else " unconfirmed") if moved else ""
+    if deciding and record.decided_by:
+        measured += f" in {one_line(short(record.decided_by.rpartition('/')[2], 80))}"
     done = "dry run, tree untouched" if dry_run else _what_was_done(record)
     return f"{record.status}{f' ({reason})' if reason else ''}{measured}; {done}"
 

@@ -45,6 +45,7 @@ from pytest_autoresearch.worker.protocol import (
 
 SPEC_VARIABLE = "AUTORESEARCH_GATE"
 _BRIEF_SECONDS = 0.005
+_LONGEST_REPORT = 100_000
 
 _FOLDER = Path(os.environ[SPEC_VARIABLE])
 _SPEC: GateSpec = decode((_FOLDER / "spec").read_bytes())
@@ -134,6 +135,11 @@ def _briefly(call: Call) -> None:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     report = yield
+    if report.failed and len(text := report.longreprtext) > _LONGEST_REPORT:
+        lines = [line if len(line) <= 500 else f"{line[:500]}…" for line in text.splitlines()]
+        report.longrepr = "\n".join(
+            lines if len(lines) <= 200 else [*lines[:100], "…", *lines[-100:]]
+        )
     # On the report, these facts also reach us from xdist's workers.
     asked_for = getattr(getattr(item, "_request", None), "_fixture_defs", ())
     is_benchmark = "benchmark" in asked_for or uses_timing_fixture(item)

@@ -63,7 +63,7 @@ def test_the_report_is_one_file_with_cards_trend_and_runs(page, tmp_path):
     page.on("request", lambda request: requested.append(request.url))
     open_report(page, tmp_path)
     expect(page.locator(".figure")).to_have_text(
-        ["−75.0%", "40 ms", "10 ms", "2 of 4 runs", "7.5×"]
+        ["−75.0%", "40 ms", "10 ms", "1 of 3 experiments", "7.5×"]
     )
     assert [marks(page, f".points.{kind}") for kind in ("keep", "discard")] == [2, 1]
     assert marks(page, ".whiskers.keep") == marks(page, ".whiskers.discard") == 3
@@ -71,7 +71,7 @@ def test_the_report_is_one_file_with_cards_trend_and_runs(page, tmp_path):
     expect(page.locator(ROWS).first).to_contain_text("−80.0% to −70.0%")
     page.get_by_role("button", name="revisits 2").click()
     expect(page.locator("dialog")).to_contain_text("Run 2")
-    assert requested == [page.url]
+    assert requested == [page.url.partition("#")[0]]
 
 
 def test_runs_can_be_filtered_and_segments_picked(page, tmp_path):
@@ -165,3 +165,34 @@ def test_the_trend_is_drawn_for_any_values(page, tmp_path, values):
     open_report(page, tmp_path)
     assert marks(page, ".points.keep") == len(values)
     assert "NaN" not in page.locator("#content").inner_html()
+
+
+def test_sorting_filters_and_an_open_run_survive_a_reload_and_keep_the_focus(page, tmp_path):
+    attempt = {"type": "attempt", "iteration": 3, "reason": "no_change", "message": "It idled."}
+    first = [
+        header(),
+        run(1, 40),
+        run(2, 44, "discard"),
+        attempt,
+        run(3, 30),
+        run(4, 50, "discard"),
+    ]
+    write(tmp_path, *first, header(metricName="size"), run(5, 9))
+    open_report(page, tmp_path)
+    numbers = page.locator(f"{ROWS} td:first-child")
+
+    def press(button):
+        button.focus()
+        page.keyboard.press("Enter")
+        expect(button).to_be_focused()
+
+    press(page.locator("#segments button").first)
+    expect(numbers).to_have_text(["4", "3", "–", "2", "1"])
+    expect(page.locator("tr.attempt")).to_contain_text("Iteration 3. It idled.")
+    press(page.get_by_role("button", name="Value"))
+    expect(numbers).to_have_text(["3", "1", "2", "4", "–"])
+    press(page.locator("#filters").get_by_role("button", name="Discarded"))
+    numbers.first.click()
+    page.reload()
+    expect(numbers).to_have_text(["2", "4"])
+    expect(page.locator("#detail .masthead")).to_contain_text("Run 2")

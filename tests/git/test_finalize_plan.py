@@ -121,7 +121,7 @@ def test_a_dry_run_works_from_another_branch_and_creates_nothing(begun):
     begun.git("switch", "-q", "-c", "other", start)
     refs = begun.git("for-each-ref")
     result = view_json(begun.root, "finalize", "--dry-run")
-    assert [branch["title"] for branch in result["branches"]] == ["large, and 1 more"]
+    assert [branch["title"] for branch in result["branches"]] == ["large; small"]
     assert (result["base"], begun.git("for-each-ref")) == (start, refs)
 
 

@@ -40,7 +40,7 @@ def test_status_gives_objective_gain_counts_and_last_runs(recorded):
         "Objective faster parser",
         "Baseline 100 ms Best 25 ms (run 2)",
         "Total gain -75.0% (4.00x as fast)",
-        "Runs 3: 2 kept, 1 crashed",
+        "Experiments 2: 1 kept, 1 crashed",
         "2 keep (improved) 25 ms -75.0% [-76.0%, -74.0%] fewer steps 3 crash - - threads",
     ):
         assert fact in text

@@ -42,7 +42,7 @@ class Gate:
     def call(self, *_):
         return []
 
-    call_after_run = close = unrun_lines = call
+    call_after_run = close = has_printed = unrun_lines = call
 
 
 class Launcher:

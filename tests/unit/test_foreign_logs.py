@@ -62,6 +62,16 @@ KINDS = {
         ("lower", 3, 2, 300, 280),
         "Line 3 of the log has the unknown status 'explore'",
     ),
+    "a failed first run": (
+        [header(), run(1, 0.2, "checks_failed"), run(2, 10), run(3, 8)],
+        ("lower", 3, 2, 10, 8),
+        None,
+    ),
+    "a first value of zero": (
+        [header(), run(1, 0, "discard"), run(2, -1)],
+        ("lower", 2, 1, 0, -1),
+        None,
+    ),
     "reaches zero": ([header(), run(1, 14), run(2, 3), run(3, 0)], ("lower", 3, 3, 14, 0), None),
     "torn last line": (TORN, ("lower", 2, 2, 8.0, 6.5), "Line 4 "),
     "other letter case": (

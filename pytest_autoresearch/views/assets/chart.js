@@ -58,7 +58,7 @@ function ticks(low, high, most, smallest = 0) {
 function bestSoFar(points, segment, right) {
   let best = null, path = "";
   for (const { run, x, y } of points) {
-    if (run.status !== "keep" || run.metric === null) continue;
+    if (run.status !== "keep" || run.metric === null || run.reverted) continue;
     if (best === null) path = `M${x} ${y}`;
     else if (toneOf(run.metric - best, segment) === "better") path += `H${x}V${y}`;
     else continue;

@@ -32,7 +32,7 @@ function benchmarkList(benchmarks, segment) {
       el("small.number", change.interval),
     );
   });
-  return items.length > 0 && section("Benchmarks", el("ul.benchmarks", items));
+  return items.length > 0 && section("Benchmarks, as measured in this run", el("ul.benchmarks", items));
 }
 
 function diffView(run) {

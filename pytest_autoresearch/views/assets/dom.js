@@ -38,8 +38,22 @@ function button(name, action, ...children) {
   return element;
 }
 
-function choice(chosen, action, ...children) {
-  const element = button("choice", action, children);
+// Drawing replaces the buttons. The one that had the focus is found again by its key.
+function keepingFocus(draw) {
+  const key = document.activeElement?.dataset.key;
+  draw();
+  if (key && !document.activeElement?.dataset.key) {
+    [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key)?.focus();
+  }
+}
+
+function keyed(key, element) {
+  element.dataset.key = key;
+  return element;
+}
+
+function choice(key, chosen, action, ...children) {
+  const element = keyed(key, button("choice", action, children));
   element.setAttribute("aria-pressed", chosen);
   return element;
 }

@@ -6,6 +6,8 @@ const STATUS_NAMES = {
   checks_failed: "Failed checks",
   crash: "Crashed",
   unknown: "Unknown",
+  reverted: "Reverted",
+  attempt: "Not judged",
 };
 const SCALES = [
   { per: { ns: 1e-9, µs: 1e-6, us: 1e-6, ms: 1e-3, s: 1 }, ladder: ["s", "ms", "µs", "ns"] },
@@ -73,6 +75,7 @@ function toneOf(amount, segment) {
 }
 
 function statusBadge(run) {
+  if (run.reverted) return el("span.badge.discard", STATUS_NAMES.reverted);
   if (run.reason === "baseline") return el("span.badge.baseline", "Baseline");
   return el(`span.badge.${run.status}`, STATUS_NAMES[run.status]);
 }

@@ -1,22 +1,43 @@
 // The page's state, and where it comes from: the file itself, or the server's events.
 
 const report = JSON.parse(byId("report").textContent);
-// Until the user picks a segment, the page follows the newest.
-const state = { session: null, running: null, picked: null };
+const state = { session: null, running: null, opened: null };
+// What the user chose is in the address, to be reloaded or shared. Without a segment, the page
+// follows the newest.
+let view = viewInAddress();
+
+function viewInAddress() {
+  return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+}
+
+function show(changes) {
+  view = Object.fromEntries(Object.entries({ ...view, ...changes }).filter(([, value]) => value).map(([key, value]) => [key, `${value}`]));
+  history.replaceState(null, "", `#${new URLSearchParams(view)}`);
+  if (!("run" in changes)) limit = PAGE;
+  draw();
+}
+
+const openRun = (number) => show({ run: `${number}` });
 
 function currentSegment() {
   const { segments, runs } = state.session;
-  const segment = segments[state.picked] ?? segments.at(-1);
+  const segment = segments[view.segment - 1] ?? segments.at(-1);
   return [segment, runs.filter((run) => run.segment === segment.segment)];
 }
 
 function draw() {
-  const { project, segments } = state.session;
+  keepingFocus(drawSession);
+  const wanted = /^\d+$/.test(view.run) ? view.run : null;
+  if (wanted === state.opened) return;
+  state.opened = wanted;
+  if (wanted === null) byId("detail").close();
+  else drawRun(wanted);
+}
+
+function drawSession() {
+  const { project, segments, attempts } = state.session;
   const [segment, runs] = currentSegment();
-  const pick = (index) => {
-    state.picked = index === segments.length - 1 ? null : index;
-    draw();
-  };
+  const pick = (index) => show({ segment: index === segments.length - 1 ? null : index + 1 });
   document.title = `${segment.objective || project} · autoresearch`;
   fill(byId("project"), project);
   fill(byId("objective"), segment.objective || project);
@@ -24,7 +45,7 @@ function draw() {
     byId("segments"),
     segments.length > 1 &&
       segments.map((other, index) =>
-        choice(other === segment, () => pick(index), `${index + 1}. ${other.metric}`, el("small", plural(other.runs, "run"))),
+        choice(`segment ${index}`, other === segment, () => pick(index), `${index + 1}. ${other.metric}`, el("small", plural(other.runs, "run"))),
       ),
   );
   byId("empty").hidden = runs.length > 0;
@@ -34,7 +55,8 @@ function draw() {
   byId("interval-legend").hidden = !runs.some(valueInterval);
   drawCards(segment, runs);
   drawGains(segment, runs, openRun);
-  drawTable(segment, runs, openRun);
+  drawTotals(state.session, segments.at(-1));
+  drawTable(segment, runs, attempts.filter((attempt) => attempt.segment === segment.segment), openRun);
   drawTrend();
 }
 
@@ -63,7 +85,7 @@ async function loadRun(number) {
   return answer.json();
 }
 
-async function openRun(number) {
+async function drawRun(number) {
   try {
     const run = await loadRun(number);
     drawDetail(run, state.session.segments[run.segment], openRun);
@@ -84,6 +106,16 @@ byId("theme").addEventListener("click", () => {
 });
 byId("detail").addEventListener("click", ({ target, currentTarget }) => {
   if (target === currentTarget) currentTarget.close();
+});
+byId("detail").addEventListener("close", () => {
+  if (!view.run || byId("detail").open) return;
+  const key = `run ${view.run}`;
+  show({ run: null });
+  [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key)?.focus();
+});
+addEventListener("hashchange", () => {
+  view = viewInAddress();
+  if (state.session) draw();
 });
 new ResizeObserver(drawTrend).observe(byId("chart"));
 

@@ -23,8 +23,9 @@ function gainCard(segment) {
 
 function drawCards(segment, runs) {
   const { unit, confidence } = segment;
-  const shares = Object.entries(segment.counts).filter(([, number]) => number);
-  const measured = runs.find((run) => run.metric !== null);
+  const shares = Object.entries(segment.experiments).filter(([, number]) => number);
+  const tried = shares.reduce((sum, [, number]) => sum + number, 0);
+  const measured = runs.find((run) => run.metric !== null && run.metric === segment.baseline);
   fill(
     byId("cards"),
     gainCard(segment),
@@ -33,7 +34,7 @@ function drawCards(segment, runs) {
     card(
       "tally",
       "Kept",
-      [WHOLE.format(segment.kept), el("small", ` of ${plural(segment.runs, "run")}`)],
+      [WHOLE.format(segment.experiments.keep), el("small", ` of ${plural(tried, "experiment")}`)],
       el("div.shares", shares.map(([status, number]) => styled(el(`i.${status}`), { flexGrow: number }))),
     ),
     card(
@@ -47,7 +48,7 @@ function drawCards(segment, runs) {
 
 function drawGains(segment, runs, open) {
   const gains = runs
-    .filter((run) => run.status === "keep" && run.reason !== "baseline")
+    .filter((run) => run.status === "keep" && run.reason !== "baseline" && !run.reverted)
     .filter((run) => toneOf(run.change, segment) === "better")
     .sort((one, other) => Math.abs(other.change) - Math.abs(one.change))
     .slice(0, SHOWN_GAINS);
@@ -77,5 +78,6 @@ function drawRunning(running) {
   if (!running) return;
   const seconds = Math.max(0, Math.floor((Date.now() - running.started) / 1000));
   const clock = `${Math.floor(seconds / 60)}:${`${seconds % 60}`.padStart(2, "0")}`;
-  fill(byId("running"), el("b", running.phase), el("span.cut", running.description || running.what), el("time", clock));
+  const agents = running.agents.map(({ agent, iteration, phase }) => el("span.badge.baseline", `Agent ${agent}: ${phase}, iteration ${iteration}`));
+  fill(byId("running"), el("b", running.phase), el("span.cut", running.description || running.what), agents, el("time", clock));
 }

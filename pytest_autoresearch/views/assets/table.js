@@ -1,7 +1,17 @@
 // The runs, newest first. Only a page of them is in the document, however long the session.
 
 const PAGE = 100;
-const filter = { status: null, limit: PAGE };
+let limit = PAGE;
+// Each has its key, its head, and what it sorts by. An attempt stands after the run before it.
+const COLUMNS = [
+  ["run", "Run", (row) => row.run ?? row.after + 0.5],
+  ["status", "Status", (row) => row.status],
+  ["hypothesis", "Hypothesis", (row) => row.description.toLowerCase()],
+  ["value", "Value", (row) => row.metric, ".number"],
+  ["change", "Change", (row) => row.change ?? row.delta, ".number"],
+  ["interval", "99% interval", (row) => row.interval?.[1] ?? row.delta_interval?.[1]],
+  ["when", "When", (row) => row.timestamp, ".number"],
+];
 
 function revisitsBadge(run, open) {
   const earlier = run.revisits_run;
@@ -17,7 +27,7 @@ function runRow(run, segment, open) {
   const change = describeChange(run, segment);
   const row = el(
     `tr.${run.status}`,
-    el("td", button("link", () => open(run.run), `${run.run}`)),
+    el("td", keyed(`run ${run.run}`, button("link", () => open(run.run), `${run.run}`))),
     el("td", statusBadge(run)),
     el("td", el("div.hypothesis", el("span.clamped", run.description), revisitsBadge(run, open), reasonOf(run))),
     el("td.number", quantity(run.metric, segment.unit)),
@@ -30,33 +40,72 @@ function runRow(run, segment, open) {
 }
 
 function searchable(run) {
-  const revisits = run.revisits_run === null ? "" : `revisits ${run.revisits_run}`;
+  const revisits = (run.revisits_run ?? null) === null ? "" : `revisits ${run.revisits_run}`;
   const reason = run.reason?.replaceAll("_", " ");
-  return [run.run, run.description, reason, run.commit, revisits].join(" ").toLowerCase();
+  return [run.run, run.description, reason, run.commit, run.message, revisits].join(" ").toLowerCase();
 }
 
-function drawTable(segment, runs, open) {
-  const refilter = (changes) => {
-    Object.assign(filter, { limit: PAGE }, changes);
-    drawTable(segment, runs, open);
-  };
-  if (!segment.counts[filter.status]) filter.status = null;
-  const statuses = Object.entries(segment.counts).filter(([, number]) => number);
+function attemptRow(attempt) {
+  const told = [attempt.description, attempt.message].filter(Boolean).join(": ");
+  return el(
+    "tr.attempt",
+    el("td.quiet", "–"),
+    el("td", el("span.badge.discard", STATUS_NAMES.attempt)),
+    el("td", el("div.hypothesis", el("span.clamped", attempt.iteration && `Iteration ${attempt.iteration}. `, told), reasonOf(attempt))),
+    [1, 2, 3].map(() => el("td")),
+    el("td.number.quiet", moment(attempt.timestamp)),
+  );
+}
+
+function sorted(rows) {
+  const valueOf = (COLUMNS.find(([key]) => key === view.sort) ?? COLUMNS[0])[2];
+  const sign = view.order === "up" ? 1 : -1;
+  const compare = (one, other) => (one < other ? -sign : one > other ? sign : 0);
+  // What has no value comes last, either way.
+  const has = (row) => (valueOf(row) ?? null) !== null;
+  const newest = [...rows].reverse();
+  return [...newest.filter(has).sort((one, other) => compare(valueOf(one), valueOf(other))), ...newest.filter((row) => !has(row))];
+}
+
+function headOf([key, name, , kind]) {
+  const isSorted = (view.sort ?? "run") === key;
+  const order = isSorted && view.order === "up" ? null : "up";
+  const sort = () => show({ sort: key, order });
+  const head = el(`th${kind ?? ""}`, keyed(`sort ${key}`, button("sort", sort, name)));
+  head.addEventListener("click", sort);
+  if (isSorted) head.setAttribute("aria-sort", view.order === "up" ? "ascending" : "descending");
+  return head;
+}
+
+// A baseline is listed under All, and counted nowhere.
+const kindOf = (row) => (row.reverted ? "reverted" : row.is_baseline ? "baseline" : row.status);
+
+function drawTable(segment, runs, attempts, open) {
+  const rows = [...runs, ...attempts.map((attempt) => ({ ...attempt, status: "attempt" }))];
+  const counts = { ...segment.experiments, attempt: attempts.length };
+  const status = counts[view.status] ? view.status : null;
+  const statuses = Object.entries(counts).filter(([, number]) => number);
+  const all = statuses.reduce((sum, [, number]) => sum + number, 0);
   fill(
     byId("filters"),
-    [[null, segment.runs], ...statuses].map(([status, number]) =>
-      choice(filter.status === status, () => refilter({ status }), STATUS_NAMES[status] ?? "All", el("small", WHOLE.format(number))),
+    [[null, all], ...statuses].map(([each, number]) =>
+      choice(`status ${each}`, status === each, () => show({ status: each }), STATUS_NAMES[each] ?? "All", el("small", WHOLE.format(number))),
     ),
   );
-  const words = byId("search").value.toLowerCase().split(/\s+/);
-  const matching = runs
-    .filter((run) => filter.status === null || run.status === filter.status)
-    .filter((run) => words.every((word) => searchable(run).includes(word)));
-  const shown = matching.slice(-filter.limit).reverse();
-  fill(byId("runs").tBodies[0], shown.map((run) => runRow(run, segment, open)));
+  fill(byId("runs").tHead.rows[0], COLUMNS.map(headOf));
+  if (byId("search").value !== (view.q ?? "")) byId("search").value = view.q ?? "";
+  const words = (view.q ?? "").toLowerCase().split(/\s+/);
+  const matching = rows
+    .filter((row) => status === null || kindOf(row) === status)
+    .filter((row) => words.every((word) => searchable(row).includes(word)));
+  const shown = sorted(matching).slice(0, limit);
+  fill(byId("runs").tBodies[0], shown.map((row) => (row.status === "attempt" ? attemptRow(row) : runRow(row, segment, open))));
   byId("runs").classList.toggle("plain", !runs.some((run) => run.interval || run.delta_interval || run.unconfirmed));
   fill(byId("shown"), matching.length ? `${WHOLE.format(shown.length)} of ${plural(matching.length, "run")}` : "No run matches.");
   byId("more").hidden = shown.length === matching.length;
-  byId("more").onclick = () => refilter({ limit: filter.limit + 2 * PAGE });
-  byId("search").oninput = () => refilter({});
+  byId("more").onclick = () => {
+    limit += 2 * PAGE;
+    draw();
+  };
+  byId("search").oninput = () => show({ q: byId("search").value });
 }

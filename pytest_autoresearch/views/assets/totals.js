@@ -1,0 +1,54 @@
+// The whole session by benchmark, each with a small chart of its own, so that one that drifts shows.
+
+const SHOWN_BENCHMARKS = 100;
+
+function stepChart(name, { steps, base }, [first, last]) {
+  const width = 160, height = 32;
+  const values = [base, ...steps.map(([, value]) => value)];
+  // A range of at least a tenth keeps noise from looking like a trend.
+  const middle = (Math.min(...values) + Math.max(...values)) / 2;
+  const reach = Math.max(Math.max(...values) - middle, Math.abs(middle) / 20) || 1;
+  const toX = (run) => (2 + ((run - first) / (last - first || 1)) * (width - 12)).toFixed(1);
+  const toY = (value) => (height / 2 - ((value - middle) / reach) * (height / 2 - 3)).toFixed(1);
+  const line = steps.map(([run, value], index) => `${index ? `H${toX(run)}V` : `M${toX(run)} `}${toY(value)}`);
+  return svg(
+    "svg",
+    { width, height, role: "img", "aria-label": `${name} over ${plural(steps.length, "keep")}` },
+    svg("path", { class: "start", d: `M0 ${toY(base)}H${width}` }),
+    svg("path", { class: "steps", d: `${line.join("")}H${width}` }),
+  );
+}
+
+function drawTotals({ total, cost_usd: cost, cost_per_keep_usd: each }, segment) {
+  const rows = Object.entries(total?.benchmarks ?? {});
+  byId("totals").hidden = !rows.length;
+  if (!rows.length) return;
+  const numbers = rows.flatMap(([, row]) => [row.steps[0][0], row.steps.at(-1)[0]]);
+  const span = [numbers.reduce((a, b) => Math.min(a, b)), numbers.reduce((a, b) => Math.max(a, b))];
+  const size = ([, row]) => Math.abs(Math.log(row.ratio ?? 1));
+  const shown = rows.sort((one, other) => size(other) - size(one)).slice(0, SHOWN_BENCHMARKS);
+  const commits = `${total.base.slice(0, 7)} to ${total.candidate.slice(0, 7)}`;
+  fill(byId("totals-title"), "Whole session", el("small", ` ${total.ratio ? `${percent(total.ratio - 1)} from ` : ""}${commits}`));
+  fill(
+    byId("by-benchmark").tBodies[0],
+    shown.map(([name, row]) => {
+      const change = describeChange(row, segment);
+      return el(
+        "tr",
+        el("td", el("span.clamped", name)),
+        el("td", stepChart(name, row, span)),
+        el("td.number", quantity(row.base, total.unit)),
+        el("td.number", quantity(row.candidate, total.unit)),
+        el(`td.number.${change.tone}`, change.text),
+        el("td.quiet", change.interval),
+      );
+    }),
+  );
+  const facts = [
+    shown.length < rows.length && `The ${shown.length} of ${rows.length} that changed most.`,
+    `For each keep: ${total.checked}.`,
+    total.machine && `Measured on ${total.machine}.`,
+    cost !== null && `The agents cost ${cost.toFixed(2)} USD${each === null ? "" : `, ${each.toFixed(2)} a keep`}.`,
+  ];
+  fill(byId("totals-facts"), facts.filter(Boolean).join(" "));
+}
