@@ -72,7 +72,8 @@ def all_segments(session: Session) -> list[str]:
 
 def values(session: Session) -> list[str]:
     """Each benchmark as it was last recorded, the largest first."""
-    rows, holdout = session.recorded.record.benchmarks if session.recorded else {}, Holdout(session)
+    current = [run for run in session.runs if run.kept and run.ours and not run.is_outdated]
+    rows, holdout = current[-1].record.benchmarks if current else {}, Holdout(session)
     found = [(row.candidate, name) for name, row in rows.items() if row.candidate is not None]
     shown = (each for each in sorted(found, reverse=True) if not holdout.is_in(each[1]))
     return [f"{short(name, 120)}: {quantity(value, session.segment.unit)}" for value, name in shown]

@@ -21,7 +21,8 @@ class Direction:
     def describe(self) -> str:
         kept = sum(run.kept and not run.is_reverted for run in self.runs)
         last = self.runs[-1]
-        tally = f"{len(self.runs)} runs, {kept} kept, last" if self.runs[1:] else f"{last.status},"
+        status = "reverted" if last.is_reverted else last.status
+        tally = f"{len(self.runs)} runs, {kept} kept, last" if self.runs[1:] else f"{status},"
         return f"{one_line(self.name, 110)} ({tally} run {last.number})"
 
 

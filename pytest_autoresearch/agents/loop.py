@@ -274,6 +274,11 @@ class _Loop:
             f"The loop ended because {why}, after {count(state.done, 'iteration')} in "
             f"{minutes} min {seconds} s{tally and ': '}{tally}."
         )
+        if waiting := sum("proposal" in each for each in state.agents.values()):
+            summary += (
+                f" {count(waiting, 'change')} had no verdict yet. The next loop with --jobs judges "
+                f"what is saved as refs/autoresearch/{state.session}/unjudged-*."
+            )
         if session.runs:
             log.append(files.log, LoopEnd(message=summary))
         self._say(f"{summary}\n{facts.standing(session.segment)}")

@@ -17,29 +17,33 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     option = parser.add_argument
     option("base", metavar="BASE")
     option("candidate", metavar="CANDIDATE")
+    add_choice_options(option)
+    parser.set_defaults(handler=_compare)
+
+
+def add_choice_options(option: Any) -> None:
     option(
         "-k", dest="keyword", metavar="EXPR", help="only the benchmarks that match, as in pytest"
     )
     option("--benchmarks", metavar="ARGS", help="pytest arguments that select the benchmarks")
     option("--benchmarks-from", metavar="REF", help="take benchmarks and settings from this commit")
     option("--json", action="store_true", help="print JSON")
-    parser.set_defaults(handler=_compare)
 
 
 def _compare(_files: SessionFiles, options: argparse.Namespace) -> int:
     from msgspec import structs
 
     from pytest_autoresearch.process.children import terminate_as_interrupt
-    from pytest_autoresearch.run.compare import compare
+    from pytest_autoresearch.run.compare import Choice, compare
     from pytest_autoresearch.views import run_report
     from pytest_autoresearch.views.progress import ProgressLine
 
     progress = ProgressLine(sys.stderr)
     sides = (options.base, options.candidate)
-    choice = (options.benchmarks_from, options.benchmarks, options.keyword)
+    choice = Choice(options.benchmarks_from, options.benchmarks, options.keyword)
     try:
         with terminate_as_interrupt():
-            record, settings = compare(options.folder.resolve(), *sides, *choice, progress.show)
+            record, settings = compare(options.folder.resolve(), *sides, choice, progress.show)
     finally:
         progress.clear()
     if options.json:

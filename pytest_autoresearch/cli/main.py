@@ -11,6 +11,7 @@ from typing import NoReturn
 from pytest_autoresearch.cli import (
     agent_commands,
     compare_command,
+    past_commands,
     restore_command,
     session_commands,
     try_command,
@@ -32,7 +33,14 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="autoresearch", description="Work with a pytest --autoresearch session.")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     # Each sets `handler(files, options) -> int` as a default of the parsers it adds.
-    for group in (session_commands, restore_command, compare_command, try_command, agent_commands):
+    for group in (
+        session_commands,
+        restore_command,
+        compare_command,
+        past_commands,
+        try_command,
+        agent_commands,
+    ):
         group.register(commands)
     for accepting in (parser, *commands.choices.values()):
         accepting.add_argument(

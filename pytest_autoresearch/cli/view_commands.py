@@ -120,8 +120,9 @@ def _report(files: SessionFiles, options: argparse.Namespace) -> int:
     if not session.runs:
         raise AutoresearchError(NO_RUNS)
     text = markdown_report(session) if kind == ".md" else html_report(files, session)
+    done = "Replaced" if output.exists() else "Wrote"
     write_atomically(output, text)
-    print(f"Wrote {one_line(str(output))}")
+    print(f"{done} {one_line(str(output))}")
     return 0
 
 

@@ -1,18 +1,14 @@
 """The stretch of history that a session covers, cut into the runs' steps and the user's."""
 
-import re
 from dataclasses import dataclass
 
 from pytest_autoresearch.git.branches import contains
 from pytest_autoresearch.git.position import is_commit_id
 from pytest_autoresearch.git.repo import Change, Repo
 from pytest_autoresearch.journal.session import Run, Session
-from pytest_autoresearch.journal.whereabouts import locate
+from pytest_autoresearch.journal.whereabouts import locate, waiting_keeps
 from pytest_autoresearch.model.errors import AutoresearchError
-
-_TEST_FILE = re.compile(
-    r"(^|/)(tests?|testing|bench|benchmarks)/|(^|/)((test|bench)_[^/]*|[^/]*_test|conftest)\.py$"
-)
+from pytest_autoresearch.model.kinds import looks_like_a_test
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,11 @@ def read_history(repo: Repo, session: Session) -> History:
     final = _final_commit(repo, recorded[-1])
     found = locate(repo.top, session, final)
     present = sorted(found.commits, key=lambda run: -found.depths[found.commits[run].commit])
+    if waiting := waiting_keeps(repo.top, session, final):
+        raise AutoresearchError(
+            f"The merge queue's last keeps are not on the branch. {waiting} To ship without them, "
+            "record a baseline."
+        )
     if not present:
         raise AutoresearchError(
             f"No kept run's change is in the history of {final[:7]}: the session's branch was "
@@ -68,7 +69,7 @@ def _own_tests(repo: Repo, start: str, final: str) -> set[str]:
     email = (repo.ask("var", "GIT_AUTHOR_IDENT") or "").partition("<")[2].partition(">")[0]
     mine = ("--first-parent", "--no-merges", "--fixed-strings", f"--author=<{email}>")
     paths = repo.fields("log", "-z", "--format=", "--name-only", *mine, f"{start}..{final}", "--")
-    return {path for path in map(str.strip, paths) if _TEST_FILE.search(path)}
+    return {path for path in map(str.strip, paths) if looks_like_a_test(path)}
 
 
 def _final_commit(repo: Repo, last: Run) -> str:

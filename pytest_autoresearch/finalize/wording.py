@@ -54,15 +54,18 @@ def pull_request(branch: Json, base: str, session: Session) -> str:
     """Markdown for `gh pr create --body-file`."""
     runs = [f"- {markdown(session.run(run).record.description)}" for run in branch["runs"]]
     blocks = [f"**{markdown(finding(branch))}**" if runs else "This adds tests.", "\n".join(runs)]
+    blocks.append(markdown(f"Files: {some(branch['files'], 30)}"))
     if branch["benchmarks"]:
         blocks.append(benchmark_table(branch["benchmarks"], branch["unit"]))
         blocks.append(
             markdown(
-                f"{branch['commit'][:7]} was measured side by side with {base[:7]}, in fresh pairs "
-                f"of processes, on {machine()}. "
+                f"This branch ({branch['commit'][:7]}) alone was measured side by side with its "
+                f"base ({base[:7]}), in fresh pairs of processes, on {machine()}. "
                 f"{count(branch['tests_passed'], 'test')} passed on it."
             )
         )
+        commits = f"{base[:7]} {branch['commit'][:7]}"
+        blocks.append(f"To measure it again: `autoresearch compare {commits}`")
     if runs:
         blocks.append(markdown(f"For each change, as it was made: {checked(session.pinned)}."))
     blocks += map(markdown, branch["notes"])

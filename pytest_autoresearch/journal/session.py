@@ -309,8 +309,16 @@ class Session:
         ]
 
     @property
+    def awaits_baseline(self) -> bool:
+        """A keep was reverted from under later ones, so no logged value is that of HEAD."""
+        kept = [run for run in self.runs if run.kept and not run.is_reverted]
+        return bool(kept) and kept[-1].is_outdated
+
+    @property
     def total_ratio(self) -> float | None:
         """From the session's start to its last keep. Each segment has a scale of its own."""
+        if self.awaits_baseline:
+            return None
         steps = []
         for segment in self.comparable:
             values = [run.value for run in segment.runs if run.kept and not run.is_outdated]

@@ -56,6 +56,14 @@ def _by_patch(folder: Path, lost: list[Run], history: list[Logged]) -> dict[int,
     return {number: logged for number, logged in matches.items() if logged}
 
 
+def waiting_keeps(folder: Path, session: Session, tip: str = "HEAD") -> str:
+    """The way to take in the merge queue's last keeps, if the branch has not followed them."""
+    last = session.recorded
+    if not (last and last.record.proposal) or last.number in locate(folder, session, tip).commits:
+        return ""
+    return f"Commit or stash your edits, and run `git merge refs/autoresearch/{session.name}/kept`."
+
+
 def mark_reverts(files: SessionFiles, session: Session) -> Session:
     """For views. Until a baseline has seen a revert, the later values still hold the lost gain."""
     found = locate(files.root, session)

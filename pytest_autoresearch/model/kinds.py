@@ -34,6 +34,9 @@ _LITTER = re.compile(
     r"(^|/)(__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.benchmarks|\.codspeed"
     r"|\.tox|\.nox|\.coverage(\.[^/]+)?|\.ipynb_checkpoints|\.#[^/]+)(/|$)|\.py[co]$"
 )
+_TEST_FILE = re.compile(
+    r"(^|/)(tests?|testing|bench|benchmarks)/|(^|/)((test|bench)_[^/]*|[^/]*_test|conftest)\.py$"
+)
 _LOG = re.compile(r"\.(log|out|err)(\.\d+)?$|~$", re.IGNORECASE)
 
 
@@ -49,6 +52,11 @@ def is_session_path(path: str) -> bool:
 def is_litter(path: str) -> bool:
     """A cache that tools leave behind, which is nobody's work even where it is not ignored."""
     return bool(_LITTER.search(path))
+
+
+def looks_like_a_test(path: str) -> bool:
+    """By the usual names alone, where no configuration is at hand."""
+    return bool(_TEST_FILE.search(path))
 
 
 def is_environment(folder: Path) -> bool:

@@ -8,6 +8,7 @@ from msgspec import structs
 from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.records import Header, Measured, fields_of
 from pytest_autoresearch.journal.session import Run
+from pytest_autoresearch.journal.whereabouts import locate
 from pytest_autoresearch.model.ids import module_of
 from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
@@ -121,8 +122,16 @@ def _continued_series(
         found = referee(step).measurement
         if [benchmark.id for benchmark in found.measured] != pins.benchmarks:
             return None
-    notes = [*_worse_than_last(job, last, found, bool(changed)), *verdict.notes]
+    notes = _worse_than_last(job, last, found, bool(changed))
+    if notes and (reverted := _reverted_since(situation, previous)):
+        notes[0] += f" Since then, you have reverted run {some(map(str, reverted))}."
+    notes += verdict.notes
     return job, structs.replace(verdict, measurement=found, notes=notes)
+
+
+def _reverted_since(situation: Situation, commit: str) -> list[int]:
+    now, then = (locate(situation.repo.top, situation.session, tip) for tip in ("HEAD", commit))
+    return sorted(now.reverts.keys() - then.reverts.keys())
 
 
 def _worse_than_last(job: Job, last: Run, found: Figures, has_changed: bool) -> list[str]:

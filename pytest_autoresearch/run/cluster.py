@@ -201,7 +201,8 @@ class ClusterExecutor:
 
     def _packed(self, job: Job) -> tuple[Job, bytes]:
         """With the objects that it needs besides the cargo's. No history travels."""
-        commits = [job.base, job.candidate, *([job.anchor.commit] if job.anchor else [])]
+        anchor = job.anchor.commit if job.anchor else None
+        commits = list(filter(None, (job.base, job.candidate, job.tests_from, anchor)))
         with self._turn:
             if not self._cargo:
                 self._load_cargo(job)
@@ -213,7 +214,7 @@ class ClusterExecutor:
         paths = repo.paths(job.base)
         if ".gitmodules" in paths:
             raise AutoresearchError("Submodules do not travel to a cluster. Leave out --scheduler.")
-        self._roots = Imports.find([str(repo.top)], job.rules, paths).roots
+        self._roots = Imports.find([] if repo.is_bare else [str(repo.top)], job.rules, paths).roots
         files = stamps(repo.top, job.inputs.untracked, bool(job.rules.settings.build))
         with tarfile.open(fileobj=inputs, mode="w", dereference=True) as archive:
             for path in (*files, *job.inputs.session_files):

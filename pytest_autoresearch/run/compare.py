@@ -1,7 +1,9 @@
 """`autoresearch compare`: any two commits, under the benchmarks and settings of a third place."""
 
 import shlex
+import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -15,6 +17,7 @@ from pytest_autoresearch.model.job import GatePlace, Inputs, Job, Purpose, Selec
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.bench import Progress, open_bench
 from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.referee.protected import is_named_as_test
@@ -24,26 +27,45 @@ from pytest_autoresearch.run.jobs import make_inputs, make_rules
 from pytest_autoresearch.workspace import snapshot
 
 
+class Choice(NamedTuple):
+    """Whose benchmarks, and which of them."""
+
+    benchmarks_from: str | None = None
+    benchmarks: str | None = None
+    keyword: str | None = None
+
+
 def compare(
-    folder: Path,
-    base: str,
-    candidate: str,
-    benchmarks_from: str | None,
-    benchmarks: str | None,
-    keyword: str | None,
-    progress: Progress,
+    folder: Path, base: str, candidate: str, choice: Choice, progress: Progress
 ) -> tuple[Comparison, Settings]:
     repo = Repo(folder, may_be_bare=True)
-    base, candidate = _commit(repo, base), _commit(repo, candidate)
-    files = None if repo.is_bare else SessionFiles.find(folder)
-    session = files and Session(files.log)
-    defaults = session.defaults if session else {}
+    base, candidate = commit_of(repo, base), commit_of(repo, candidate)
     with open_bench(repo, "`autoresearch compare`", progress, shelf="-compare") as bench:
+        job = comparison_job(repo, folder, choice, base, candidate)
+        verdict = judge(job, bench)
+    require_figures(verdict, choice)
+    return record_of(job, verdict, candidate, []), job.rules.settings
+
+
+def require_figures(verdict: Verdict, choice: Choice) -> None:
+    if choice.keyword and verdict.reason == Reason.NO_BENCHMARKS:
+        only = f"Only tests that match -k {shlex.quote(choice.keyword)} were looked at."
+        verdict = structs.replace(verdict, message=f"{verdict.message} {only}")
+    if not verdict.unless_refused().measurement.pairs:
+        sentences = [verdict.message.removeprefix("Warning: "), *verdict.notes]
+        raise Refusal(Reason.NO_BENCHMARKS, " ".join(sentences), verdict.output)
+
+
+def comparison_job(repo: Repo, folder: Path, choice: Choice, base: str, candidate: str) -> Job:
+    benchmarks_from, benchmarks, keyword = choice
+    files = None if repo.is_bare else SessionFiles.find(folder)
+    defaults = Session(files.log).defaults if files else {}
+    with tempfile.TemporaryDirectory(prefix="autoresearch-") as scratch:
         top, origin = repo.top, None
         if benchmarks_from or repo.is_bare:
             top, origin = (
-                bench.folder / "scratch" / "tests",
-                _commit(repo, benchmarks_from or "HEAD"),
+                Path(scratch, "tests").resolve(),
+                commit_of(repo, benchmarks_from or "HEAD"),
             )
             copies.check_out(repo, origin, top, top.with_name("index"), sweep=False)
         (root := top / (repo.relative(files.root) if files else "")).mkdir(
@@ -71,22 +93,11 @@ def compare(
             if origin:
                 inputs = structs.replace(inputs, session_files=[])
             origin = origin or taken.as_commit(repo)
-        place = GatePlace.NOWHERE
-        job = Job(Purpose.COMPARISON, base, candidate, rules, place, selection, inputs, origin)
-        verdict = judge(job, bench)
-    if keyword and verdict.reason == Reason.NO_BENCHMARKS:
-        message = (
-            f"{verdict.message} Only tests that match -k {shlex.quote(keyword)} were looked at."
-        )
-        verdict = structs.replace(verdict, message=message)
-    verdict.unless_refused()
-    if not verdict.measurement.pairs:
-        sentences = [verdict.message.removeprefix("Warning: "), *verdict.notes]
-        raise Refusal(Reason.NO_BENCHMARKS, " ".join(sentences), verdict.output)
-    return record_of(job, verdict, candidate, []), settings
+    place = GatePlace.NOWHERE
+    return Job(Purpose.COMPARISON, base, candidate, rules, place, selection, inputs, origin)
 
 
-def _commit(repo: Repo, name: str) -> str:
+def commit_of(repo: Repo, name: str) -> str:
     if commit := repo.resolve(name):
         return commit
     raise Refusal(

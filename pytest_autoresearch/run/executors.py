@@ -68,11 +68,11 @@ def judge_in_a_process(
 
 
 class LocalExecutor:
-    def __init__(self, repo: Repo, jobs: int) -> None:
+    def __init__(self, repo: Repo, jobs: int, shelf: str) -> None:
         self._top, self._children, self._is_closed = repo.top, Children(), False
         self._shelves = queue.LifoQueue[str]()
         for number in reversed(range(min(jobs, len(cpus.usable()) or os.cpu_count() or 1))):
-            self._shelves.put(f"-referee{number}")
+            self._shelves.put(f"-{shelf}{number}")
 
     def judge(self, job: Job) -> Verdict:
         shelf = self._shelves.get()

@@ -28,6 +28,7 @@ from pytest_autoresearch.text import one_line, some
 from pytest_autoresearch.workspace import candidates, landing, rewind, settle
 
 CONFLICT = "conflict"
+_NO_CHANGE = "no_change"
 Outcome = RunRecord | Attempt
 
 
@@ -143,7 +144,7 @@ class MergeQueue:
             return replace(trial, obstacle=Attempt(reason=CONFLICT, message=message))
         if tree == base_tree:
             return replace(
-                trial, obstacle=Attempt(reason="no_change", message="That change is in already.")
+                trial, obstacle=Attempt(reason=_NO_CHANGE, message="That change is in already.")
             )
         return replace(trial, candidate=repo.commit(tree, onto, _subject(proposal)), tree=tree)
 
@@ -212,7 +213,8 @@ class MergeQueue:
             trial.verdict = Verdict.of(refusal)
         outcome = self.outcome_of(trial)
         if isinstance(outcome, Attempt):
-            return self.set_aside(outcome, trial.proposal.commit)
+            is_in = outcome.reason == _NO_CHANGE
+            return self.set_aside(outcome, None if is_in else trial.proposal.commit)
         repo, ref = self._repo, candidates.ref_for(outcome.session, str(outcome.run))
         if outcome.status == Status.KEEP:
             commit = branches.commit_tree(
@@ -265,7 +267,7 @@ class MergeQueue:
         ref = candidates.ref_for(self.session.name, "kept")
         return (
             f"The keeps wait on {ref}, since {self._branch} cannot follow without touching your "
-            f"own edits or commits. When you are ready, run `git merge {ref}`."
+            f"own edits or commits. Commit or stash those, and run `git merge {ref}`."
         )
 
     def profile(self) -> Profile:

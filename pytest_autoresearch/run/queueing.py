@@ -28,9 +28,11 @@ def survey(files: SessionFiles, repo: Repo, dry_run: bool = False) -> Situation:
     return situation
 
 
-def open_executor(repo: Repo, plugins: list[str], jobs: int, scheduler: str | None) -> Executor:
+def open_executor(
+    repo: Repo, plugins: list[str], jobs: int, scheduler: str | None, shelf: str = "referee"
+) -> Executor:
     if not scheduler:
-        return LocalExecutor(repo, jobs)
+        return LocalExecutor(repo, jobs, shelf)
     try:
         from pytest_autoresearch.run.cluster import ClusterExecutor
     except ModuleNotFoundError as error:

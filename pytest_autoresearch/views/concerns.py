@@ -6,6 +6,7 @@ from pytest_autoresearch.git.position import distance, is_commit_id, position
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import STALE_FLAG, STALE_LIMIT, Session
+from pytest_autoresearch.journal.whereabouts import waiting_keeps
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import count
 from pytest_autoresearch.views.loop_facts import killed_in
@@ -43,8 +44,14 @@ def concerns(
 def lasting_concerns(session: Session) -> list[str]:
     """Those that follow from the log alone."""
     stale = session.segment.stale
+    warnings = list(session.warnings)
+    if session.awaits_baseline:
+        warnings.append(
+            "HEAD has not been measured since a keep was reverted, so the figures leave out the "
+            "keeps after that one. Run `pytest --autoresearch --autoresearch-continue`."
+        )
     if stale < STALE_FLAG:
-        return list(session.warnings)
+        return warnings
     remedy = (
         "Try a different kind of change (`autoresearch profile` shows where the time goes), "
         "or ship what was kept with `autoresearch finalize`."
@@ -52,7 +59,7 @@ def lasting_concerns(session: Session) -> list[str]:
         else "Ship what was kept with `autoresearch finalize`, or go on with "
         "`pytest --autoresearch --autoresearch-new-segment`."
     )
-    return [f"Stalled: {stale} attempts in a row without a keep. {remedy}", *session.warnings]
+    return [f"Stalled: {stale} attempts in a row without a keep. {remedy}", *warnings]
 
 
 def _cut_short(files: SessionFiles, holder: Json | None) -> list[str]:
@@ -89,9 +96,8 @@ def _out_of_step(files: SessionFiles, session: Session) -> list[str]:
                 fact = f"The commit of {last} is not in this clone."
             case (0, ahead):
                 fact = f"HEAD has {count(ahead, 'commit')} that the log has not seen, after {last}."
-            case (behind, 0) if recorded.record.proposal:
-                merge = f"`git merge --ff-only {commit[:7]}`"
-                return [*found, f"{count(behind, 'keep')} not yet in your checkout: {merge}."]
+            case (behind, _) if waiting := waiting_keeps(files.root, session):
+                return [*found, f"{count(behind, 'keep')} not yet in your checkout. {waiting}"]
             case _:
                 fact = f"HEAD does not contain the last recorded commit, that of {last}."
         found.append(

@@ -1,13 +1,14 @@
 """Each benchmark from the session's start to its last keep, as a chain of paired measurements."""
 
 import math
+import shlex
 from dataclasses import dataclass, field
 
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.storage import Json
-from pytest_autoresearch.text import count, some
+from pytest_autoresearch.text import some
 
 
 @dataclass
@@ -21,7 +22,7 @@ class _Chain:
 
 
 def totals(session: Session) -> Json | None:
-    """None for a session of another tool."""
+    """None for a session of another tool, and where no figure is that of HEAD."""
     runs = [run for each in session.comparable for run in each.runs if run.kept and run.ours]
     chains: dict[str, _Chain] = {}
     for run in (
@@ -38,7 +39,7 @@ def totals(session: Session) -> Json | None:
             if row.interval and row.interval[0] > 0:
                 chain.doubt += (math.log(row.interval[1] / row.interval[0]) / 2) ** 2
             chain.steps.append((run.number, chain.last))
-    if not runs:
+    if not runs or session.awaits_baseline:
         return None
     return {
         "base": runs[0].record.candidate,
@@ -74,7 +75,7 @@ def _row(chain: _Chain) -> Json:
 
 def checked(pins: Pins) -> str:
     settings = pins.settings
-    parts = [f"{count(sum(pins.passes.values()), 'test')} passed"]
+    parts = [f"the tests passed, run as {shlex.join(['pytest', *pins.args])}"]
     answers = settings.get("answers", Answers.NOTE)
     if answers == Answers.SAME or (answers is None and settings.get("metric") in (TIME, MEMORY)):
         parts.append("each benchmark's answer was held against the base's")

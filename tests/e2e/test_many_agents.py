@@ -122,6 +122,7 @@ def test_keeps_wait_on_a_ref_while_they_would_touch_an_edit(sized):
     )
     assert (sized.head, sized.read("a.py")) == (head, "SIZE = 100  # mine\n")
     assert "2 keeps not yet in your checkout" in sized.cli("status").output
+    assert "not on the branch" in sized.cli("finalize", "--dry-run").output
     sized.git("checkout", "a.py")
     sized.git(*shlex.split(output.rpartition("run `")[2].partition("`")[0])[1:])
     assert_in_agreement(sized)

@@ -1,0 +1,75 @@
+"""`autoresearch bisect GOOD BAD` and `autoresearch history RANGE`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pytest_autoresearch.cli.agent_commands import add_executor_options
+from pytest_autoresearch.cli.compare_command import add_choice_options
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.storage import write_atomically
+
+if TYPE_CHECKING:
+    from pytest_autoresearch.past.searches import How
+
+
+def register(commands: argparse._SubParsersAction[Any]) -> None:
+    bisect = commands.add_parser("bisect", help="find the commit that made it slower")
+    bisect.add_argument("good", metavar="GOOD")
+    bisect.add_argument("bad", metavar="BAD")
+    bisect.set_defaults(handler=_bisect)
+    history = commands.add_parser("history", help="find each benchmark's steps in a range")
+    history.add_argument("range", metavar="RANGE", help="such as v1.0..HEAD")
+    history.add_argument("--tags", action="store_true", help="only the tagged commits")
+    history.add_argument("-o", dest="output", metavar="FILE.html", type=Path, help="draw it")
+    history.set_defaults(handler=_history)
+    for parser in (bisect, history):
+        add_choice_options(parser.add_argument)
+        add_executor_options(parser.add_argument, "make up to N comparisons at once")
+
+
+@contextmanager
+def _searching(options: argparse.Namespace) -> Iterator[How]:
+    from pytest_autoresearch.process.children import terminate_as_interrupt
+    from pytest_autoresearch.run.compare import Choice
+    from pytest_autoresearch.views.progress import ProgressLine
+
+    progress = ProgressLine(sys.stderr)
+    choice = Choice(options.benchmarks_from, options.benchmarks, options.keyword)
+    try:
+        with terminate_as_interrupt():
+            yield choice, options.jobs or 1, options.scheduler, progress.show
+    finally:
+        progress.clear()
+
+
+def _bisect(_files: SessionFiles, options: argparse.Namespace) -> int:
+    from pytest_autoresearch.past.searches import bisect
+    from pytest_autoresearch.views.past import render_bisect
+
+    with _searching(options) as how:
+        found = bisect(options.folder.resolve(), options.good, options.bad, how)
+    print(json.dumps(found) if options.json else render_bisect(found))
+    return 0
+
+
+def _history(_files: SessionFiles, options: argparse.Namespace) -> int:
+    from pytest_autoresearch.past.searches import history
+    from pytest_autoresearch.views.past import history_page, render_history
+
+    output: Path | None = options.output
+    if output and (output.is_dir() or output.suffix.lower() not in (".html", ".htm")):
+        raise AutoresearchError(f"-o {output}: give the name of a file that ends in .html.")
+    with _searching(options) as how:
+        found = history(options.folder.resolve(), options.range, options.tags, how)
+    if output:
+        write_atomically(output, history_page(found))
+    print(json.dumps(found) if options.json else render_history(found))
+    return 0

@@ -1,0 +1,1 @@
+"""Find where in history the time went."""

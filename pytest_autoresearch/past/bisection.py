@@ -1,0 +1,122 @@
+"""Find the commit that made it slower. No git and no process is touched here."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from itertools import pairwise
+from statistics import fmean
+from typing import Protocol
+
+from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.past.steps import Compare, Rows, has_moved, loss
+
+# One commit is the cause if its own step is this much of the whole.
+_MOST_OF_IT = 0.6
+_MOST_SKIPPED = 24
+
+
+class Graph(Protocol):
+    def line(self, good: str, bad: str) -> list[str]:
+        """The first parents after `good` and up to `bad`, oldest first."""
+
+    def parents(self, commit: str) -> list[str]: ...
+
+    def fork_point(self, one: str, other: str) -> str | None: ...
+
+
+class Kind(StrEnum):
+    COMMIT = auto()
+    SPREAD = auto()
+    HIDDEN = auto()  # Among commits that cannot be measured.
+    NONE = auto()
+    UNMEASURED = auto()
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    # The two commits between which it lies, with their rows.
+    between: tuple[str, str]
+    rows: Rows = field(default_factory=dict)
+
+    @property
+    def ratio(self) -> float | None:
+        ratios = [math.log(row.ratio) for row in self.rows.values() if row.ratio]
+        return math.exp(fmean(ratios)) if ratios else None
+
+
+class Bisection:
+    def __init__(self, graph: Graph, compare: Compare, settings: Settings, jobs: int = 1) -> None:
+        self._graph, self._compare, self._settings, self._jobs = graph, compare, settings, jobs
+        self.skipped: list[str] = []
+
+    def search(self, good: str, bad: str, only: Collection[str] | None = None) -> Finding:
+        (ends,) = self._compare([(good, bad)], only)
+        moved = {
+            test: row
+            for test, row in ends.items()
+            if has_moved(row, self._settings) and loss(row, self._settings) > 0
+        }
+        if not moved:
+            return Finding(Kind.NONE if ends else Kind.UNMEASURED, (good, bad), ends)
+        commits = [good, *self._graph.line(good, bad)]
+        low, high = self._narrow(commits, moved)
+        whole, culprit = self._loss(moved, moved) or 0.0, commits[high]
+        first, *merged = self._graph.parents(culprit) or [good]
+        before = first if high - low == 1 else commits[low]
+        step = (
+            moved
+            if (before, culprit) == (good, bad)
+            else self._compare([(before, culprit)], moved)[0]
+        )
+        step = {test: row for test, row in step.items() if test in moved}
+        if not step:
+            return Finding(Kind.HIDDEN, (commits[low], culprit), moved)
+        is_shown = any(
+            row.interval and not row.interval[0] <= 1 <= row.interval[1] for row in step.values()
+        )
+        if not is_shown or (self._loss(step, moved) or 0.0) < _MOST_OF_IT * whole:
+            return Finding(Kind.SPREAD, (good, bad), moved)
+        if high - low > 1:
+            return Finding(Kind.HIDDEN, (before, culprit), step)
+        for tip in merged:
+            if fork := self._graph.fork_point(first, tip):
+                inside = self.search(fork, tip, moved)
+                if inside.kind not in (Kind.NONE, Kind.UNMEASURED):
+                    return inside
+        return Finding(Kind.COMMIT, (before, culprit), step)
+
+    def _loss(self, rows: Rows, moved: Rows) -> float | None:
+        """None unless all that moved was measured."""
+        if not moved.keys() <= rows.keys():
+            return None
+        return fmean(loss(rows[test], self._settings) for test in moved)
+
+    def _narrow(self, commits: Sequence[str], moved: Rows) -> tuple[int, int]:
+        """Each commit is held against the first, so that no noise adds up."""
+        low, high = 0, len(commits) - 1
+        levels, broken = {low: 0.0, high: self._loss(moved, moved) or 0.0}, set[int]()
+        while (left := [n for n in range(low + 1, high) if n not in broken]) and len(
+            broken
+        ) < _MOST_SKIPPED:
+            probes = self._probes(left, low, high, broken)
+            found = self._compare([(commits[0], commits[n]) for n in probes], moved)
+            for number, rows in zip(probes, found, strict=True):
+                if (level := self._loss(rows, moved)) is None:
+                    broken.add(number)
+                    self.skipped.append(commits[number])
+                else:
+                    levels[number] = level
+            known = sorted(n for n in levels if low <= n <= high)
+            low, high = max(pairwise(known), key=lambda pair: levels[pair[1]] - levels[pair[0]])
+        return low, high
+
+    def _probes(self, left: list[int], low: int, high: int, broken: set[int]) -> list[int]:
+        """Broken commits come in stretches, so the widest gap between those tried comes next."""
+        tried = sorted({low, high, *(n for n in broken if low < n < high)})
+        # A stretch between two broken ones is likely to be broken too.
+        gaps = [gap for gap in pairwise(tried) if gap[1] - gap[0] > 1]
+        start, stop = max(gaps, key=lambda gap: (not broken.issuperset(gap), gap[1] - gap[0]))
+        shares = (start + (stop - start) * (n + 1) // (self._jobs + 1) for n in range(self._jobs))
+        return sorted(set(shares).intersection(left))

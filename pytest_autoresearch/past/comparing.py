@@ -1,0 +1,131 @@
+"""Many comparisons under one choice of benchmarks, through the referee, and kept for later."""
+
+import hashlib
+import json
+import random
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import structs
+
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model.job import Job, Selection
+from pytest_autoresearch.model.kinds import looks_like_a_test
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.verdict import Row, Verdict
+from pytest_autoresearch.past.steps import Rows
+from pytest_autoresearch.process.cpus import machine
+from pytest_autoresearch.run.compare import Choice, comparison_job, require_figures
+from pytest_autoresearch.run.executors import Executor
+from pytest_autoresearch.run.queueing import open_executor
+from pytest_autoresearch.storage import from_json, to_json
+
+# These would meet every pair of commits.
+_FATAL = (Reason.BAD_SETTING, Reason.LOCKED, Reason.INTERRUPTED, Reason.WRONG_CODE)
+
+
+class _Line(NamedTuple):
+    base: str
+    candidate: str
+    rows: dict[str, Row]
+
+
+class Comparisons:
+    def __init__(
+        self,
+        job: Job,
+        executor: Executor,
+        pool: ThreadPoolExecutor,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._job, self._executor, self._pool, self._progress = job, executor, pool, progress
+        self.settings = job.rules.settings
+        self.count = 0
+        self.last_failure: Verdict | None = None
+        self._known: dict[tuple[str, str], Rows] = {}
+        self._store: Path | None = None
+        self._turn = threading.Lock()
+
+    def remember_in(self, repo: Repo) -> None:
+        """Figures serve again under the same tests and settings, on the same kind of machine."""
+        job = self._job
+        listing = repo.fields("ls-tree", "-r", "-z", job.tests_from or "HEAD")
+        named = {path.partition("::")[0] for path in job.selection.paths} if job.selection else ()
+        tests = [
+            line
+            for line in listing
+            for path in [line.partition("\t")[2]]
+            if looks_like_a_test(path) or path.removeprefix(job.rules.root) in named
+        ]
+        rules = [job.rules.settings, job.rules.scripts, job.rules.options, job.selection]
+        digest = hashlib.sha256(to_json([tests, rules, machine()]).encode()).hexdigest()[:16]
+        self._store = repo.git_dir / "autoresearch-history" / f"{digest}.jsonl"
+        for line in self._store.read_bytes().splitlines() if self._store.exists() else ():
+            with suppress(ValueError, msgspec.ValidationError):  # Torn by an interruption.
+                base, candidate, rows = from_json(line, _Line)
+                self._known[base, candidate] = rows
+
+    def __call__(
+        self, pairs: Sequence[tuple[str, str]], only: Collection[str] | None
+    ) -> list[Rows]:
+        return list(self._pool.map(lambda pair: self._rows(pair[0], pair[1], only), pairs))
+
+    def _rows(self, base: str, candidate: str, only: Collection[str] | None) -> Rows:
+        if only is None and (base, candidate) in self._known:
+            return self._known[base, candidate]
+        with self._turn:
+            self.count += 1
+            self._progress(f"comparison {self.count}, {base[:7]} with {candidate[:7]}")
+        job = structs.replace(
+            self._job, base=base, candidate=candidate, seed=random.randrange(1, 2**31)
+        )
+        if (
+            only is not None
+            and job.rules.settings.metric == "time"
+            and not job.rules.settings.guards
+        ):
+            job = structs.replace(job, selection=Selection.of(only))
+        verdict = self._executor.judge(job)
+        if verdict.reason in _FATAL:
+            verdict.unless_refused()
+        rows = verdict.measurement.benchmarks
+        with self._turn:
+            self.last_failure = self.last_failure if rows else verdict
+            if only is None:
+                self._known[base, candidate] = rows
+            if only is None and rows and self._store:
+                self._store.parent.mkdir(exist_ok=True)
+                with self._store.open("a") as lines:
+                    lines.write(f"\n{json.dumps([base, candidate, msgspec.to_builtins(rows)])}")
+        return rows
+
+    def why_nothing(self, choice: Choice) -> AutoresearchError:
+        try:
+            if self.last_failure:
+                require_figures(self.last_failure, choice)
+        except AutoresearchError as error:
+            return error
+        return AutoresearchError("Nothing could be measured.")
+
+
+@contextmanager
+def open_comparisons(
+    repo: Repo,
+    folder: Path,
+    choice: Choice,
+    jobs: int,
+    scheduler: str | None,
+    progress: Callable[[str], None],
+) -> Iterator[Comparisons]:
+    job = comparison_job(repo, folder, choice, "", "")
+    with (
+        ThreadPoolExecutor(jobs) as pool,
+        closing(open_executor(repo, job.rules.plugins, jobs, scheduler, shelf="past")) as executor,
+    ):
+        yield Comparisons(job, executor, pool, progress)

@@ -1,0 +1,26 @@
+"""What a comparison of two commits says of each benchmark."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.model.verdict import Row
+
+Rows = Mapping[str, Row]
+# Measures pairs of commits, at once if it can, and perhaps only some benchmarks. A pair that cannot
+# be measured has no rows.
+Compare = Callable[[Sequence[tuple[str, str]], Collection[str] | None], list[Rows]]
+
+
+def loss(row: Row, settings: Settings) -> float:
+    """How much worse the later commit is, as a logarithm. 0 where a value is not positive."""
+    rise = math.log(row.ratio) if row.ratio else 0.0
+    return rise if settings.direction == "lower" else -rise
+
+
+def has_moved(row: Row, settings: Settings) -> bool:
+    """Shown to differ, and by an estimated `max_regression` or more."""
+    limit = settings.max_regression
+    share = limit.value if limit.relative else limit.value / abs(row.base or math.inf)
+    is_shown = bool(row.interval and not row.interval[0] <= 1 <= row.interval[1])
+    return is_shown and abs(loss(row, settings)) >= math.log1p(share)

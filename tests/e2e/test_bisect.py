@@ -1,0 +1,48 @@
+"""`bisect` and `history` on real commits. The metric is exact."""
+
+import json
+
+import pytest
+
+TESTS = "import lib\ndef test_cost(record_metric): record_metric('cost', lib.COST)\n"
+
+
+@pytest.fixture
+def culprit(project):
+    """It lies inside a merged branch, and a commit that cannot be imported comes before that."""
+    project.commit({"tests/test_lib.py": TESTS, "lib.py": "COST = 100"})
+    project.configure(metric="cost", max_pairs=2)
+    project.git("tag", "good")
+    project.commit({"lib.py": "COST ="})
+    project.commit({"lib.py": "COST = 100"})
+    project.git("switch", "-qc", "feature")
+    commit = project.commit({"lib.py": "COST = 150"}, "Check <twice>")
+    project.commit({})
+    project.git("switch", "-q", "main")
+    project.git("merge", "-q", "--no-ff", "-m", "Merge <feature>", "feature")
+    project.write({"notes.txt": "mine"})
+    return commit
+
+
+def found(project, *arguments):
+    result = project.cli(*arguments, "--json")
+    assert result.code == 0, result.output
+    return json.loads(result.output.splitlines()[-1])
+
+
+def test_bisect_looks_inside_a_merge_and_steps_around_a_broken_commit(project, culprit):
+    before = project.files()
+    result = found(project, "bisect", "good", "HEAD")
+    assert (result["commit"], result["ratio"], len(result["skipped"])) == (culprit, 1.5, 1)
+    assert "No benchmark is shown" in project.cli("bisect", "good", "HEAD~").output
+    assert "Name the older commit first" in project.cli("bisect", "HEAD", "good").output
+    assert (project.files(), project.log) == (before, [])
+
+
+def test_history_draws_the_steps_and_measures_only_what_is_new(project, culprit, tmp_path):
+    result = found(project, "history", "HEAD~..", "--jobs=2", "-o", tmp_path / "history.html")
+    assert [(step["commit"], step["ratio"]) for step in result["steps"]] == [(project.head, 1.5)]
+    assert "Merge &lt;feature&gt;" in (tmp_path / "history.html").read_text()
+    project.commit({"lib.py": "COST = 75"})
+    later = project.cli("history", "HEAD~2..").output
+    assert ("-50.0%" in later, "3 commits, 1 new comparison." in later) == (True, True)

@@ -1,0 +1,87 @@
+"""`bisect` and `history`, by seeded simulation through the real sampling loop."""
+
+import math
+import random
+
+import pytest
+from sources import FakeSource, judged
+
+from pytest_autoresearch.model import settings
+from pytest_autoresearch.model.job import Purpose
+from pytest_autoresearch.past.bisection import Bisection
+from pytest_autoresearch.past.survey import Surveyor
+
+SETTINGS = settings.parse({})
+
+
+class Line:
+    """Commits named by their number. Each pair of processes has a bias of 2%."""
+
+    def __init__(self, steps, broken=(), seed=1):
+        self._steps, self._broken, self._chance = steps, broken, random.Random(seed)
+        self.compared = {}
+
+    def line(self, good, bad):
+        return list(map(str, range(int(good) + 1, int(bad) + 1)))
+
+    def parents(self, commit):
+        return [str(int(commit) - 1)]
+
+    def compare(self, pairs, _only):
+        for pair in set(pairs) - self.compared.keys():
+            self.compared[pair] = self._rows(*map(int, pair))
+        return [self.compared[pair] for pair in pairs]
+
+    def _rows(self, base, candidate):
+        if base in self._broken or candidate in self._broken:
+            return {}
+        ratio = math.prod(step for at, step in self._steps.items() if base < at <= candidate)
+        chance = random.Random(f"{self._chance.getstate()[1][1]} {base} {candidate}")
+        source = FakeSource(time={"b": lambda _: (100, 100 * ratio * chance.gauss(1, 0.02))})
+        return judged(source, Purpose.COMPARISON).measurement.benchmarks
+
+
+def bisected(line):
+    found = Bisection(line, line.compare, SETTINGS).search("0", "256")
+    return found.kind, *found.between
+
+
+def test_a_step_of_a_tenth_among_256_commits_is_found_in_few_comparisons():
+    right = 0
+    for seed, at in enumerate(random.Random(1).sample(range(1, 257), 40)):
+        line = Line({at: 1.1}, seed=seed)
+        right += bisected(line) == ("commit", str(at - 1), str(at))
+        assert len(line.compared) <= 12
+    assert right >= 38
+
+
+@pytest.mark.parametrize(
+    ("steps", "broken", "expected"),
+    [
+        ({}, (), ("none", "0", "256")),
+        ({9: 0.5}, (), ("none", "0", "256")),
+        (dict.fromkeys((30, 90, 150, 220), 1.1), (), ("spread", "0", "256")),
+        ({40: 1.5}, range(100, 140), ("commit", "39", "40")),
+        ({128: 1.5}, range(126, 131), ("hidden", "125", "131")),
+        ({9: 1.5}, (0,), ("unmeasured", "0", "256")),
+    ],
+)
+def test_no_commit_is_named_unless_one_did_it(steps, broken, expected):
+    assert bisected(Line(steps, broken)) == expected
+
+
+def surveyed(line, length):
+    found = Surveyor(list(map(str, range(length + 1))), line.compare, SETTINGS).survey()
+    return [(step.start, step.stop) for step in found.steps], found.unmeasured
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_three_steps_in_500_commits_are_found_although_two_cancel_out(seed):
+    first, third = random.Random(seed).randrange(1, 200), random.Random(seed).randrange(370, 500)
+    line = Line({first: 1.1, first + 100: 1 / 1.1, third: 1.1}, seed=seed)
+    assert surveyed(line, 500) == ([(at - 1, at) for at in (first, first + 100, third)], [])
+    assert len(line.compared) <= 60
+
+
+def test_a_survey_steps_around_what_cannot_be_measured_and_says_where():
+    assert surveyed(Line({21: 1.5}, broken=(0, 16, 20)), 64) == ([(19, 21)], [(0, 8)])
