@@ -25,7 +25,9 @@ _ASV_CONFIGURATION = {
     "environment_type": "virtualenv",
     "benchmark_dir": "asv_benchmarks",
     "build_command": [],
-    "install_command": ["cp {build_dir}/lib.py {env_dir}/lib.py"],
+    "install_command": [
+        "python -c 'import shutil, sys; shutil.copy(*sys.argv[1:])' {build_dir}/lib.py {env_dir}"
+    ],
     "uninstall_command": [],
 }
 _ASV_BENCHMARK = """\
