@@ -103,7 +103,7 @@ def test_the_cache_is_private_and_forgets_work_trees_that_are_old_gone_or_too_ma
     repo = Repo(project.root)
     with cache.claim(repo, "a test") as own:
         home = own.parent
-    ages = {f"recent{n}": n + 1 for n in range(10)} | {"old": 30 * 86400, "gone": 0}
+    ages = {f"recent{n}": n + 1 for n in range(20)} | {"old": 30 * 86400, "gone": 0}
     for name, age in ages.items():
         (home / name).mkdir()
         (home / name / "owner").write_text(str(home / "missing" if name == "gone" else home))

@@ -29,7 +29,9 @@ def test_one_clear_gain_among_fifty_is_kept_and_the_report_stays_short():
     lines = report(verdict)
     assert "case_7]" in lines[4]
     assert len(lines) < 35
-    assert max(map(len, lines)) <= 80
+    # The verdict stays on one line, for `tail -1`, however long the name that it quotes.
+    assert max(map(len, lines[:-1])) <= 80
+    assert "case_7]" in lines[-1]
 
 
 def test_a_gain_in_the_mean_that_slows_one_benchmark_is_discarded():
