@@ -29,9 +29,10 @@ def test_one_clear_gain_among_fifty_is_kept_and_the_report_stays_short():
     lines = report(verdict)
     assert "case_7]" in lines[4]
     assert len(lines) < 35
-    # The verdict stays on one line, for `tail -1`, however long the name that it quotes.
-    assert max(map(len, lines[:-1])) <= 80
-    assert "case_7]" in lines[-1]
+    # The verdict stays on one line, so only the name that it quotes may run past the margin.
+    quoted = " in test_lib.py::test_speed[a_rather_long_name_for_case_7]"
+    assert quoted in lines[-1]
+    assert max(map(len, [*lines[:-1], lines[-1].replace(quoted, "")])) <= 80
 
 
 def test_a_gain_in_the_mean_that_slows_one_benchmark_is_discarded():
