@@ -93,6 +93,10 @@ class MergeQueue:
         self._is_closed = True
         self._executor.close()
 
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise Refusal(Reason.INTERRUPTED, "The run was interrupted.")
+
     def submit(self, proposal: Proposal) -> Outcome:
         return self.settle(self.screen(proposal, self.tip))
 
@@ -179,8 +183,7 @@ class MergeQueue:
             message, _, output = str(error).partition("\n")
             trial.obstacle = Attempt(reason="no_verdict", message=message, output=output)
             trial.verdict = None
-        if self._is_closed:
-            raise Refusal(Reason.INTERRUPTED, "The run was interrupted.")
+        self._require_open()
         return trial
 
     def outcome_of(self, trial: Trial) -> Outcome:
@@ -202,8 +205,7 @@ class MergeQueue:
         )
 
     def _record(self, trial: Trial) -> Outcome:
-        if self._is_closed:
-            raise Refusal(Reason.INTERRUPTED, "The run was interrupted.")
+        self._require_open()
         if self.session.name != self._start.session.name or not self._files.log.exists():
             raise AutoresearchError("The session was cleared meanwhile.")
         try:
