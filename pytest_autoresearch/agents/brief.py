@@ -11,11 +11,13 @@ from pytest_autoresearch.journal.records import Attempt
 from pytest_autoresearch.journal.session import STALE_NUDGE, Run, Segment, Session
 from pytest_autoresearch.journal.whereabouts import mark_reverts
 from pytest_autoresearch.text import count, one_line, printable
+from pytest_autoresearch.views import profile_text
 
 MAX_BYTES = 11_900
 _LINE_BYTES = 700
 _RECENT_RUNS = 10
 _OUTPUT_LINES = 12
+_HOT_ROWS = 8
 
 
 @dataclass
@@ -63,6 +65,7 @@ def build(
         _Section(f"## From {document}", _users_text(files), 6, f"{document}: read them"),
         _Section("## Benchmarks", _items(facts.values(session)), 1, "`autoresearch show`"),
         _Section("## Hot spots", _hot_spots(files, session), 2, "`autoresearch profile`"),
+        _Section("## Hot lines", _hot_lines(files), 2, "`autoresearch profile --lines`"),
         _Section(
             "## Recent runs, newest first",
             _recent(segment, Holdout(session)),
@@ -168,10 +171,15 @@ def _hot_spots(files: SessionFiles, session: Session) -> list[str]:
     profile = hot_spots.recall(files)
     if not profile:
         return ["Run `autoresearch profile` to find them."]
-    lines = _items(hot_spots.lines(profile)[:8])
+    lines = _items(map(profile_text.function_line, (profile.functions or [])[:_HOT_ROWS]))
     if lines and session.commit not in (None, profile.commit):
         lines.insert(0, "These are from another commit. `autoresearch profile` renews them.")
     return lines
+
+
+def _hot_lines(files: SessionFiles) -> list[str]:
+    profile = hot_spots.recall(files)
+    return _items(map(profile_text.source_line, profile.lines[:_HOT_ROWS] if profile else ()))
 
 
 def _recent(segment: Segment, holdout: Holdout) -> list[str]:

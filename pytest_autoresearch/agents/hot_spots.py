@@ -1,32 +1,23 @@
-"""Where the benchmarks spend their time. The last profile is kept, so a brief runs nothing."""
+"""The profile of the newest keep, which is made once and stored for every brief."""
 
 from pathlib import Path
 
 from msgspec import structs
 
 from pytest_autoresearch.agents.pytest_run import run_pytest
-from pytest_autoresearch.journal import log
+from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Profile
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.children import Children
-from pytest_autoresearch.storage import write_atomically
-from pytest_autoresearch.text import one_line
-
-
-def measure(files: SessionFiles, children: Children, timeout: float = float("inf")) -> Profile:
-    """Profile the working tree. A failure has a `message` in place of `functions`."""
-    record, finished = run_pytest(files, ["--autoresearch-profile"], children, timeout)
-    if record is None:
-        return Profile(message=f"pytest ended with {finished.how}.", output=finished.tail)
-    return (
-        record
-        if isinstance(record, Profile)
-        else Profile(message=record.message, output=record.output)
-    )
+from pytest_autoresearch.storage import is_writable, write_atomically
 
 
 def remember(files: SessionFiles, profile: Profile, commit: str) -> None:
-    write_atomically(_path(files), log.encode(structs.replace(profile, commit=commit)))
+    """Without the benchmarks' names, since some may be held out."""
+    stored = structs.replace(profile, commit=commit, profiles={}, notes=[], line=b"")
+    write_atomically(_path(files), log.encode(stored))
 
 
 def recall(files: SessionFiles) -> Profile | None:
@@ -34,20 +25,25 @@ def recall(files: SessionFiles) -> Profile | None:
     return stored if isinstance(stored, Profile) else None
 
 
+def is_renewable(files: SessionFiles, session: Session) -> bool:
+    """Whether the stored profile is out of date, with no loop to see to that."""
+    return (
+        session.commit not in (None, (recall(files) or Profile()).commit)
+        and not runtime.living_loop(files)
+        and is_writable(files.runtime)
+    )
+
+
 def bring_up_to_date(
     files: SessionFiles, children: Children, commit: str, timeout: float = float("inf")
 ) -> None:
-    """Profile a clean tree, once for each commit."""
-    if (recall(files) or Profile()).commit != commit:
-        remember(files, measure(files, children, timeout), commit)
-
-
-def lines(profile: Profile) -> list[str]:
-    return [
-        f"{spot.own:6.1%} own, {spot.total:6.1%} with callees  "
-        + one_line(f"{spot.file}:{spot.line} {spot.name}", 200)
-        for spot in profile.functions or ()
-    ]
+    """A commit that cannot be profiled is not tried again."""
+    if (recall(files) or Profile()).commit == commit:
+        return
+    flags = ["--autoresearch-profile", f"--autoresearch-candidate={commit}"]
+    record, _ = run_pytest(files, flags, children, timeout)
+    if not (record and record.reason in (Reason.LOCKED, Reason.INTERRUPTED)):
+        remember(files, record if isinstance(record, Profile) else Profile(), commit)
 
 
 def _path(files: SessionFiles) -> Path:

@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from msgspec import structs, to_builtins
 
-from pytest_autoresearch.agents import brief, mailbox, prompt, start
+from pytest_autoresearch.agents import brief, hot_spots, mailbox, prompt, start
 from pytest_autoresearch.agents.note import Note
-from pytest_autoresearch.agents.pytest_run import run_pytest
+from pytest_autoresearch.agents.pytest_run import run_command, run_pytest
 from pytest_autoresearch.journal import log, records, runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import add_idea
@@ -22,17 +23,20 @@ from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.process import locks
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.text import one_line
+from pytest_autoresearch.views import profile_text
 from pytest_autoresearch.views.overview import overview
 
 _INSTRUCTIONS = """\
 Optimise a Python project against its pytest benchmarks. Call init_experiment once and read the
 brief. Then repeat: make one focused edit, call run_experiment, and record what it taught you with
-log_experiment. Never commit or revert by hand, and never edit tests or benchmarks."""
+log_experiment. profile shows where the time goes.
+Never commit or revert by hand, and never edit tests or benchmarks."""
 _POLL_SECONDS = 0.25
 # Clients give up on a call that reports nothing for long.
 _QUIET_SECONDS = 5.0
 # Clients give a call 60 s by default, whatever it reports.
 CALL_SECONDS = 45.0
+_HOT_ROWS, _REPORT_CHARACTERS = 15, 20_000
 
 
 def serve(files: SessionFiles, call_seconds: float = CALL_SECONDS) -> None:
@@ -45,6 +49,8 @@ def serve(files: SessionFiles, call_seconds: float = CALL_SECONDS) -> None:
     server.add_tool(tools.await_experiment)
     server.add_tool(tools.log_experiment)
     server.add_tool(tools.autoresearch_status)
+    server.add_tool(tools.profile)
+    server.add_tool(tools.compare)
     try:
         server.run("stdio")
     finally:
@@ -106,6 +112,8 @@ class _Tools:
             raise ToolError(f"pytest ended with {finished.how}:\n{finished.tail}")
         if isinstance(record, Refused):
             raise ToolError(f"Refused ({record.reason}): {record.message}")
+        if hot_spots.is_renewable(files, session := Session(files.log)):
+            hot_spots.bring_up_to_date(files, children, session.commit or "")
         # The report has the table by benchmark, and the rules are in the brief.
         shown = {k: v for k, v in log.as_json(record).items() if k not in ("benchmarks", "rules")}
         return shown | {"report": finished.tail}
@@ -145,6 +153,59 @@ class _Tools:
                 raise ToolError("There is no session yet. Call init_experiment first.")
             text = brief.build(files, session, mailbox.waiting(files).values())
             return overview(files, session) | {"brief": text}
+
+    async def profile(
+        self, context: Context[None, Any], keyword: str | None = None
+    ) -> dict[str, Any]:
+        """Find where the working tree's benchmarks spend their time, or else their peak_memory.
+
+        `keyword` narrows them as pytest's -k does. Returns the project's hottest `functions` and
+        `lines` over all benchmarks, and a `report` by benchmark with built-ins and callers. Changes
+        nothing. If `status` is `running`, call await_experiment.
+        """
+
+        def work(children: Children) -> dict[str, Any]:
+            found = run_command(self._files, ["profile", *_narrowing(keyword)], children)
+            assert isinstance(found, records.Profile)
+            functions = [structs.replace(each, callers=[]) for each in found.functions or ()]
+            report = profile_text.render(found, with_lines=True, with_callers=True)
+            if len(report) > _REPORT_CHARACTERS:
+                report = f"{report[:_REPORT_CHARACTERS]}\n(Cut here. Narrow it with `keyword`.)"
+            hottest = {"functions": functions[:_HOT_ROWS], "lines": found.lines[:_HOT_ROWS]}
+            return {
+                "status": found.status,
+                **to_builtins(hottest),
+                "notes": found.notes,
+                "report": report,
+            }
+
+        return await self._begin(context, work)
+
+    async def compare(
+        self,
+        context: Context[None, Any],
+        base: str,
+        candidate: str,
+        keyword: str | None = None,
+        why: bool = False,
+    ) -> dict[str, Any]:
+        """Measure any two commits side by side, with no gate. Nothing is changed or logged.
+
+        `keyword` narrows the benchmarks as pytest's -k does. With `why`, the result also names the
+        functions whose time changed most. Returns `status`, `ratio` (candidate over base),
+        `interval` and `benchmarks`. If `status` is `running`, call await_experiment.
+        """
+        words = [
+            "compare",
+            *_narrowing(keyword),
+            *(["--why"] if why else []),
+            "--",
+            base,
+            candidate,
+        ]
+        return await self._begin(
+            context, lambda children: log.as_json(run_command(self._files, words, children))
+        )
 
     async def await_experiment(self, context: Context[None, Any]) -> dict[str, Any]:
         """Go on waiting for a call that returned the status `running`, and return what it would."""
@@ -188,6 +249,10 @@ class _Tools:
     def close(self) -> None:
         if self._work:
             self._work[1].close()
+
+
+def _narrowing(keyword: str | None) -> list[str]:
+    return [f"-k={keyword}"] if keyword else []
 
 
 @contextmanager

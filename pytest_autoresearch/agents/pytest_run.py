@@ -1,6 +1,7 @@
-"""Start `pytest --autoresearch` as a process, which a candidate may take down without us."""
+"""Start a run or a command as a process, which a candidate may take down without us."""
 
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -10,7 +11,8 @@ from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Judged
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.process.children import Children, Finished
+from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.process.children import Children, Finished, describe_exit
 
 
 def run_pytest(
@@ -29,3 +31,19 @@ def run_pytest(
         )
         record = log.parse(result.read_bytes()) if result.exists() else None
     return record if isinstance(record, Judged) else None, finished
+
+
+def run_command(files: SessionFiles, words: Sequence[str], children: Children) -> Judged:
+    """What `autoresearch WORDS --json` prints."""
+    command = [sys.executable, "-P", "-m", "pytest_autoresearch", words[0], "--json", *words[1:]]
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = children.start(command, cwd=files.root, **streams)
+    try:
+        output, errors = process.communicate()
+    finally:
+        children.end(process)
+    record = log.parse(output.strip().rpartition(b"\n")[2])
+    if process.returncode or not isinstance(record, Judged):
+        said = errors.decode(errors="replace").strip()[-4000:]
+        raise AutoresearchError(said or f"It ended with {describe_exit(process.returncode)}.")
+    return record

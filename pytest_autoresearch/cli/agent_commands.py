@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import json
 import re
 import time
 from contextlib import suppress
 from typing import Any
 
-from pytest_autoresearch.journal import log, runtime
-from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
+from pytest_autoresearch.journal import runtime
+from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.model.errors import AutoresearchError, Refusal
+from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.text import as_number, printable
 
 _LOOP_OPTIONS: tuple[str, ...] = ("agent", "iterations", "agent_timeout", "max_time", "target")
 _LOOP_OPTIONS += ("jobs", "scheduler", "max_cost", "cost_pattern")
-_PROFILE_LINES = 20
 _MOST_JOBS = 256
 
 
@@ -53,8 +51,6 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     )
 
     add("brief", _brief, "print all that a fresh agent needs to go on")
-    option = add("profile", _profile, "show where the benchmarks spend their time")
-    option("--json", action="store_true", help="print one JSON object")
 
     option = add("loop", _loop, "run an agent again and again, and judge each change")
     option("--agent", metavar="CMD", help="gets the brief on standard input, or as {prompt}")
@@ -171,36 +167,17 @@ def _init(files: SessionFiles, options: argparse.Namespace) -> int:
 
 
 def _brief(files: SessionFiles, _options: argparse.Namespace) -> int:
-    from pytest_autoresearch.agents import brief, mailbox, prompt
+    from pytest_autoresearch.agents import brief, hot_spots, mailbox, prompt
+    from pytest_autoresearch.agents.iteration import run_timeout
+    from pytest_autoresearch.process.children import Children, terminate_as_interrupt
 
     session = _existing_session(files)
     with suppress(PermissionError):
         prompt.refresh(files, session)
+    if hot_spots.is_renewable(files, session):
+        with terminate_as_interrupt(), Children() as children:
+            hot_spots.bring_up_to_date(files, children, session.commit or "", run_timeout(session))
     print(brief.build(files, session, mailbox.waiting(files).values()), end="")
-    return 0
-
-
-def _profile(files: SessionFiles, options: argparse.Namespace) -> int:
-    from pytest_autoresearch.agents import hot_spots, start
-    from pytest_autoresearch.git.repo import Repo
-    from pytest_autoresearch.process.children import Children
-
-    repo, session = Repo(files.root), Session(files.log)
-    with Children() as children:
-        profile = hot_spots.measure(files, children)
-    if profile.functions is None:
-        raise AutoresearchError(f"{profile.message}\n{profile.output}".strip())
-    # In an agent's sandbox, nothing can be remembered.
-    with suppress(OSError, Refusal):
-        if session.runs and not start.pending_changes(repo, session):
-            repo.hide_from_status(UNLISTED)
-            hot_spots.remember(files, profile, repo.head())
-    if options.json:
-        print(json.dumps(log.as_json(profile)))
-    elif lines := hot_spots.lines(profile):
-        print("Share of the benchmarks' time:", *lines[:_PROFILE_LINES], sep="\n")
-    else:
-        print("The benchmarks call none of the project's own Python functions.")
     return 0
 
 

@@ -5,11 +5,17 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.text import one_line
+
+if TYPE_CHECKING:
+    from pytest_autoresearch.referee.bench import Progress
+    from pytest_autoresearch.run.compare import Choice
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
@@ -18,6 +24,7 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     option("base", metavar="BASE")
     option("candidate", metavar="CANDIDATE")
     add_choice_options(option)
+    add_why_option(option)
     parser.set_defaults(handler=_compare)
 
 
@@ -30,22 +37,37 @@ def add_choice_options(option: Any) -> None:
     option("--json", action="store_true", help="print JSON")
 
 
-def _compare(_files: SessionFiles, options: argparse.Namespace) -> int:
-    from msgspec import structs
+def add_why_option(option: Any) -> None:
+    option("--why", action="store_true", help="name the functions whose time changed most")
 
+
+@contextmanager
+def measuring(options: argparse.Namespace) -> Iterator[tuple[Choice, Progress]]:
+    """The benchmarks that were asked for, and a line on standard error that shows progress."""
     from pytest_autoresearch.process.children import terminate_as_interrupt
-    from pytest_autoresearch.run.compare import Choice, compare
-    from pytest_autoresearch.views import run_report
+    from pytest_autoresearch.run.compare import Choice
     from pytest_autoresearch.views.progress import ProgressLine
 
     progress = ProgressLine(sys.stderr)
-    sides = (options.base, options.candidate)
-    choice = Choice(options.benchmarks_from, options.benchmarks, options.keyword)
     try:
         with terminate_as_interrupt():
-            record, settings = compare(options.folder.resolve(), *sides, choice, progress.show)
+            yield (
+                Choice(options.benchmarks_from, options.benchmarks, options.keyword),
+                progress.show,
+            )
     finally:
         progress.clear()
+
+
+def _compare(_files: SessionFiles, options: argparse.Namespace) -> int:
+    from msgspec import structs
+
+    from pytest_autoresearch.run.compare import compare
+    from pytest_autoresearch.views import run_report
+
+    sides = (options.base, options.candidate)
+    with measuring(options) as how:
+        record, settings = compare(options.folder.resolve(), *sides, *how, why=options.why)
     if options.json:
         print(json.dumps(log.as_json(structs.replace(record, timestamp=log.now()))))
     else:

@@ -12,6 +12,7 @@ from pytest_autoresearch.cli import (
     agent_commands,
     compare_command,
     past_commands,
+    profile_command,
     restore_command,
     session_commands,
     try_command,
@@ -38,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         restore_command,
         compare_command,
         past_commands,
+        profile_command,
         try_command,
         agent_commands,
     ):

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_autoresearch.cli.agent_commands import add_executor_options
-from pytest_autoresearch.cli.compare_command import add_choice_options
+from pytest_autoresearch.cli.compare_command import add_choice_options, measuring
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.storage import write_atomically
@@ -37,17 +36,8 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
 
 @contextmanager
 def _searching(options: argparse.Namespace) -> Iterator[How]:
-    from pytest_autoresearch.process.children import terminate_as_interrupt
-    from pytest_autoresearch.run.compare import Choice
-    from pytest_autoresearch.views.progress import ProgressLine
-
-    progress = ProgressLine(sys.stderr)
-    choice = Choice(options.benchmarks_from, options.benchmarks, options.keyword)
-    try:
-        with terminate_as_interrupt():
-            yield choice, options.jobs or 1, options.scheduler, progress.show
-    finally:
-        progress.clear()
+    with measuring(options) as (choice, progress):
+        yield choice, options.jobs or 1, options.scheduler, progress
 
 
 def _bisect(_files: SessionFiles, options: argparse.Namespace) -> int:

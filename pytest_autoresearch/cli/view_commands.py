@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pytest_autoresearch.cli.compare_command import add_choice_options, add_why_option, measuring
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.storage import write_atomically
+from pytest_autoresearch.storage import Json, write_atomically
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
@@ -23,7 +24,9 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     show = commands.add_parser("show", help="one run, with its benchmarks, notes and diff")
     show.add_argument("run", metavar="N", type=int)
     show.set_defaults(handler=_show)
-    for parser in (status, log, show):
+    add_why_option(show.add_argument)
+    add_choice_options(show.add_argument)
+    for parser in (status, log):
         parser.add_argument("--json", action="store_true", help="print JSON")
 
     commands.add_parser("watch", help="the status, live").set_defaults(handler=_watch)
@@ -68,8 +71,29 @@ def _show(files: SessionFiles, options: argparse.Namespace) -> int:
     session = _read(files)
     (run,) = details(files, [session.run(options.run)])
     segment = segment_facts(session.segments[run["segment"]])
-    print(json.dumps(run) if options.json else render_run(run, segment))
+    why = ""
+    if options.why:
+        found, why = _why(files, session, options, segment["unit"])
+        run |= found
+    elif options.keyword or options.benchmarks or options.benchmarks_from:
+        raise AutoresearchError("-k, --benchmarks and --benchmarks-from need --why as well.")
+    print(json.dumps(run) if options.json else render_run(run, segment, why))
     return 0
+
+
+def _why(
+    files: SessionFiles, session: Session, options: argparse.Namespace, unit: str
+) -> tuple[Json, str]:
+    from msgspec import to_builtins
+
+    from pytest_autoresearch.run.profiles import explain_run
+    from pytest_autoresearch.text import one_line
+    from pytest_autoresearch.views.causes import as_lines
+
+    with measuring(options) as how:
+        causes, notes = explain_run(files.root, session, session.run(options.run), *how)
+    text = "\n".join([*as_lines(causes, unit), *map(one_line, notes)]).strip()
+    return {"why": to_builtins(causes), "why_notes": notes}, text
 
 
 def _watch(files: SessionFiles, _options: argparse.Namespace) -> int:

@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from pytest_autoresearch.model.pins import Pins
-from pytest_autoresearch.model.verdict import Figures, Finite, HotSpot, Verdict
+from pytest_autoresearch.model.profile import BenchmarkProfile, Cause, HotLine, HotSpot
+from pytest_autoresearch.model.verdict import Figures, Finite, Verdict
 
 
 class Judged(Figures, frozen=True):
@@ -64,6 +65,7 @@ class Comparison(Judged, frozen=True, tag="comparison"):
     # Both sides were one commit.
     same_commit: bool = False
     changed_settings: list[str] = []
+    why: list[Cause] | None = None
 
 
 class Refused(Judged, frozen=True, tag="refusal"):
@@ -76,6 +78,19 @@ class Refused(Judged, frozen=True, tag="refusal"):
 
 class Profile(Judged, frozen=True, tag="profile"):
     functions: list[HotSpot] | None = None
+    lines: list[HotLine] = []
+    # The metric that was profiled, its unit, and each benchmark's own profile.
+    profiled: str = "time"
+    unit: str = ""
+    profiles: dict[str, BenchmarkProfile] = {}
+
+    @classmethod
+    def of(cls, verdict: Verdict, commit: str) -> "Profile":
+        fields = fields_of(verdict)
+        if found := verdict.profiles:
+            fields |= {"functions": found.functions, "lines": found.lines}
+            fields |= {"profiled": found.metric, "unit": found.unit, "profiles": found.benchmarks}
+        return cls(**fields, commit=commit)
 
 
 class Event(Struct, frozen=True):

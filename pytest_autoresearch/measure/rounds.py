@@ -107,8 +107,8 @@ class Rounds:
     def shards(self, order: Order, count: int) -> list[Order]:
         """At most `count` of about equal length, as far as that is worth starting more workers."""
         costs = {
-            test: self.self_contained[test] + 2 * order.stretches.get(test, 0.0)
-            for test in order.starts
+            test: self.self_contained[test] + 2 * (order.stretches.get(test, 0.0) + start.seconds)
+            for test, start in order.starts.items()
         }
         worth = int(sum(costs.values()) / (_WORTH_A_START * self.start_seconds or math.inf))
         shards: list[set[str]] = [set() for _ in range(max(1, min(count, len(costs), worth)))]
@@ -159,7 +159,7 @@ class Rounds:
             if runs and time.monotonic() > self.deadline:
                 raise OutOfTime
             start = replace(order.starts[test], test=test, following=following)
-            effort = Effort(cpu, rounds, order.stretches.get(test, 0.0))
+            effort = Effort(cpu, rounds, order.stretches.get(test, 0.0), start.seconds)
             runs[test] = pair.run(start, self.paces.get(test), effort)
             require_passed(test, runs[test], sides, excused)
         return Round(runs, pair.finish(), pair.setup_seconds, pair.import_seconds)

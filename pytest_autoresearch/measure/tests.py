@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from msgspec import structs
 
@@ -18,7 +17,7 @@ from pytest_autoresearch.model.samples import BASE, CANDIDATE, Plan, Probe, Requ
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers, Settings
 from pytest_autoresearch.process import memory
 from pytest_autoresearch.sides.tree import Tree
-from pytest_autoresearch.worker.protocol import ChangedLines, Mode, Start, UnrunLines
+from pytest_autoresearch.worker.protocol import ChangedLines, Mode, Recorded, Start, UnrunLines
 
 HOOK = "pytest_autoresearch_metrics"
 _SLOW_START_SECONDS = 0.15
@@ -96,9 +95,14 @@ class TestSource:
     def _run_once(self, tests: Collection[str], start: Start, occasion: Occasion) -> Round:
         return self._rounds.run([Order(dict.fromkeys(tests, start), occasion)])[0]
 
-    def profiles(self, tests: Collection[str]) -> list[Any]:
-        found = self._run_once(tests, Start(Mode.PROFILE), Occasion(seed=0))
-        return [run.replies[0].found for run in found.runs.values()]
+    def record(self, starts: Mapping[str, Start], seed: int) -> dict[str, list[list[Recorded]]]:
+        """After `discover`: by test and side, what the profilers found."""
+        self._rounds.paces.clear()  # A profiler makes the calls longer.
+        (found,) = self._rounds.run([Order(starts, Occasion(seed))])
+        return {test: [each.found or [] for each in found.runs[test].replies] for test in starts}
+
+    def takes_turns(self, test: str) -> bool:
+        return not (self._rounds.is_exclusive or test in self._rounds.exclusive)
 
     def unrun_lines(self, tests: Collection[str], changed: ChangedLines) -> UnrunLines | None:
         return (

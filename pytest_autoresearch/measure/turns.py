@@ -71,6 +71,8 @@ class Effort:
     rounds: int = ROUNDS
     # Go on for up to this long a side, to meet rare slow calls.
     stretch_seconds: float = 0.0
+    # Go on for about this long a side in any case, for a profile's samples.
+    least_seconds: float = 0.0
 
 
 def _outside(batches: Sequence[Batch], calls: int) -> float:
@@ -143,6 +145,7 @@ class Turns:
             count = max(count, math.ceil(min(wanted, stretch_seconds) / batch_seconds))
         if not pace.needs_repeats and stretch_seconds < pace.seconds * 2:
             count = 0
+        count = max(count, math.ceil(self._effort.least_seconds / batch_seconds))
         count = int(min(count, self._calls_left / calls))
         rounds = [self._round(calls, at_once) for _ in range(count)]
         if not rounds:

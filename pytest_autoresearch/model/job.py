@@ -21,7 +21,9 @@ class Purpose(StrEnum):
     BASELINE = auto()  # The present value of the candidate alone.
     EXPERIMENT = auto()  # Is it worth keeping?
     COMPARISON = auto()  # Is anything worse?
-    PROFILE = auto()
+    PROFILE = auto()  # Where does each benchmark of the candidate spend its time?
+    HOT_SPOTS = auto()  # And where do they all together? That takes fewer samples.
+    EXPLANATION = auto()  # Which functions are behind the `recorded` changes?
 
 
 class GatePlace(StrEnum):

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins
+from pytest_autoresearch.model.profile import Cause, Profiles
 from pytest_autoresearch.model.samples import Benchmark
 from pytest_autoresearch.values import Result
 
@@ -101,15 +102,6 @@ class GateReport(Struct, frozen=True):
     culprits: list[str] | None = None
 
 
-class HotSpot(Struct, frozen=True, rename={"own": "self"}):
-    name: str
-    file: str
-    line: int
-    calls: int
-    own: float
-    total: float
-
-
 class Verdict(Struct, frozen=True):
     status: Status
     reason: Reason | None
@@ -124,7 +116,8 @@ class Verdict(Struct, frozen=True):
     measurement: Measurement = Measurement(metric=0, pairs=0)
     gate: GateReport = GateReport()
     pins: Pins | None = None
-    hot_spots: list[HotSpot] | None = None
+    profiles: Profiles | None = None
+    causes: list[Cause] = []
 
     @classmethod
     def of(cls, error: Failure | Refusal) -> "Verdict":

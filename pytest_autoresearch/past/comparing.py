@@ -22,8 +22,9 @@ from pytest_autoresearch.model.verdict import Row, Verdict
 from pytest_autoresearch.past.steps import Rows
 from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.run.compare import Choice, comparison_job, require_figures
-from pytest_autoresearch.run.executors import Executor
+from pytest_autoresearch.run.executors import Executor, NoVerdict
 from pytest_autoresearch.run.queueing import open_executor
+from pytest_autoresearch.run.why import Why, explain_losses
 from pytest_autoresearch.storage import from_json, to_json
 
 # These would meet every pair of commits.
@@ -104,6 +105,14 @@ class Comparisons:
                 with self._store.open("a") as lines:
                     lines.write(f"\n{json.dumps([base, candidate, msgspec.to_builtins(rows)])}")
         return rows
+
+    def explain(self, base: str, candidate: str, rows: Rows) -> Why:
+        self._progress(f"profiling {base[:7]} and {candidate[:7]}")
+        job = structs.replace(self._job, base=base, candidate=candidate)
+        try:
+            return explain_losses(job, rows, self._executor.judge)
+        except NoVerdict as error:
+            return Why([], [f"The sides could not be profiled. {error}"])
 
     def why_nothing(self, choice: Choice) -> AutoresearchError:
         try:

@@ -53,6 +53,7 @@ def bisect(folder: Path, good: str, bad: str, how: How) -> Json:
     with open_comparisons(repo, folder, *how) as compare:
         search = Bisection(graph, compare, compare.settings, jobs=how[1])
         found = search.search(*ends)
+        why = compare.explain(*found.between, {} if found.kind == Kind.NONE else found.rows)
     if found.kind == Kind.UNMEASURED:
         raise compare.why_nothing(how[0])
     commit = found.between[1] if found.kind == Kind.COMMIT else None
@@ -64,6 +65,8 @@ def bisect(folder: Path, good: str, bad: str, how: How) -> Json:
         "ratio": found.ratio,
         "unit": compare.settings.unit,
         "benchmarks": to_builtins(found.rows),
+        "why": to_builtins(why.causes),
+        "notes": why.notes,
         "skipped": search.skipped,
         "comparisons": compare.count,
     }

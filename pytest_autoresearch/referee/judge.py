@@ -1,6 +1,6 @@
 """Gate and measure two commits under the job's rules, and say what came of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 
@@ -17,12 +17,13 @@ from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.verdict import GateReport, Verdict
-from pytest_autoresearch.referee import advice, blame, pinning, profiling, shared_tests
+from pytest_autoresearch.referee import advice, blame, pinning, shared_tests
 from pytest_autoresearch.referee.added_tests import only_adds_tests
 from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.gate import Gate
 from pytest_autoresearch.referee.gating import Gating
 from pytest_autoresearch.referee.measuring import Measuring
+from pytest_autoresearch.referee.profiling import Profiling
 from pytest_autoresearch.referee.protected import Protected, is_named_as_test
 from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.sides.layout import Sides
@@ -88,8 +89,10 @@ class _Referee:
 
     def verdict(self) -> Verdict:
         job = self._job
-        is_alone = job.purpose in (Purpose.BASELINE, Purpose.PROFILE)
+        is_alone = job.purpose in (Purpose.BASELINE, Purpose.PROFILE, Purpose.HOT_SPOTS)
         self._sides.lay_out({CANDIDATE: job.candidate} | ({} if is_alone else {BASE: job.base}))
+        if job.purpose in (Purpose.PROFILE, Purpose.HOT_SPOTS, Purpose.EXPLANATION):
+            return self._profile([CANDIDATE] if is_alone else [BASE, CANDIDATE])
         if not is_alone and job.rules.settings.max_pairs != 1:
             self._launcher.prepare_successor()
         gating = Gating(job, self._bench, self._sides, self._launcher, self._changes)
@@ -101,12 +104,6 @@ class _Referee:
             gate, report = gating.pass_whole()
             self._require_pinned_gate(gate, report)
         selection = job.selection or Selection.of(report.benchmarks)
-        if job.purpose == Purpose.PROFILE:
-            self._bench.progress("profiling")
-            side = self._sides.side(CANDIDATE)
-            found = profiling.hot_spots(self._launcher, side, selection, self._protected)
-            return Verdict(Status.MEASURED, None, "", hot_spots=found)
-
         removed = self._share_tests(job.tests_from, report, selection) if job.tests_from else []
         measuring = Measuring(job, self._bench, self._sides, self._launcher, selection)
         try:
@@ -134,6 +131,17 @@ class _Referee:
             vetoed = {"status": Status.DISCARD, "reason": Reason.VETOED, "message": message}
             return structs.replace(verdict, **vetoed)
         return verdict
+
+    def _profile(self, names: list[str]) -> Verdict:
+        job = self._job
+        assert job.selection
+        if job.tests_from:
+            self._share_tests(job.tests_from, GateReport(), job.selection, names)
+        sides = [self._sides.side(name) for name in names]
+        parts = (self._launcher, sides, job.selection, self._protected, self._bench.progress)
+        if job.purpose == Purpose.EXPLANATION and job.recorded:
+            return Profiling(job, *parts).explain(job.recorded.benchmarks)
+        return Profiling(job, *parts).profile()
 
     def _measure_first(self, gating: Gating) -> Verdict | None:
         """None where measuring fails, since the gate tells better whose fault that is."""
@@ -212,8 +220,14 @@ class _Referee:
                 files=compiled,
             )
 
-    def _share_tests(self, origin: str, report: GateReport, selection: Selection) -> list[str]:
-        """Give both sides one commit's tests. Returns the benchmarks that the base had besides."""
+    def _share_tests(
+        self,
+        origin: str,
+        report: GateReport,
+        selection: Selection,
+        sides: Sequence[str] = (BASE, CANDIDATE),
+    ) -> list[str]:
+        """Give the sides one commit's tests. Returns the benchmarks that the base had besides."""
         job = self._job
         named = {module for module in map(module_of, selection.paths) if module.endswith(".py")}
         modules, removed = report.test_modules | named, set()
@@ -230,7 +244,8 @@ class _Referee:
 
         if self._changed and all(map(is_test, self._changed)):
             self._notes.append("The two differ only in their tests, so both sides run one code.")
-        for name, commit in ((BASE, job.base), (CANDIDATE, job.candidate)):
+        for name in sides:
+            commit = job.base if name == BASE else job.candidate
             if tree := shared_tests.with_tests_of(self._repo, commit, origin, is_test):
                 self._sides.lay_out({name: tree})
         return sorted(removed)

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.journal.records import Profile, fields_of
+from pytest_autoresearch.journal.records import Profile
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.model.job import GatePlace, Label, Purpose, Selection
@@ -16,7 +16,7 @@ from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.run import baseline, ci, comparison, experiment, limits
 from pytest_autoresearch.run.invocation import Invocation
-from pytest_autoresearch.run.jobs import make_inputs, make_rules, make_selection
+from pytest_autoresearch.run.jobs import make_inputs, make_rules, make_selection, narrowed
 from pytest_autoresearch.run.situation import Ending, Referee, Situation
 from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace import snapshot
@@ -125,22 +125,33 @@ def _inherited(repo: Repo, files: SessionFiles, session: Session) -> tuple[str, 
 
 
 def _profile(situation: Situation, referee: Referee) -> Ending:
-    taken, pinned = situation.snapshot, situation.session.pinned
-    commit, selection = taken.as_commit(situation.repo), situation.selection
+    invocation, taken, pinned = situation.invocation, situation.snapshot, situation.session.pinned
+    named = invocation.options.autoresearch_candidate
+    if not (commit := situation.repo.resolve(named) if named else taken.as_commit(situation.repo)):
+        raise Refusal(Reason.GIT_STATE, f"--autoresearch-candidate {named} is not a commit here.")
+    selection, settings = situation.selection, situation.rules.settings
     if not selection:
-        everything = situation.invocation.selection([])
-        selection = Selection.of(pinned.benchmarks) if pinned.settings else everything
-    job = situation.job(Purpose.PROFILE, commit, commit, Label())
-    verdict = referee(structs.replace(job, gate=GatePlace.NOWHERE, selection=selection))
-    fields = fields_of(verdict.unless_refused())
-    return Profile(**fields, commit=taken.head, functions=verdict.hot_spots), verdict
+        selection = Selection.of(pinned.benchmarks) if pinned.settings else invocation.selection([])
+    # Among the baseline's own arguments, -k is about the gate.
+    if invocation.options.keyword and situation.rules.args != pinned.args:
+        selection, settings = narrowed(selection, settings, invocation.options.keyword)
+    job = structs.replace(
+        situation.job(Purpose.HOT_SPOTS, commit, commit, Label()),
+        gate=GatePlace.NOWHERE,
+        selection=selection,
+        rules=structs.replace(situation.rules, settings=settings),
+    )
+    verdict = referee(job).unless_refused()
+    return Profile.of(verdict, commit if named else taken.head), verdict
 
 
 def _check_flags(invocation: Invocation) -> None:
     options = invocation.options
     if options.autoresearch_base == "":
         message = "--autoresearch-base is empty. It takes a branch or a commit."
-    elif options.autoresearch_candidate is not None and not options.autoresearch_base:
+    elif options.autoresearch_candidate is not None and not (
+        options.autoresearch_base or options.autoresearch_profile
+    ):
         message = "--autoresearch-candidate needs --autoresearch-base as well."
     elif options.autoresearch_base and options.autoresearch_new_segment:
         message = "--autoresearch-base has no segments. Leave out --autoresearch-new-segment."

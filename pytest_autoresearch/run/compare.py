@@ -2,6 +2,7 @@
 
 import shlex
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,8 +24,11 @@ from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.referee.protected import is_named_as_test
 from pytest_autoresearch.run.comparison import record_of
 from pytest_autoresearch.run.invocation import read_invocation
-from pytest_autoresearch.run.jobs import make_inputs, make_rules
+from pytest_autoresearch.run.jobs import make_inputs, make_rules, narrowed
+from pytest_autoresearch.run.why import MOST_ASKED, explain
 from pytest_autoresearch.workspace import snapshot
+
+_NO_PINS = Pins()
 
 
 class Choice(NamedTuple):
@@ -36,27 +40,39 @@ class Choice(NamedTuple):
 
 
 def compare(
-    folder: Path, base: str, candidate: str, choice: Choice, progress: Progress
+    folder: Path, base: str, candidate: str, choice: Choice, progress: Progress, why: bool = False
 ) -> tuple[Comparison, Settings]:
     repo = Repo(folder, may_be_bare=True)
     base, candidate = commit_of(repo, base), commit_of(repo, candidate)
     with open_bench(repo, "`autoresearch compare`", progress, shelf="-compare") as bench:
         job = comparison_job(repo, folder, choice, base, candidate)
         verdict = judge(job, bench)
-    require_figures(verdict, choice)
-    return record_of(job, verdict, candidate, []), job.rules.settings
+        require_figures(verdict, choice)
+        record = record_of(job, verdict, candidate, [])
+        if why:
+            found = explain(job, record.benchmarks, partial(judge, bench=bench), MOST_ASKED)
+            record = structs.replace(record, why=found.causes, notes=record.notes + found.notes)
+    return record, job.rules.settings
+
+
+def naming_the_keyword(verdict: Verdict, choice: Choice) -> Verdict:
+    if choice.keyword and verdict.reason == Reason.NO_BENCHMARKS:
+        only = f"Only tests that match -k {shlex.quote(choice.keyword)} were looked at."
+        return structs.replace(verdict, message=f"{verdict.message} {only}")
+    return verdict
 
 
 def require_figures(verdict: Verdict, choice: Choice) -> None:
-    if choice.keyword and verdict.reason == Reason.NO_BENCHMARKS:
-        only = f"Only tests that match -k {shlex.quote(choice.keyword)} were looked at."
-        verdict = structs.replace(verdict, message=f"{verdict.message} {only}")
+    verdict = naming_the_keyword(verdict, choice)
     if not verdict.unless_refused().measurement.pairs:
         sentences = [verdict.message.removeprefix("Warning: "), *verdict.notes]
         raise Refusal(Reason.NO_BENCHMARKS, " ".join(sentences), verdict.output)
 
 
-def comparison_job(repo: Repo, folder: Path, choice: Choice, base: str, candidate: str) -> Job:
+def comparison_job(
+    repo: Repo, folder: Path, choice: Choice, base: str, candidate: str, pins: Pins = _NO_PINS
+) -> Job:
+    """With a baseline's `pins`, pytest gets its arguments, and by default its benchmarks."""
     benchmarks_from, benchmarks, keyword = choice
     files = None if repo.is_bare else SessionFiles.find(folder)
     defaults = Session(files.log).defaults if files else {}
@@ -68,25 +84,25 @@ def comparison_job(repo: Repo, folder: Path, choice: Choice, base: str, candidat
                 commit_of(repo, benchmarks_from or "HEAD"),
             )
             copies.check_out(repo, origin, top, top.with_name("index"), sweep=False)
-        (root := top / (repo.relative(files.root) if files else "")).mkdir(
-            exist_ok=True, parents=True
-        )
+        root = top / (repo.relative(files.root) if files else "")
+        (root / pins.folder).mkdir(exist_ok=True, parents=True)
         overrides = [f"--override-ini=autoresearch_benchmarks={benchmarks}"] if benchmarks else []
-        invocation = read_invocation(root, overrides)
+        invocation = read_invocation(root / pins.folder, [*pins.args, *overrides])
         invocation.require_usable()
         settings = invocation.settings(defaults)
         selection = invocation.selection(settings.benchmarks)
         if settings.command and not settings.benchmarks:
             selection = Selection([], {})
+        elif pins.benchmarks and not (settings.benchmarks or benchmarks_from):
+            selection = Selection.of(pins.benchmarks)
         if keyword:
-            both = filter(None, (selection.options.get("keyword"), keyword))
-            selection.options["keyword"] = " and ".join(f"({each})" for each in both)
+            selection, settings = narrowed(selection, settings, keyword)
         if not invocation.rootdir.is_relative_to(top):
             raise AutoresearchError(
                 f"pytest's rootdir {invocation.rootdir} is outside the project."
             )
         conftests = [path for path in repo.paths(origin or "HEAD") if path.endswith("conftest.py")]
-        rules, inputs = make_rules(invocation, settings, top, conftests, Pins()), Inputs()
+        rules, inputs = make_rules(invocation, settings, top, conftests, pins), Inputs()
         if files:
             taken = snapshot.take(repo, lambda path: not is_named_as_test(path, rules))
             inputs = make_inputs(repo, SessionFiles.at(files.root), taken)

@@ -16,6 +16,7 @@ from pytest_autoresearch.referee.pinning import differences
 from pytest_autoresearch.run import ci
 from pytest_autoresearch.run.invocation import Invocation, read_invocation
 from pytest_autoresearch.run.situation import Ending, Referee, Situation
+from pytest_autoresearch.run.why import explain_losses
 from pytest_autoresearch.storage import write_atomically
 
 # These decide which benchmarks there are, and what passes.
@@ -40,7 +41,11 @@ def against(situation: Situation, referee: Referee, ref: str) -> Ending:
     settings = _changed_settings(situation, base)
     settings += [f"{p} changed" for p in changed if is_session_path(p) and p.endswith(".sh")]
     verdict = referee(job).unless_refused()
-    return record_of(job, verdict, head, settings), verdict
+    record = record_of(job, verdict, head, settings)
+    if record.regression:
+        why = explain_losses(job, record.benchmarks, referee)
+        record = structs.replace(record, why=why.causes, notes=record.notes + why.notes)
+    return record, verdict
 
 
 def record_of(job: Job, verdict: Verdict, head: str, changed_settings: list[str]) -> Comparison:

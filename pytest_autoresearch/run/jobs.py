@@ -2,7 +2,11 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
+
+from _pytest.mark.expression import Expression
+from msgspec import structs
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.git.submodules import submodules
@@ -94,6 +98,26 @@ def make_selection(invocation: Invocation, rules: Rules) -> Selection | None:
         return Selection([])
     # The gate, which runs without that flag, may see none.
     return invocation.selection(invocation.typed_selection()) if rules.codspeed else None
+
+
+def narrowed(selection: Selection, settings: Settings, keyword: str) -> tuple[Selection, Settings]:
+    """To the tests and commands that match a `-k` expression."""
+    try:
+        expression = Expression.compile(keyword)
+    except Exception as error:  # Its type differs between pytest's releases.
+        message = f"-k {shlex.quote(keyword)} is not an expression that pytest knows: {error}."
+        raise Refusal(Reason.BAD_SETTING, message) from None
+
+    def matches(line: str) -> bool:
+        def has(word: str, /, **_: object) -> bool:
+            return word.lower() in line.lower()
+
+        return expression.evaluate(has)
+
+    both = filter(None, (selection.options.get("keyword"), keyword))
+    options = selection.options | {"keyword": " and ".join(f"({each})" for each in both)}
+    commands = list(filter(matches, settings.command))
+    return Selection(selection.paths, options), structs.replace(settings, command=commands)
 
 
 def make_inputs(repo: Repo, files: SessionFiles, taken: Snapshot) -> Inputs:

@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 
 from pytest_autoresearch.git import branches
 from pytest_autoresearch.journal import ideas, log
-from pytest_autoresearch.journal.records import Attempt, Profile, Record, RunRecord, fields_of
+from pytest_autoresearch.journal.records import Attempt, Profile, Record, RunRecord
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.model.job import GatePlace, Job, Label, Purpose, Selection
@@ -275,11 +275,11 @@ class MergeQueue:
     def profile(self) -> Profile:
         """Of the newest keep."""
         tip, selection = self.tip, Selection.of(self.session.pinned.benchmarks)
-        job = self._start.job(Purpose.PROFILE, tip, tip, Label())
+        job = self._start.job(Purpose.HOT_SPOTS, tip, tip, Label())
         verdict = self._executor.judge(
             structs.replace(job, gate=GatePlace.NOWHERE, selection=selection)
         )
-        return Profile(**fields_of(verdict), commit=tip, functions=verdict.hot_spots)
+        return Profile.of(verdict, tip)
 
 
 def _subject(proposal: Proposal) -> str:

@@ -2,6 +2,7 @@
 
 from pytest_autoresearch.journal.records import Comparison
 from pytest_autoresearch.text import markdown, short
+from pytest_autoresearch.views import causes
 from pytest_autoresearch.views.phrases import value
 from pytest_autoresearch.views.run_report import change_of, most_changed_first
 
@@ -16,6 +17,8 @@ def render(record: Comparison, metric: str, unit: str, room: int) -> str:
         f"Against {record.base[:7]}: {markdown(record.message)}\n\n"
     )
     head += "".join(f"{markdown(note)}\n\n" for note in record.notes)
+    why = causes.as_markdown(record.why or [], unit)
+    head += why if len(why.encode()) < room / 2 else ""
     rows = [
         (name, value(row.base, unit), value(row.candidate, unit), *change_of(row))
         for name in most_changed_first(table)

@@ -21,7 +21,7 @@ def render_log(session: Session) -> str:
     return "\n\n".join(blocks) or NO_RUNS
 
 
-def render_run(run: Json, segment: Json) -> str:
+def render_run(run: Json, segment: Json, why: str = "") -> str:
     """`run` comes from `details`."""
     unit = segment["unit"]
     moment = run["timestamp"] and time.localtime(run["timestamp"] / 1000)
@@ -41,6 +41,7 @@ def render_run(run: Json, segment: Json) -> str:
         f"Run {run['run']}: {one_line(phrases.hypothesis(run))}",
         "\n".join(columns([field for field in fields if field[1] and field[1] != phrases.NOTHING])),
         _benchmarks(run["benchmarks"], unit),
+        why,
         _section("Notes", "\n".join(notes)),
         _section("Output", run["output"] or ""),
         printable(run["diff"] or run["no_diff"]).removesuffix("\n"),

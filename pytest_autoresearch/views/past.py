@@ -3,9 +3,12 @@
 import math
 from html import escape
 
+from msgspec import convert
+
+from pytest_autoresearch.model.profile import Cause
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import change, count, one_line, quantity, short, some
-from pytest_autoresearch.views import phrases
+from pytest_autoresearch.views import causes, phrases
 from pytest_autoresearch.views.columns import columns
 
 _WIDTH, _HEIGHT, _MARGIN = 800, 120, 20
@@ -37,8 +40,11 @@ def render_bisect(found: Json) -> str:
     effort = count(found["comparisons"], "comparison") + (
         skipped and f"; could not measure {skipped}"
     )
+    why = causes.as_lines(convert(found["why"], list[Cause]), found["unit"])
     table = columns([(older, newer, "Change", "Benchmark"), *rows], right=(0, 1))
-    return "\n".join([*table, "", f"{effort}.", one_line(answer)])
+    return "\n".join(
+        [*table, "", *why, *map(one_line, found["notes"]), f"{effort}.", one_line(answer)]
+    )
 
 
 def _place(step: Json) -> str:

@@ -14,7 +14,7 @@ from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Change, Row
 from pytest_autoresearch.text import change, one_line, printable, short
-from pytest_autoresearch.views import phrases
+from pytest_autoresearch.views import causes, phrases
 
 MOST_ROWS = 20
 _OUTPUT_LINES = 15
@@ -55,6 +55,8 @@ def render(record: Judged, context: Context, width: int = 80) -> list[str]:
     if isinstance(record, Profile):
         spots = (record.functions or [])[:MOST_ROWS]
         lines += [f"{f.own:6.1%} " + one_line(f"{f.name} ({f.file}:{f.line})") for f in spots]
+    if isinstance(record, Comparison):
+        lines += causes.as_lines(record.why or [], context.unit)
     # Indented, so that no line of a command's output can pass for one of ours.
     output = (
         [] if context.is_output_shown else printable(record.output).splitlines()[-_OUTPUT_LINES:]

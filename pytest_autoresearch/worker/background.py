@@ -19,7 +19,11 @@ _WAITING_IN = ("threading.py", "queue.py", "selectors.py", "thread.py", "connect
 
 
 def has_company() -> bool:
-    return threading.active_count() > 1 or bool(_children())
+    return threading.active_count() > 1 or has_children()
+
+
+def has_children() -> bool:
+    return bool(_children())
 
 
 def lingering(call: Call, patience: float) -> float:

@@ -35,14 +35,20 @@ def _usage_reader() -> Usage:
 _INSTRUMENTS = (time.perf_counter, _usage_reader())
 
 
-def work_clock() -> Callable[[], float]:
-    """Wall time less what this thread has waited for a CPU, where the system tells that."""
-    clock, read = _INSTRUMENTS[0], getattr(os, "pread", None)
+def queue_clock() -> Callable[[], float]:
+    """The seconds that this thread has waited for a CPU, or 0 where the system does not tell."""
+    read = getattr(os, "pread", None)
     try:
         statistics = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
     except OSError:
-        return clock
-    return lambda: clock() - int(read(statistics, 100, 0).split()[1]) / 1e9 if read else clock()
+        return lambda: 0.0
+    return lambda: int(read(statistics, 100, 0).split()[1]) / 1e9 if read else 0.0
+
+
+def work_clock() -> Callable[[], float]:
+    """Wall time less what this thread has waited for a CPU."""
+    clock, queued = _INSTRUMENTS[0], queue_clock()
+    return lambda: clock() - queued()
 
 
 class Observer(Protocol):
@@ -88,6 +94,9 @@ class Call:
         self.is_async = inspect.iscoroutinefunction(target)
         self.result: Any = None
         self.observer: Observer | None = None
+        # A profiler, for the batches that come after so many calls.
+        self.recorder: AbstractContextManager[None] | None = None
+        self.unrecorded_calls = self.recorded_calls = 0
         # What the first call's own `setup` took.
         self.setup_seconds: float | None = None
         self.calls_made = 0
@@ -114,13 +123,16 @@ class Call:
 
     def batch(self, calls: int) -> Batch:
         wall, cpu, waited, left = 0.0, 0.0, False, calls
+        is_recorded = self.recorder is not None and self.calls_made >= self.unrecorded_calls
+        make = self._record if is_recorded else self._time
         while left:
             is_watched = self.observer and self.observer.wants_single_call
             loops = 1 if self.takes_single_turns or is_watched else left
-            part = self._turn(functools.partial(self._time, loops))
+            part = self._turn(functools.partial(make, loops))
             wall, cpu, waited = wall + part.wall, cpu + part.cpu, waited or part.waited
             left -= loops
-        self.history.append((self.calls_made, (wall if waited else cpu) / calls))
+        if not is_recorded:
+            self.history.append((self.calls_made, (wall if waited else cpu) / calls))
         self.calls_made += calls
         return Batch(wall, cpu, waited)
 
@@ -149,6 +161,11 @@ class Call:
             raise TypeError("pedantic got arguments both from `setup` and as `args` or `kwargs`")
         args, kwargs = fresh
         return args, kwargs
+
+    def _record(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
+        self.recorded_calls += loops
+        with self.recorder or nullcontext():
+            return self._time(loops, args, kwargs)
 
     def _time(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
         self.result = None

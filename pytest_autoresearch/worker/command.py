@@ -36,12 +36,12 @@ class Command(Call):
         for checkout in side.checkouts:
             line = line.replace(checkout + os.sep, side.tree + os.sep)
         self._line, self._rootdir, self._side = line, rootdir, side
-        self._env = _environment(rootdir, side, seed)
+        self.env = _environment(rootdir, side, seed)
         self._clock = work_clock()
         self.takes_single_turns = True
         self._words = shell_words(line)
         place = str(rootdir / first) if os.path.dirname(first := self._words[0]) else first
-        program = shutil.which(place, path=self._env["PATH"])
+        program = shutil.which(place, path=self.env["PATH"])
         # Where a shell has nothing to do, its start is not timed.
         self._program = None if _SHELL_SYNTAX.search(line) else program
 
@@ -52,7 +52,7 @@ class Command(Call):
     def audit(self) -> Audit:
         """From one more run, in which any Python says what it imports."""
         with tempfile.TemporaryFile() as errors:
-            env = self._env | {"PYTHONVERBOSE": "1"}
+            env = self.env | {"PYTHONVERBOSE": "1"}
             self._start(env, stdout=subprocess.DEVNULL, stderr=errors).wait()
             errors.seek(0)
             files = {
@@ -70,7 +70,7 @@ class Command(Call):
 
     def _run(self) -> Batch:
         began, began_at_work = now(), self._clock()
-        process = self._start(self._env)
+        process = self._start(self.env)
         if sys.platform == "linux":
             os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
             wall, awake = now() - began, self._clock() - began_at_work

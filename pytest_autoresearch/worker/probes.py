@@ -1,17 +1,13 @@
 """Ways of looking at a benchmarked call other than timing it."""
 
-import cProfile
 import gc
 import sys
 import tracemalloc
 from collections.abc import Callable
-from types import CodeType
 from typing import Any
 
 from pytest_autoresearch.worker.calls import Call
 from pytest_autoresearch.worker.protocol import Mode
-
-_PROFILE_SECONDS = 0.05
 
 
 def peak_memory(call: Call) -> int:
@@ -51,32 +47,7 @@ def steps(call: Call) -> tuple[int, int]:
     return call.once(count), call.once(count)
 
 
-def profile(call: Call) -> list[tuple[str, int, str, int, float, float]]:
-    """File, line, name, calls, own share and total share of each Python function that ran."""
-    seconds = max(call.batch(1).wall, 1e-6) if call.most_calls != 1 else _PROFILE_SECONDS
-    repeats = max(1, min(int(_PROFILE_SECONDS / seconds), (call.most_calls or 1000) - 1))
-    # Time in built-in functions counts as their caller's own.
-    profiler = cProfile.Profile(builtins=False)
-    for _ in range(repeats):
-        call.once(profiler.runcall)
-    rows = profiler.getstats()
-    whole = sum(row.inlinetime for row in rows) or 1.0
-    return [
-        (
-            code.co_filename,
-            code.co_firstlineno,
-            code.co_qualname,
-            max(1, round(row.callcount / repeats)),
-            row.inlinetime / whole,
-            row.totaltime / whole,
-        )
-        for row in rows
-        if isinstance(code := row.code, CodeType)
-    ]
-
-
 PROBES: dict[Mode, Callable[[Call], object]] = {
     Mode.MEMORY: peak_memory,
     Mode.STEPS: steps,
-    Mode.PROFILE: profile,
 }

@@ -1,6 +1,7 @@
 """Every message between the referee and the processes that it starts, and their form as JSON."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, dataclass_transform
@@ -127,6 +128,39 @@ class Mode(StrEnum):
     LINGERING = auto()
 
 
+class Aspect(StrEnum):
+    """What a profile records."""
+
+    STACKS = auto()
+    CALLS = auto()
+    LINES = auto()
+    ALLOCATIONS = auto()
+
+
+class Home(StrEnum):
+    PROJECT = auto()
+    LIBRARY = auto()
+    BUILT_IN = auto()
+    HARNESS = auto()
+
+
+class Recorded(Message):
+    """Sums over `runs` calls. A function is given by its place in `functions`."""
+
+    # Each one's home, file, first line and name.
+    functions: list[tuple[Home, str, int, str]]
+    # By stack, outermost function first; by function and line; by callee, or caller and callee.
+    stacks: Sequence[tuple[Sequence[int], float]]
+    lines: Sequence[tuple[Sequence[int], float]]
+    calls: Sequence[tuple[Sequence[int], float]]
+    runs: int
+    samples: int = 0
+    # It ran out of time in the middle of a call.
+    is_cut: bool = False
+    # Other threads or processes were at work.
+    has_company: bool = False
+
+
 class Outcome(StrEnum):
     PASSED = auto()
     SKIPPED = auto()
@@ -171,6 +205,9 @@ class Start(Message):
     # The stores to empty before each call.
     forget: list[str] = field(default_factory=list)
     patience: float = 0.0
+    # What to record of the calls, and for how long to go on making them.
+    aspect: Aspect | None = None
+    seconds: float = 0.0
 
 
 class Ready(Message):

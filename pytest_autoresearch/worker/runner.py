@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -27,12 +27,16 @@ from pytest_autoresearch.worker.protocol import (
     Outcome,
     Pin,
     Ready,
+    Recorded,
     Release,
     Start,
 )
 from pytest_autoresearch.worker.touched import Touched
 from pytest_autoresearch.worker.watch import Lookout, Watch
 from pytest_autoresearch.worker.whole_test import DidNotPass, WholeTest
+
+if TYPE_CHECKING:
+    from pytest_autoresearch.worker.profilers.recorder import Recorder
 
 TAIL = 4000
 _NOT_REPEATABLE = (
@@ -72,6 +76,11 @@ class Runner:
         self._start, self._finished = start, Finished()
         is_watched = start.watched_calls or start.forget
         self._watch = Watch(self._lookout, start, test_file, answer) if is_watched else None
+        self._recorder: Recorder | None = None
+        if start.aspect:  # Before the test's fixtures, which may fake files and clocks.
+            from pytest_autoresearch.worker.profilers.choice import recorder_for
+
+            self._recorder = recorder_for(start.aspect, self._order.isolation.tree, start.patience)
         self._fixture: Any = None
         self._recorded: Mapping[str, Any] = {}
         self._is_wrong = self._has_begun = self._has_ended = False
@@ -91,10 +100,16 @@ class Runner:
 
     def run_command(self, start: Start, rootdir: Path) -> Finished:
         # Only time can be seen from outside a process.
-        mode = start.mode if start.mode == Mode.TIME else Mode.ONCE
+        mode = start.mode if start.mode in (Mode.TIME, Mode.PROFILE) else Mode.ONCE
         self._begin(replace(start, mode=mode, finds_memos=False), "", answer=True)
         line, order = start.test.removeprefix(COMMAND), self._order
         command = Command(line, rootdir, order.isolation, order.seed)
+        if start.aspect:
+            from pytest_autoresearch.worker.profilers.programs import Programs
+
+            self._recorder = Programs(
+                start.aspect, order.isolation.tree, start.patience, command.env
+            )
         if self._touched:
             self._touched.begin_test()
         errors_before = os.path.getsize(order.errors)
@@ -175,7 +190,9 @@ class Runner:
         start, setup_seconds, self._has_begun = self._start, self._clock() - self._began, True
         found: object = None
         call.observer = self._watch
-        if start.mode == Mode.TIME:
+        if self._recorder:
+            found = self._profile(call, self._recorder)
+        elif start.mode == Mode.TIME:
             self._take_turns(call)
         elif start.mode == Mode.LINGERING:
             found = background.lingering(call, start.patience)
@@ -195,6 +212,17 @@ class Runner:
             was_cut_short=False,
             setup_seconds=setup_seconds + (call.setup_seconds or 0),
         )
+
+    def _profile(self, call: Call, recorder: "Recorder") -> list[Recorded]:
+        from pytest_autoresearch.worker.profilers.choice import attach, make_calls
+
+        attach(recorder, call, self._start)
+        if self._start.mode == Mode.TIME:
+            self._take_turns(call)
+        else:
+            make_calls(call, self._start.seconds)
+        call.recorder = None
+        return recorder.results(call.recorded_calls)
 
     def _take_turns(self, call: Call) -> None:
         cpus = None

@@ -44,6 +44,8 @@ def test_a_whole_session_through_the_sdks_client(project):
             "await_experiment": set(),
             "log_experiment": {"run", "learned", "asi", "ideas"},
             "autoresearch_status": set(),
+            "profile": {"keyword"},
+            "compare": {"base", "candidate", "keyword", "why"},
         }
         assert "init_experiment" in await error("autoresearch_status")
         assert "faster work" in (await call("init_experiment", goal="faster work"))["brief"]

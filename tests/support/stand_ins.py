@@ -9,9 +9,10 @@ from contextlib import chdir
 
 from sources import FakeSource
 
-from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.model.verdict import Fault, GateReport
-from pytest_autoresearch.referee import gating, judge, measuring, profiling
+from pytest_autoresearch.model.outcomes import Reason, Status
+from pytest_autoresearch.model.profile import Profiles
+from pytest_autoresearch.model.verdict import Fault, GateReport, Verdict
+from pytest_autoresearch.referee import gating, judge, measuring
 
 MODULE = "tests/test_lib.py"
 TEST, BENCHMARK = f"{MODULE}::test_work", f"{MODULE}::test_speed"
@@ -52,6 +53,16 @@ class Launcher:
     await_quiet = prepare_successor = close = __init__
 
 
+class Profiling:
+    def __init__(self, *_):
+        pass
+
+    def profile(self, *_):
+        return Verdict(Status.MEASURED, None, "", profiles=Profiles("time", "µs"))
+
+    explain = profile
+
+
 def source(_launcher, sides, *_):
     loops = [re.findall(r"range\((\d+)\)", (side.rootdir / "lib.py").read_text()) for side in sides]
     if not all(loops):
@@ -60,4 +71,4 @@ def source(_launcher, sides, *_):
 
 
 gating.Gate, measuring.TestSource, judge.Launcher = Gate, source, Launcher
-profiling.hot_spots = lambda *_: []
+judge.Profiling = Profiling

@@ -1,0 +1,15 @@
+"""Python imports this as a profiled command starts. Any other Python is left as it is."""
+
+import importlib
+import os
+import sys
+from contextlib import suppress
+
+_this = sys.modules.pop(__name__)
+sys.path.remove(os.path.dirname(__file__))
+try:
+    importlib.import_module(__name__)  # The one that this file hides.
+except ImportError:
+    sys.modules[__name__] = _this
+with suppress(ImportError):
+    importlib.import_module("pytest_autoresearch.worker.profilers.programs").record_this_process()
