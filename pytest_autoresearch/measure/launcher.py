@@ -17,7 +17,7 @@ from pytest_autoresearch.process import cpus, reaper
 from pytest_autoresearch.process.children import Children, deadline, describe_exit
 from pytest_autoresearch.sides.tree import Project, Tree, python
 from pytest_autoresearch.worker.channel import Channel
-from pytest_autoresearch.worker.parent import Forked, can_fork, can_pin
+from pytest_autoresearch.worker.parent import can_fork, can_pin
 from pytest_autoresearch.worker.protocol import Message, RunPytest
 
 _EXIT_SECONDS = 5
@@ -103,7 +103,7 @@ class Origin(NamedTuple):
 class Launcher:
     """Hands out workers. Forked ones share their parent's hash seed, so parents are replaced."""
 
-    def __init__(self, children: Children, project: Project, warm: Forked | None) -> None:
+    def __init__(self, children: Children, project: Project, warm: WarmParent | None) -> None:
         self._children = children
         self._project = project
         self._timeout = project.rules.timeout
@@ -113,19 +113,18 @@ class Launcher:
         )
         self._libraries: list[str] | None = None
         # The copy of the starting pytest serves every gate, and the first workers.
-        copy = warm and WarmParent(warm, children, project)
-        self._first_parent = copy if copy and copy.check() else None
+        self._first_parent = warm if warm and warm.check(project) else None
         self._parent = self._first_parent or (self._new_parent() if can_fork() else None)
         self._successor: WarmParent | None = None
         if self._first_parent:
-            self._first_parent.preload([])
+            self._first_parent.preload([], project)
         self._starting = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._stop_hung_workers, daemon=True).start()
 
     def _new_parent(self) -> WarmParent:
         parent = WarmParent.start(self._children, self._project)
-        parent.preload(self._project.rules.plugins + (self._libraries or []))
+        parent.preload(self._project.rules.plugins + (self._libraries or []), self._project)
         return parent
 
     def start_pytest(self, args: list[str], cwd: Path, env: dict[str, str], shown: bool) -> Process:
@@ -146,7 +145,7 @@ class Launcher:
         if self._libraries is None and sys.platform == "linux":
             self._libraries = [name for name in libraries if name.count(".") < 2][:2000]
             for parent in filter(None, (self._parent, self._successor)):
-                parent.preload(self._libraries)
+                parent.preload(self._libraries, self._project)
 
     def prepare_successor(self) -> None:
         if self._parent and not self._successor:

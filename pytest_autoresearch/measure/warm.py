@@ -65,10 +65,11 @@ class Process:
 
 
 class WarmParent:
-    def __init__(self, forked: Forked, children: Children, project: Project) -> None:
+    """One for each process, however many verdicts use it: two would take each other's answers."""
+
+    def __init__(self, forked: Forked, children: Children) -> None:
         self.pid, self._control = forked
         self._children = children
-        self._project = project
         self._pending: int | None = None
         self._is_safe = True
         self.has_forked = False
@@ -89,17 +90,16 @@ class WarmParent:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
-        return cls(Forked(process.pid, ours), children, project)
+        return cls(Forked(process.pid, ours), children)
 
-    def check(self) -> bool:
+    def check(self, project: Project) -> bool:
         """Whether it is free of the project's code, and of threads."""
-        project = self._project
         tree = Tree(project, "", project.scratch)
         self._pending = self._send(Check(tree.isolation()))
         return self.is_safe()
 
-    def preload(self, modules: list[str]) -> None:
-        self._pending = self._send(Preload(modules, self._project.imports.names))
+    def preload(self, modules: list[str], project: Project) -> None:
+        self._pending = self._send(Preload(modules, project.imports.names))
 
     def is_safe(self) -> bool:
         """Wait for the imports, and say whether they left it fit to fork."""

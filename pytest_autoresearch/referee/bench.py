@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.measure.warm import WarmParent
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.referee.gate import Gate
 from pytest_autoresearch.sides import cache
 from pytest_autoresearch.sides.layout import Sides
 from pytest_autoresearch.storage import is_writable
-from pytest_autoresearch.worker.parent import Forked
 
 Progress = Callable[[str], None]
 GATE_PHASE = "gate"
@@ -26,7 +26,7 @@ class Bench:
     cleanup: ExitStack
     progress: Progress
     # A copy of the pytest that was started, whose terminal the gate then writes to.
-    warm: Forked | None = None
+    warm: WarmParent | None = None
     shows_gate: bool = False
     # These outlast a verdict: hooks hear of it in the gate's process, and a revert needs a build.
     gate: Gate | None = None

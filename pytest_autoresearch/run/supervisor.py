@@ -15,6 +15,7 @@ from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.records import Comparison, Judged, Refused, RunRecord
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.measure.warm import WarmParent
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.options import RUNNING
@@ -105,7 +106,8 @@ class Supervisor:
         if not (invocation.dry_run or runtime.LOOPS_OWN_RUN in os.environ):
             runtime.require_no_loop(files)
         bench = self._bench = cleanup.enter_context(open_bench(repo, _WHAT, self._show_phase))
-        bench.warm, bench.shows_gate = self._warm, True
+        bench.warm = WarmParent(self._warm, bench.children) if self._warm else None
+        bench.shows_gate = True
         if not invocation.dry_run:
             repo.hide_from_status(UNLISTED)
             bench.cleanup.callback(self._leave_no_trace)

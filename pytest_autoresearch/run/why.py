@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.profile import Cause
@@ -52,9 +53,13 @@ def explain_selected(job: Job, rows: Mapping[str, Row], referee: Referee) -> Why
         metric = job.rules.settings.metric
         return Why([], [f"A profile explains time and peak_memory, and the metric is {metric}."])
     figures = Figures(benchmarks={test: rows[test] for test in most_changed_first(rows)})
-    verdict = referee(
-        structs.replace(job, purpose=Purpose.EXPLANATION, gate=GatePlace.NOWHERE, recorded=figures)
+    job = structs.replace(
+        job, purpose=Purpose.EXPLANATION, gate=GatePlace.NOWHERE, recorded=figures
     )
+    try:
+        verdict = referee(job)
+    except (AutoresearchError, OSError) as error:
+        return Why([], [f"The sides could not be profiled. {error}"])
     if verdict.reason == Reason.INTERRUPTED:
         verdict.unless_refused()
     if verdict.status != Status.MEASURED:
