@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, correctness, cost, hard_cases, many_agents, results
+from benchmarks import accuracy, correctness, cost, hard_cases, many_agents, past, profiles, results
 
 PARTS = {
     "cost": cost.play,
@@ -18,6 +18,9 @@ PARTS = {
     "variants": accuracy.variants,
     "peers": accuracy.peers,
     "ci": accuracy.ci_gate,
+    "bisect": past.bisections,
+    "history": past.histories,
+    "profiles": profiles.play,
     "throughput": many_agents.throughput,
     "soak": many_agents.soak,
 }

@@ -75,20 +75,38 @@ def by_pyperf(workload, edit):
     return {PYPERF: "faster" in subprocess.check_output(compare, text=True)}
 
 
-def by_asv(workload, edit):
-    """Its default factor of 1.1 would hide every effect here, so it gets our 1%."""
+def _asv(workload, *args):
+    env = os.environ | {"HOME": str(workload.folder.parent)}
+    command = [sys.executable, "-m", "asv", *args]
+    done = subprocess.run(command, cwd=workload.folder, env=env, capture_output=True, text=True)
+    return done.stdout
+
+
+def set_up_asv(workload):
     folder = workload.folder
-    workload.put(edit)
-    workload.git("commit", "-qam", "edit", "--allow-empty")
     (folder / "asv.conf.json").write_text(json.dumps(_ASV_CONFIGURATION))
     (folder / "asv_benchmarks").mkdir(exist_ok=True)
     (folder / "asv_benchmarks/__init__.py").write_text("")
     (folder / "asv_benchmarks/speed.py").write_text(_ASV_BENCHMARK)
-    asv, home = [sys.executable, "-m", "asv"], {"HOME": str(folder.parent)}
-    options = {"cwd": folder, "env": os.environ | home, "capture_output": True, "text": True}
     if not (folder.parent / ".asv-machine.json").exists():
-        subprocess.run([*asv, "machine", "--yes"], check=True, **options)
-    said = subprocess.run([*asv, "continuous", "--factor=1.01", "HEAD~", "HEAD"], **options).stdout
+        _asv(workload, "machine", "--yes")
+        _asv(workload, "setup")
+
+
+def asv_find(workload, commits):
+    """The start of the hash that it names."""
+    said = _asv(workload, "find", commits, "speed.time_work")
+    if not (named := re.search(r"Greatest regression found: (\w+)", said)):
+        raise RuntimeError(f"asv named no commit: {said}")
+    return named[1]
+
+
+def by_asv(workload, edit):
+    """Its default factor of 1.1 would hide every effect here, so it gets our 1%."""
+    workload.put(edit)
+    workload.git("commit", "-qam", "edit", "--allow-empty")
+    set_up_asv(workload)
+    said = _asv(workload, "continuous", "--factor=1.01", "HEAD~", "HEAD")
     if not re.search("PERFORMANCE (IN|DE)CREASED|NOT SIGNIFICANTLY", said):
         raise RuntimeError(f"asv gave no verdict: {said}")
     return {ASV: "PERFORMANCE INCREASED" in said}

@@ -115,6 +115,7 @@ def tables(trials):
         if "gain" in t and t["reason"] != t["expected"]
     ]
     costs = [[t["cost"], t["target"], t["figure"]] for t in trials if "cost" in t]
+    searches = [[t["search"], t["target"], t["figure"]] for t in trials if "search" in t]
     return "\n\n".join(
         tabulate(rows, headers, tablefmt="github", disable_numparse=True)
         for rows, headers in (
@@ -129,6 +130,7 @@ def tables(trials):
             (_gains(trials), ["Edits", "Right verdict", "Given", OURS + " kept", MEDIAN + " kept"]),
             (misjudged, ["Misjudged edit", "Right verdict", "Given", "Message"]),
             (costs, ["Cost", "At most", "Measured"]),
+            (searches, ["Finding where the time went", "Target", "Measured"]),
         )
         if rows
     )

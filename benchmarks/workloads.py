@@ -100,10 +100,14 @@ def first_release(scratch):
     return {"PYTHONPATH": str(folder)}
 
 
+def _environment(folder, more):
+    env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | dict(more)
+    return env | {"XDG_CACHE_HOME": str(folder.with_name("cache"))}
+
+
 def run(folder, *args, check=False, env=()):
     """Run this Python with some arguments. Memory is the peak of any one process below."""
-    env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | dict(env)
-    env["XDG_CACHE_HOME"] = str(folder.with_name("cache"))
+    env = _environment(folder, env)
     began = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen([sys.executable, *map(str, args)], cwd=folder, env=env, **quiet)
@@ -142,7 +146,16 @@ class Workload:
         self.recorded = self.log.read_bytes()
 
     def git(self, *args):
-        subprocess.run(["git", *args], cwd=self.folder, check=True)
+        return subprocess.check_output(["git", *args], cwd=self.folder, text=True)
+
+    def cli(self, *args):
+        """What `autoresearch` prints."""
+        command = [sys.executable, "-m", "pytest_autoresearch", *args]
+        env = _environment(self.folder, self.env)
+        done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
+        if not done.stdout:
+            raise RuntimeError(f"{args} gave no answer in {self.folder}: {done.stderr}")
+        return done.stdout
 
     def source(self, ratios, chance=None):
         steps, worth = _steps(self.call)
