@@ -23,6 +23,7 @@ _ASV_CONFIGURATION = {
     "repo": ".",
     "branches": ["HEAD"],
     "environment_type": "virtualenv",
+    "env_dir": "../asv_environments",
     "benchmark_dir": "asv_benchmarks",
     "build_command": [],
     "install_command": [

@@ -112,18 +112,20 @@ class Launcher:
             project.scratch.parents[1] / "cpus", cpus.usable() if can_pin() else []
         )
         self._libraries: list[str] | None = None
-        # The copy of the starting pytest serves every gate, and the first workers.
+        # The bench's own parent serves every gate, and the first workers.
         self._first_parent = warm if warm and warm.check(project) else None
         self._parent = self._first_parent or (self._new_parent() if can_fork() else None)
         self._successor: WarmParent | None = None
+        # Where a pair or two will mostly do, no parent is started ahead of need.
+        self.plans_ahead = True
         if self._first_parent:
-            self._first_parent.preload([], project)
+            self._first_parent.preload(project.rules.plugins, project)
         self._starting = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._stop_hung_workers, daemon=True).start()
 
     def _new_parent(self) -> WarmParent:
-        parent = WarmParent.start(self._children, self._project)
+        parent = WarmParent.start(self._children, self._project.scratch)
         parent.preload(self._project.rules.plugins + (self._libraries or []), self._project)
         return parent
 
@@ -148,7 +150,7 @@ class Launcher:
                 parent.preload(self._libraries, self._project)
 
     def prepare_successor(self) -> None:
-        if self._parent and not self._successor:
+        if self.plans_ahead and self._parent and not self._successor:
             self._successor = self._new_parent()
 
     def await_quiet(self) -> None:

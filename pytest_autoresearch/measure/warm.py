@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 from pytest_autoresearch.model.errors import Refusal
@@ -78,12 +79,12 @@ class WarmParent:
         self._turn = threading.RLock()
 
     @classmethod
-    def start(cls, children: Children, project: Project) -> Self:
+    def start(cls, children: Children, folder: Path) -> Self:
         ours, theirs = socket.socketpair()
         with theirs:
             process = children.start(
                 [*python(), *PARENT, str(theirs.fileno())],
-                cwd=project.scratch,
+                cwd=folder,
                 env={"PYTHONHASHSEED": str(random.randrange(1, 2**32))} | inherited_environment(),
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from pytest_autoresearch.model.ids import function_of, is_command, module_of
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
-from pytest_autoresearch.model.verdict import Figures
+from pytest_autoresearch.model.verdict import Figures, Row
 
 # In a pytest argument, this stands for the top of whichever tree it runs in.
 TOP = "<top>"
@@ -102,6 +102,13 @@ class Anchor(Struct, frozen=True):
     ratios: dict[str, float]
 
 
+class Search(Struct, frozen=True):
+    """Makes a comparison end as soon as it tells which benchmarks moved, up or down."""
+
+    # If set, it only tells whether the candidate is nearer to these changes than to none.
+    expected: dict[str, Row] = {}
+
+
 class Label(Struct, frozen=True):
     """How the hooks hear of the job."""
 
@@ -125,6 +132,7 @@ class Job(Struct, frozen=True):
     # The base's logged figures: a time goes on from them, and a single sample is held against them.
     recorded: Figures | None = None
     anchor: Anchor | None = None
+    search: Search | None = None
     # From the session's last runs: the tests that failed, and the spread of a pair's log-ratio by
     # benchmark, with the score's under the empty name.
     failed_lately: list[str] = []

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Protocol
 
 from pytest_autoresearch.model.settings import Settings
-from pytest_autoresearch.past.steps import Compare, Rows, has_moved, loss
+from pytest_autoresearch.past.steps import Compare, Glance, Rows, has_moved, is_shown, loss
 
 # One commit is the cause if its own step is this much of the whole.
 _MOST_OF_IT = 0.6
@@ -47,8 +47,16 @@ class Finding:
 
 
 class Bisection:
-    def __init__(self, graph: Graph, compare: Compare, settings: Settings, jobs: int = 1) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        compare: Compare,
+        settings: Settings,
+        jobs: int = 1,
+        glance: Glance | None = None,
+    ) -> None:
         self._graph, self._compare, self._settings, self._jobs = graph, compare, settings, jobs
+        self._glance = glance
         self.skipped: list[str] = []
 
     def search(self, good: str, bad: str, only: Collection[str] | None = None) -> Finding:
@@ -61,31 +69,31 @@ class Bisection:
         if not moved:
             return Finding(Kind.NONE if ends else Kind.UNMEASURED, (good, bad), ends)
         commits = [good, *self._graph.line(good, bad)]
-        low, high = self._narrow(commits, moved)
-        whole, culprit = self._loss(moved, moved) or 0.0, commits[high]
-        first, *merged = self._graph.parents(culprit) or [good]
-        before = first if high - low == 1 else commits[low]
-        step = (
-            moved
-            if (before, culprit) == (good, bad)
-            else self._compare([(before, culprit)], moved)[0]
-        )
+        found = self._confirm(commits, moved, *self._narrow(commits, moved, self._glance))
+        if found.kind == Kind.SPREAD and self._glance:  # Or else a glance was wrong.
+            found = self._confirm(commits, moved, *self._narrow(commits, moved, None))
+        if found.kind == Kind.COMMIT:
+            first, *merged = self._graph.parents(found.between[1]) or [good]
+            for tip in merged:
+                if fork := self._graph.fork_point(first, tip):
+                    inside = self.search(fork, tip, moved)
+                    if inside.kind not in (Kind.NONE, Kind.UNMEASURED):
+                        return inside
+        return found
+
+    def _confirm(self, commits: Sequence[str], moved: Rows, low: int, high: int) -> Finding:
+        ends, culprit = (commits[0], commits[-1]), commits[high]
+        before = commits[low]
+        if high - low == 1:
+            before = next(iter(self._graph.parents(culprit)), before)
+        step = moved if (before, culprit) == ends else self._compare([(before, culprit)], moved)[0]
         step = {test: row for test, row in step.items() if test in moved}
         if not step:
             return Finding(Kind.HIDDEN, (commits[low], culprit), moved)
-        is_shown = any(
-            row.interval and not row.interval[0] <= 1 <= row.interval[1] for row in step.values()
-        )
-        if not is_shown or (self._loss(step, moved) or 0.0) < _MOST_OF_IT * whole:
-            return Finding(Kind.SPREAD, (good, bad), moved)
-        if high - low > 1:
-            return Finding(Kind.HIDDEN, (before, culprit), step)
-        for tip in merged:
-            if fork := self._graph.fork_point(first, tip):
-                inside = self.search(fork, tip, moved)
-                if inside.kind not in (Kind.NONE, Kind.UNMEASURED):
-                    return inside
-        return Finding(Kind.COMMIT, (before, culprit), step)
+        own, whole = self._loss(step, moved) or 0.0, self._loss(moved, moved) or 0.0
+        if not any(map(is_shown, step.values())) or own < _MOST_OF_IT * whole:
+            return Finding(Kind.SPREAD, ends, moved)
+        return Finding(Kind.HIDDEN if high - low > 1 else Kind.COMMIT, (before, culprit), step)
 
     def _loss(self, rows: Rows, moved: Rows) -> float | None:
         """None unless all that moved was measured."""
@@ -93,19 +101,24 @@ class Bisection:
             return None
         return fmean(loss(rows[test], self._settings) for test in moved)
 
-    def _narrow(self, commits: Sequence[str], moved: Rows) -> tuple[int, int]:
+    def _narrow(
+        self, commits: Sequence[str], moved: Rows, glance: Glance | None
+    ) -> tuple[int, int]:
         """Each commit is held against the first, so that no noise adds up."""
-        low, high = 0, len(commits) - 1
-        levels, broken = {low: 0.0, high: self._loss(moved, moved) or 0.0}, set[int]()
+        low, high, whole = 0, len(commits) - 1, self._loss(moved, moved) or 0.0
+        levels = {low: 0.0, high: whole}
+        broken = {number for number, commit in enumerate(commits) if commit in self.skipped}
         while (left := [n for n in range(low + 1, high) if n not in broken]) and len(
             broken
         ) < _MOST_SKIPPED:
             probes = self._probes(left, low, high, broken)
-            found = self._compare([(commits[0], commits[n]) for n in probes], moved)
+            found = (glance or self._compare)([(commits[0], commits[n]) for n in probes], moved)
             for number, rows in zip(probes, found, strict=True):
                 if (level := self._loss(rows, moved)) is None:
                     broken.add(number)
                     self.skipped.append(commits[number])
+                elif glance:
+                    levels[number] = whole if level > whole / 2 else 0.0
                 else:
                     levels[number] = level
             known = sorted(n for n in levels if low <= n <= high)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import random
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -15,20 +15,22 @@ from msgspec import structs
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.model.job import Job, Selection
+from pytest_autoresearch.model.job import Job, Search, Selection
 from pytest_autoresearch.model.kinds import looks_like_a_test
 from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.settings import TIME, Answers
 from pytest_autoresearch.model.verdict import Row, Verdict
 from pytest_autoresearch.past.steps import Rows
 from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.run.compare import Choice, comparison_job, require_figures
-from pytest_autoresearch.run.executors import Executor, NoVerdict
+from pytest_autoresearch.run.executors import Executor, InThisProcess
 from pytest_autoresearch.run.queueing import open_executor
 from pytest_autoresearch.run.why import Why, explain_losses
 from pytest_autoresearch.storage import from_json, to_json
 
 # These would meet every pair of commits.
 _FATAL = (Reason.BAD_SETTING, Reason.LOCKED, Reason.INTERRUPTED, Reason.WRONG_CODE)
+_Map = Callable[[Callable[[tuple[str, str]], Rows], Iterable[tuple[str, str]]], Iterable[Rows]]
 
 
 class _Line(NamedTuple):
@@ -42,10 +44,10 @@ class Comparisons:
         self,
         job: Job,
         executor: Executor,
-        pool: ThreadPoolExecutor,
+        each: _Map,
         progress: Callable[[str], None],
     ) -> None:
-        self._job, self._executor, self._pool, self._progress = job, executor, pool, progress
+        self._job, self._executor, self._map, self._progress = job, executor, each, progress
         self.settings = job.rules.settings
         self.count = 0
         self.last_failure: Verdict | None = None
@@ -75,22 +77,33 @@ class Comparisons:
     def __call__(
         self, pairs: Sequence[tuple[str, str]], only: Collection[str] | None
     ) -> list[Rows]:
-        return list(self._pool.map(lambda pair: self._rows(pair[0], pair[1], only), pairs))
+        return list(self._map(lambda pair: self._rows(*pair, only, Search()), pairs))
 
-    def _rows(self, base: str, candidate: str, only: Collection[str] | None) -> Rows:
+    def glance(self, pairs: Sequence[tuple[str, str]], expected: Rows) -> list[Rows]:
+        search = Search(dict(expected))
+        return list(self._map(lambda pair: self._rows(*pair, expected, search), pairs))
+
+    def _rows(
+        self, base: str, candidate: str, only: Collection[str] | None, search: Search
+    ) -> Rows:
         if only is None and (base, candidate) in self._known:
             return self._known[base, candidate]
         with self._turn:
             self.count += 1
             self._progress(f"comparison {self.count}, {base[:7]} with {candidate[:7]}")
-        job = structs.replace(
-            self._job, base=base, candidate=candidate, seed=random.randrange(1, 2**31)
+        # Only the metric's rows are used.
+        settings = structs.replace(
+            self.settings, guards=(), answers=Answers.OFF, allow_caching=True
         )
-        if (
-            only is not None
-            and job.rules.settings.metric == "time"
-            and not job.rules.settings.guards
-        ):
+        job = structs.replace(
+            self._job,
+            base=base,
+            candidate=candidate,
+            rules=structs.replace(self._job.rules, settings=settings),
+            search=search,
+            seed=random.randrange(1, 2**31),
+        )
+        if only is not None and settings.metric == TIME:
             job = structs.replace(job, selection=Selection.of(only))
         verdict = self._executor.judge(job)
         if verdict.reason in _FATAL:
@@ -109,10 +122,7 @@ class Comparisons:
     def explain(self, base: str, candidate: str, rows: Rows) -> Why:
         self._progress(f"profiling {base[:7]} and {candidate[:7]}")
         job = structs.replace(self._job, base=base, candidate=candidate)
-        try:
-            return explain_losses(job, rows, self._executor.judge)
-        except NoVerdict as error:
-            return Why([], [f"The sides could not be profiled. {error}"])
+        return explain_losses(job, rows, self._executor.judge)
 
     def why_nothing(self, choice: Choice) -> AutoresearchError:
         try:
@@ -133,8 +143,12 @@ def open_comparisons(
     progress: Callable[[str], None],
 ) -> Iterator[Comparisons]:
     job = comparison_job(repo, folder, choice, "", "")
+    if jobs == 1 and not scheduler:
+        with closing(InThisProcess(repo, shelf="past")) as here:
+            yield Comparisons(job, here, map, progress)
+        return
     with (
         ThreadPoolExecutor(jobs) as pool,
         closing(open_executor(repo, job.rules.plugins, jobs, scheduler, shelf="past")) as executor,
     ):
-        yield Comparisons(job, executor, pool, progress)
+        yield Comparisons(job, executor, pool.map, progress)

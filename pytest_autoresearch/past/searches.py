@@ -8,8 +8,10 @@ from msgspec import to_builtins
 from pytest_autoresearch.git.branches import contains
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.past.bisection import Bisection, Kind
 from pytest_autoresearch.past.comparing import open_comparisons
+from pytest_autoresearch.past.steps import undecided
 from pytest_autoresearch.past.survey import Surveyor
 from pytest_autoresearch.run.compare import Choice, commit_of
 from pytest_autoresearch.storage import Json
@@ -51,7 +53,8 @@ def bisect(folder: Path, good: str, bad: str, how: How) -> Json:
     repo = Repo(folder, may_be_bare=True)
     ends, graph = _ends(repo, good, bad), _Graph(repo)
     with open_comparisons(repo, folder, *how) as compare:
-        search = Bisection(graph, compare, compare.settings, jobs=how[1])
+        glance = compare.glance if compare.settings.metric == TIME else None
+        search = Bisection(graph, compare, compare.settings, how[1], glance)
         found = search.search(*ends)
         why = compare.explain(*found.between, {} if found.kind == Kind.NONE else found.rows)
     if found.kind == Kind.UNMEASURED:
@@ -67,6 +70,7 @@ def bisect(folder: Path, good: str, bad: str, how: How) -> Json:
         "benchmarks": to_builtins(found.rows),
         "why": to_builtins(why.causes),
         "notes": why.notes,
+        "undecided": undecided(found.rows, compare.settings),
         "skipped": search.skipped,
         "comparisons": compare.count,
     }
@@ -107,5 +111,13 @@ def history(folder: Path, span: str, tags_only: bool, how: How) -> Json:
         "unit": compare.settings.unit,
         "stride": found.stride,
         "unmeasured": [(commits[start], commits[stop]) for start, stop in found.unmeasured],
+        "undecided": [
+            {
+                "since": commits[each.start],
+                "commit": commits[each.stop],
+                "benchmark": each.benchmark,
+            }
+            for each in found.undecided
+        ],
         "comparisons": compare.count,
     }

@@ -10,6 +10,8 @@ Rows = Mapping[str, Row]
 # Measures pairs of commits, at once if it can, and perhaps only some benchmarks. A pair that cannot
 # be measured has no rows.
 Compare = Callable[[Sequence[tuple[str, str]], Collection[str] | None], list[Rows]]
+# Measures pairs only until it is clear whether each is nearer to these changes than to none.
+Glance = Callable[[Sequence[tuple[str, str]], Rows], list[Rows]]
 
 
 def loss(row: Row, settings: Settings) -> float:
@@ -18,9 +20,22 @@ def loss(row: Row, settings: Settings) -> float:
     return rise if settings.direction == "lower" else -rise
 
 
-def has_moved(row: Row, settings: Settings) -> bool:
-    """Shown to differ, and by an estimated `max_regression` or more."""
+def is_shown(row: Row) -> bool:
+    return bool(row.interval and not row.interval[0] <= 1 <= row.interval[1])
+
+
+def _looks_moved(row: Row, settings: Settings) -> bool:
     limit = settings.max_regression
     share = limit.value if limit.relative else limit.value / abs(row.base or math.inf)
-    is_shown = bool(row.interval and not row.interval[0] <= 1 <= row.interval[1])
-    return is_shown and abs(loss(row, settings)) >= math.log1p(share)
+    size = abs(loss(row, settings))
+    return size > 0 and size >= math.log1p(share)
+
+
+def has_moved(row: Row, settings: Settings) -> bool:
+    """Shown to differ, and by an estimated `max_regression` or more."""
+    return is_shown(row) and _looks_moved(row, settings)
+
+
+def undecided(rows: Rows, settings: Settings) -> list[str]:
+    """The benchmarks that look moved, but were too noisy to show it."""
+    return [t for t, row in rows.items() if _looks_moved(row, settings) and not is_shown(row)]

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.model.verdict import Row
-from pytest_autoresearch.past.steps import Compare, Rows, has_moved
+from pytest_autoresearch.past.steps import Compare, Rows, has_moved, undecided
 
 _FEWEST_STRETCHES = 6
 # Where a stretch is cut. The later ones step around commits that cannot be measured.
@@ -30,6 +30,8 @@ class Survey:
     # By benchmark, its value where it was first measured.
     first: dict[str, float] = field(default_factory=dict)
     unmeasured: list[tuple[int, int]] = field(default_factory=list)
+    # These look like steps, but were too noisy to be shown.
+    undecided: list[Step] = field(default_factory=list)
 
     @property
     def stride(self) -> int:
@@ -67,6 +69,8 @@ class Surveyor:
 
     def _explore(self, start: int, stop: int, rows: Rows) -> None:
         """Each step is measured across itself, and never worked out from others."""
+        noisy = undecided(rows, self._settings)
+        self._found.undecided += (Step(start, stop, test, rows[test]) for test in noisy)
         if not (moved := {t: row for t, row in rows.items() if has_moved(row, self._settings)}):
             return
         cuts = dict.fromkeys(start + int((stop - start) * share) for share in _CUTS)

@@ -25,7 +25,7 @@ class Bench:
     children: Children
     cleanup: ExitStack
     progress: Progress
-    # A copy of the pytest that was started, whose terminal the gate then writes to.
+    # It outlasts a verdict. As a copy of the pytest that was started, it lends the gate a terminal.
     warm: WarmParent | None = None
     shows_gate: bool = False
     # These outlast a verdict: hooks hear of it in the gate's process, and a revert needs a build.

@@ -19,6 +19,8 @@ from pytest_autoresearch.text import count, some
 
 # Showing that nothing changed takes more pairs than showing a gain.
 _MAX_PAIRS_FOR_NEUTRAL = 135
+# A commit that has half of the expected change would never be placed.
+_MAX_PAIRS_FOR_EXPECTED = 9
 _COMMAND_REMEDY = "If that is no fault, set autoresearch_answers."
 _ANSWERS_REMEDY = (
     "If that is no fault, give the benchmark `@pytest.mark.autoresearch(answer=KEY)` or "
@@ -118,15 +120,22 @@ def _discover(
 def _rule(job: Job) -> Rule:
     settings, is_comparison = job.rules.settings, job.purpose == Purpose.COMPARISON
     neutral = job.rules.accept_neutral and not is_comparison
+    expected = {
+        test: (math.log(row.ratio or 1), row.spread or 0.0)
+        for test, row in (job.search.expected if job.search else {}).items()
+    }
+    most = settings.max_pairs or (_MAX_PAIRS_FOR_NEUTRAL if neutral else DEFAULT_MAX_PAIRS)
     return Rule(
         metric=settings.metric,
         higher_is_better=settings.direction == "higher",
         min_effect=settings.min_effect,
         max_regression=settings.max_regression,
         guards=settings.guards,
-        max_pairs=settings.max_pairs or (_MAX_PAIRS_FOR_NEUTRAL if neutral else DEFAULT_MAX_PAIRS),
+        max_pairs=min(most, _MAX_PAIRS_FOR_EXPECTED) if expected else most,
         accept_neutral=neutral,
         is_comparison=is_comparison,
+        is_search=job.search is not None,
+        expected=expected,
     )
 
 

@@ -1,4 +1,4 @@
-"""Have jobs judged by processes of their own, several at a time."""
+"""Have jobs judged: by processes of their own, several at a time, or here, one after another."""
 
 import os
 import queue
@@ -10,12 +10,16 @@ from pathlib import Path
 from typing import Protocol
 
 from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.measure.warm import WarmParent
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.process import cpus
 from pytest_autoresearch.process.children import Children, describe_exit
+from pytest_autoresearch.referee.bench import open_bench
+from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.storage import from_json, to_json
+from pytest_autoresearch.worker.parent import can_fork
 
 # Its own steps have their limits. This is for a referee that is itself stuck.
 _LEAST_SECONDS, _TIMEOUTS = 3600.0, 20
@@ -26,7 +30,7 @@ class NoVerdict(AutoresearchError):
 
 
 class Executor(Protocol):
-    """`judge` may be called from any number of threads, and waits for its turn."""
+    """But for `InThisProcess`, `judge` may be called from any thread, and waits for its turn."""
 
     def judge(self, job: Job) -> Verdict: ...
 
@@ -87,3 +91,22 @@ class LocalExecutor:
         if not self._is_closed:
             self._is_closed = True
             self._children.close()
+
+
+class InThisProcess:
+    """For jobs without a gate. It saves each the start of a referee, and of pytest."""
+
+    def __init__(self, repo: Repo, shelf: str) -> None:
+        self._top, self._shelf, self._children = repo.top, f"-{shelf}0", Children()
+        self._warm = WarmParent.start(self._children, repo.git_dir) if can_fork() else None
+
+    def judge(self, job: Job) -> Verdict:
+        # Each has a new bench, so that none finds the temporary files of another's commits.
+        with open_bench(Repo(self._top, may_be_bare=True), "A referee", shelf=self._shelf) as bench:
+            bench.warm = self._warm
+            return judge(job, bench)
+
+    def close(self) -> None:
+        if self._warm:
+            self._warm.close()
+        self._children.close()

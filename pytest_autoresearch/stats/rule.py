@@ -25,6 +25,8 @@ _REACH = 1.75
 # Measuring goes on while a gain is plausible of `min_effect` and this share more of it (at most
 # of 1%).
 _WORTH_FINDING = 0.7
+# An expected change is taken to be there, or not, at these log-odds, and with at least this spread.
+_CLEAR_ODDS, _LEAST_SPREAD = 7, 0.02
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,15 @@ class Rule:
     accept_neutral: bool = False
     # A comparison asks only whether anything is worse than `max_regression`.
     is_comparison: bool = False
+    # As in `Search`: by benchmark, the logarithm of the expected ratio, and its spread.
+    is_search: bool = False
+    expected: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @cached_property
     def looks(self) -> list[int]:
         """The numbers of pairs after which the evidence is looked at."""
+        if self.expected:
+            return list(range(1, self.max_pairs + 1))
         planned = [self.first_look, 7, 9, 13, 19, 27, 41, 61]
         while planned[-1] < self.max_pairs:
             planned.append(planned[-1] * 3 // 2)
@@ -140,6 +147,8 @@ def assess(
 ) -> Decision | Wanted:
     """Decide, or say what is still open. A final look always decides."""
     series = evidence[rule.metric]
+    if rule.is_search:
+        return (_expected_or_none if rule.expected else _moved)(rule, series, final)
     sources = series.sources
     scored = [source for source in sources if source not in unscored]
     score = _Reading.of(series.score(scored), rule)
@@ -213,6 +222,38 @@ def assess(
     if undecided or looks_worse or (winners and score.strict and not score.shown_worse_than(0)):
         return _wanted(rule, set(sources), unguarded)
     return _wanted(rule, hopeful - set(winners) | suspects, {}) or Decision(Reason.NO_EFFECT)
+
+
+def _moved(rule: Rule, series: Series, final: bool) -> Decision | Wanted:
+    """A change need only be shown to be there. That it is above the limit would take longer."""
+    each = {s: _Reading.of(series.estimate(s), rule, len(series.sources)) for s in series.sources}
+    sizes = {source: replace(reading, loss=abs(reading.loss)) for source, reading in each.items()}
+    moved = {s for s, size in sizes.items() if size.worse and size.loss >= size.max_loss}
+    unsettled = {source for source, size in sizes.items() if size.may_regress} - moved
+    if unsettled and not final:
+        return _wanted(rule, unsettled, {})
+    if worse := tuple(source for source in each if source in moved and each[source].loss > 0):
+        return Decision(Reason.GUARD, worse)
+    return Decision(Reason.INCONCLUSIVE if unsettled else Reason.NO_EFFECT)
+
+
+def _expected_or_none(rule: Rule, series: Series, final: bool) -> Decision | Wanted:
+    """Wald's sequential test between the two. A large change takes one pair."""
+    known = [source for source in series.sources if source in rule.expected]
+    if not known:
+        return Decision(Reason.INCONCLUSIVE)
+    found = [series.estimate(source) for source in known]
+    step = fmean(rule.expected[source][0] for source in known)
+    spread = max(
+        fmean(rule.expected[source][1] for source in known),
+        fmean(each.spread if math.isfinite(each.spread) else 0.0 for each in found),
+        _LEAST_SPREAD,
+    )
+    past_half = fmean(each.difference for each in found) - step / 2
+    odds = min(each.pairs for each in found) * past_half * step / spread**2
+    if abs(odds) < _CLEAR_ODDS and not final:
+        return _wanted(rule, set(known), {})
+    return Decision(Reason.GUARD if odds > 0 else Reason.NO_EFFECT)
 
 
 def _wanted(rule: Rule, sources: set[str], unguarded: Wanted) -> Wanted:

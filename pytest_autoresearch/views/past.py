@@ -1,6 +1,7 @@
 """The results of `bisect` and `history`, for a terminal and as a page."""
 
 import math
+from collections.abc import Iterable
 from html import escape
 
 from msgspec import convert
@@ -42,8 +43,14 @@ def render_bisect(found: Json) -> str:
     )
     why = causes.as_lines(convert(found["why"], list[Cause]), found["unit"])
     table = columns([(older, newer, "Change", "Benchmark"), *rows], right=(0, 1))
-    return "\n".join(
-        [*table, "", *why, *map(one_line, found["notes"]), f"{effort}.", one_line(answer)]
+    notes = found["notes"] + ([_too_noisy(found["undecided"])] if found["undecided"] else [])
+    return "\n".join([*table, "", *why, *map(one_line, notes), f"{effort}.", one_line(answer)])
+
+
+def _too_noisy(benchmarks: Iterable[str]) -> str:
+    return (
+        f"Warning: {some(dict.fromkeys(benchmarks))} may have changed, but is too noisy to tell. "
+        "Raise autoresearch_max_time or autoresearch_max_pairs."
     )
 
 
@@ -55,6 +62,8 @@ def _place(step: Json) -> str:
 
 def _limits(found: Json) -> list[str]:
     told = [f"Could not measure {older[:7]}..{newer[:7]}." for older, newer in found["unmeasured"]]
+    if found["undecided"]:
+        told.append(one_line(_too_noisy(each["benchmark"] for each in found["undecided"])))
     if found["stride"] > 1:
         told.append(f"Steps that cancel out within {found['stride']} commits can be missed.")
     return told

@@ -85,13 +85,16 @@ def judged(
     seed=1,
     gate=GatePlace.COPY,
     kind="experiment",
+    search=None,
     **typed,
 ):
     """Each look at the clock finds a hundredth of a second gone."""
     rules = Rules(settings.parse(typed), accept_neutral=neutral, pinned=pinned)
     sides = ["candidate"] if purpose == Purpose.BASELINE else ["base", "candidate"]
     combined = CombinedSource(rules.settings, sides, source)
-    job = Job(purpose, "base", "candidate", rules, gate, seed=seed, label=Label(kind))
+    job = Job(
+        purpose, "base", "candidate", rules, gate, seed=seed, label=Label(kind), search=search
+    )
     return decide(job, combined, clock=itertools.count(step=0.01).__next__)
 
 

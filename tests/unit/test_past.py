@@ -7,9 +7,11 @@ import pytest
 from sources import FakeSource, judged
 
 from pytest_autoresearch.model import settings
-from pytest_autoresearch.model.job import Purpose
+from pytest_autoresearch.model.job import Purpose, Search
+from pytest_autoresearch.model.verdict import Row
 from pytest_autoresearch.past.bisection import Bisection
-from pytest_autoresearch.past.survey import Surveyor
+from pytest_autoresearch.past.steps import has_moved
+from pytest_autoresearch.past.survey import Step, Surveyor
 
 SETTINGS = settings.parse({})
 
@@ -19,7 +21,7 @@ class Line:
 
     def __init__(self, steps, broken=(), seed=1):
         self._steps, self._broken, self._chance = steps, broken, random.Random(seed)
-        self.compared = {}
+        self.compared, self.glanced = {}, []
 
     def line(self, good, bad):
         return list(map(str, range(int(good) + 1, int(bad) + 1)))
@@ -32,27 +34,58 @@ class Line:
             self.compared[pair] = self._rows(*map(int, pair))
         return [self.compared[pair] for pair in pairs]
 
-    def _rows(self, base, candidate):
+    def glance(self, pairs, expected):
+        found = [self._rows(*map(int, pair), expected) for pair in pairs]
+        self.glanced += found
+        return found
+
+    def _rows(self, base, candidate, expected=()):
         if base in self._broken or candidate in self._broken:
             return {}
         ratio = math.prod(step for at, step in self._steps.items() if base < at <= candidate)
         chance = random.Random(f"{self._chance.getstate()[1][1]} {base} {candidate}")
         source = FakeSource(time={"b": lambda _: (100, 100 * ratio * chance.gauss(1, 0.02))})
-        return judged(source, Purpose.COMPARISON).measurement.benchmarks
+        return judged(
+            source, Purpose.COMPARISON, search=Search(dict(expected))
+        ).measurement.benchmarks
 
 
 def bisected(line):
-    found = Bisection(line, line.compare, SETTINGS).search("0", "256")
+    found = Bisection(line, line.compare, SETTINGS, glance=line.glance).search("0", "256")
     return found.kind, *found.between
 
 
 def test_a_step_of_a_tenth_among_256_commits_is_found_in_few_comparisons():
-    right = 0
+    right, pairs = 0, []
     for seed, at in enumerate(random.Random(1).sample(range(1, 257), 40)):
         line = Line({at: 1.1}, seed=seed)
         right += bisected(line) == ("commit", str(at - 1), str(at))
-        assert len(line.compared) <= 12
+        assert len(line.compared) + len(line.glanced) <= 12
+        pairs += [rows["b"].pairs for rows in line.glanced]
     assert right >= 38
+    assert sum(pairs) < 1.5 * len(pairs)
+
+
+def test_a_wrong_glance_costs_time_and_not_the_answer():
+    line = Line({200: 1.2})
+    line.glance = lambda pairs, expected: [expected for _ in pairs]
+    assert bisected(line) == ("commit", "199", "200")
+
+
+@pytest.mark.parametrize("ratio", [1.1, 1 / 1.1])
+def test_a_search_follows_one_noisy_benchmark_of_many_either_way(ratio):
+    chance = random.Random(1)
+    times = {f"b{n}": lambda _: (100, 100 * chance.gauss(1, 0.002)) for n in range(30)}
+    times["noisy"] = lambda _: (100, 100 * ratio * chance.gauss(1, 0.05))
+    verdict = judged(FakeSource(time=times), Purpose.COMPARISON, search=Search())
+    rows = verdict.measurement.benchmarks
+    assert [test for test, row in rows.items() if has_moved(row, SETTINGS)] == ["noisy"]
+
+
+def test_a_stretch_that_is_too_noisy_to_decide_is_not_passed_as_flat():
+    rows = {"b": Row(ratio=1.2, interval=(0.9, 1.6), base=100, candidate=120)}
+    found = Surveyor(["0", "1"], lambda pairs, _: [rows for _ in pairs], SETTINGS).survey()
+    assert (found.steps, found.undecided) == ([], [Step(0, 1, "b", rows["b"])])
 
 
 @pytest.mark.parametrize(
