@@ -116,8 +116,8 @@ class Launcher:
         self._first_parent = warm if warm and warm.check(project) else None
         self._parent = self._first_parent or (self._new_parent() if can_fork() else None)
         self._successor: WarmParent | None = None
-        # Where a pair or two will mostly do, no parent is started ahead of need.
-        self.plans_ahead = True
+        # Off for a rough answer that is confirmed later, where new parents cost more than pairs.
+        self.renews_parents = True
         if self._first_parent:
             self._first_parent.preload(project.rules.plugins, project)
         self._starting = threading.Lock()
@@ -150,7 +150,7 @@ class Launcher:
                 parent.preload(self._libraries, self._project)
 
     def prepare_successor(self) -> None:
-        if self.plans_ahead and self._parent and not self._successor:
+        if self.renews_parents and self._parent and not self._successor:
             self._successor = self._new_parent()
 
     def await_quiet(self) -> None:

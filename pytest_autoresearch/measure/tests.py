@@ -147,7 +147,7 @@ class TestSource:
         # A metric that repeats exactly is decided on two pairs, which must not share a hash seed.
         pairs = self._pairs if self._settings.metric == TIME else self._pairs + 1
         self._pairs += 1
-        if len(self._sides) > 1 and self._tests:
+        if len(self._sides) > 1 and self._tests and self._launcher.renews_parents:
             if pairs in _NEW_PARENT_AFTER:
                 self._launcher.replace_parent()
             elif pairs + 2 in _NEW_PARENT_AFTER:

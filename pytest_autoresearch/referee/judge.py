@@ -81,7 +81,7 @@ class _Referee:
         imports = Imports.find(checkouts, job.rules, [*paths, *job.inputs.left_out])
         project = Project(job.rules, checkouts, imports, bench.folder / "scratch")
         self._launcher = Launcher(bench.children, project, bench.warm)
-        self._launcher.plans_ahead = not (job.search and job.search.expected)
+        self._launcher.renews_parents = not (job.search and job.search.expected)
         self._sides = bench.sides = Sides(repo, bench.children, project, job.inputs, paths)
 
     def close(self) -> None:
