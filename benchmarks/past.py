@@ -50,7 +50,11 @@ def bisections(scratch, scale, record):
     times = [median(seconds for _, seconds in trials) for trials in (ours, theirs)]
     record(search="`bisect` names the commit", target="19 of 20", figure=right(ours))
     record(search="`asv find` names the commit", target="", figure=right(theirs))
-    record(search="`bisect`: most comparisons", target="12", figure=str(max(counts)))
+    record(
+        search="`bisect` takes at most 12 comparisons",
+        target="all",
+        figure=f"{sum(count <= 12 for count in counts)} of {len(counts)} (at most {max(counts)})",
+    )
     record(
         search="`bisect`: median time against `asv find`",
         target="0.5x",

@@ -30,6 +30,8 @@ from pytest_autoresearch.worker.protocol import Aspect, Home, Mode, Recorded, St
 
 # With as many samples, two standard errors of a share are at most one and a half points.
 _ENOUGH_SAMPLES = 4400
+# Each process has a bias of its own, which more samples in it do not lessen.
+_PROCESSES = 3
 # Sampling for this long tells a change of 10% from noise.
 _SECONDS_FOR_A_TENTH = 0.6
 
@@ -92,16 +94,14 @@ class Profiling:
         effort, is_thorough = _EFFORTS[self._job.purpose], self._job.purpose == Purpose.PROFILE
         seconds = min(max(effort.in_all / len(self._values), effort.least), effort.most)
         seconds = min(seconds, (self._settings.max_time or math.inf) / len(self._values))
-        starts = [
-            self._start_for_stacks(seconds),
-            Start(Mode.PROFILE, aspect=Aspect.CALLS, seconds=seconds / 20),
-        ]
+        starts = [Start(Mode.PROFILE, aspect=Aspect.CALLS, seconds=seconds / 20)]
         if self._settings.metric == TIME:
             tracing = Start(
                 Mode.PROFILE, aspect=Aspect.LINES, seconds=seconds / 2, patience=effort.one_call
             )
             starts.append(tracing)
-        recorded = self._record([dict.fromkeys(self._values, start) for start in starts])
+        passes = self._passes_for_stacks(seconds, _PROCESSES if is_thorough else 1)
+        recorded = self._record(passes + [dict.fromkeys(self._values, each) for each in starts])
         found = {test: self._amounts(sides[0]) for test, sides in recorded.items()}
         found = {test: amounts for test, amounts in found.items() if amounts.whole}
         if is_thorough and (few := [t for t in found if 0 < found[t].samples < _ENOUGH_SAMPLES]):
@@ -115,6 +115,18 @@ class Profiling:
             {test: self._of_one(test, found[test]) for test in found if is_thorough},
         )
         return Verdict(Status.MEASURED, None, "", notes=self._notes, profiles=profiles)
+
+    def _passes_for_stacks(self, seconds: float, most: int) -> list[dict[str, Start]]:
+        """Only short calls are sampled in several, as each pass makes at least one."""
+        passes: list[dict[str, Start]] = [{} for _ in range(most)]
+        for test, values in self._values.items():
+            is_short = self._settings.metric == TIME and (
+                values[0] * self._settings.scale(TIME) < seconds / most
+            )
+            own = passes if is_short else passes[:1]
+            for starts in own:
+                starts[test] = self._start_for_stacks(seconds / len(own))
+        return [starts for starts in passes if starts]
 
     def _of_one(self, test: str, amounts: Amounts) -> BenchmarkProfile:
         functions, lines = shares.hot_spots(amounts), self._with_text(shares.hot_lines(amounts))

@@ -27,6 +27,8 @@ _REACH = 1.75
 _WORTH_FINDING = 0.7
 # An expected change is taken to be there, or not, at these log-odds, and with at least this spread.
 _CLEAR_ODDS, _LEAST_SPREAD = 7, 0.02
+# Now and then one pair is far off, and alone it cannot show that.
+_LEAST_SPREAD_OF_ONE = 0.04
 
 
 @dataclass(frozen=True)
@@ -247,7 +249,7 @@ def _expected_or_none(rule: Rule, series: Series, final: bool) -> Decision | Wan
     spread = max(
         fmean(rule.expected[source][1] for source in known),
         fmean(each.spread if math.isfinite(each.spread) else 0.0 for each in found),
-        _LEAST_SPREAD,
+        _LEAST_SPREAD if len(series.rounds) > 1 else _LEAST_SPREAD_OF_ONE,
     )
     past_half = fmean(each.difference for each in found) - step / 2
     odds = min(each.pairs for each in found) * past_half * step / spread**2

@@ -1,5 +1,6 @@
 """`bisect` and `history`, by seeded simulation through the real sampling loop."""
 
+import itertools
 import math
 import random
 
@@ -63,7 +64,16 @@ def test_a_step_of_a_tenth_among_256_commits_is_found_in_few_comparisons():
         assert len(line.compared) + len(line.glanced) <= 12
         pairs += [rows["b"].pairs for rows in line.glanced]
     assert right >= 38
-    assert sum(pairs) < 1.5 * len(pairs)
+    assert sum(pairs) < 2.5 * len(pairs)
+
+
+@pytest.mark.parametrize(("step", "first", "takes_more"), [(1.1, 1.11, True), (2, 1, False)])
+def test_a_glance_trusts_one_pair_only_where_the_step_is_large(step, first, takes_more):
+    ratios = itertools.chain([first], itertools.repeat(1))
+    source = FakeSource(time={"b": lambda _: (100, 100 * next(ratios))})
+    verdict = judged(source, Purpose.COMPARISON, search=Search({"b": Row(ratio=step)}))
+    assert verdict.status == "pass"
+    assert (verdict.measurement.pairs > 1) == takes_more
 
 
 def test_a_wrong_glance_costs_time_and_not_the_answer():
