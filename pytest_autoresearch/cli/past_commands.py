@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,8 +58,12 @@ def _history(_files: SessionFiles, options: argparse.Namespace) -> int:
     output: Path | None = options.output
     if output and (output.is_dir() or output.suffix.lower() not in (".html", ".htm")):
         raise AutoresearchError(f"-o {output}: give the name of a file that ends in .html.")
-    with _searching(options) as how:
-        found = history(options.folder.resolve(), options.range, options.tags, how)
+    try:
+        with _searching(options) as how:
+            found = history(options.folder.resolve(), options.range, options.tags, how)
+    except KeyboardInterrupt:
+        print("autoresearch: what was measured is kept. Run again to go on.", file=sys.stderr)
+        raise
     if output:
         write_atomically(output, history_page(found))
     print(json.dumps(found) if options.json else render_history(found))

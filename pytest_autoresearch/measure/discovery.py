@@ -133,7 +133,8 @@ class Discovery:
                 message = f"The {side.name} could not collect the benchmarks."
                 raise Failure(Reason.ERROR, message, errors, side.name)
             if errors:
-                plan.notes.append(f"The {side.name} could not collect all tests: {_cause(errors)}")
+                cause = _cause(errors).rstrip(".")
+                plan.notes.append(f"The {side.name} could not collect all tests: {cause}.")
         on_base, on_candidate = listing.markers[0], listing.markers[-1]
         tests = self._selection.among(on_candidate)
         found = set(map(function_of, tests))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from itertools import pairwise
 from statistics import fmean
@@ -39,6 +39,8 @@ class Finding:
     # The two commits between which it lies, with their rows.
     between: tuple[str, str]
     rows: Rows = field(default_factory=dict)
+    # Those that are worse at the search's last commit than at its first.
+    whole: Rows = field(default_factory=dict)
 
     @property
     def ratio(self) -> float | None:
@@ -78,8 +80,8 @@ class Bisection:
                 if fork := self._graph.fork_point(first, tip):
                     inside = self.search(fork, tip, moved)
                     if inside.kind not in (Kind.NONE, Kind.UNMEASURED):
-                        return inside
-        return found
+                        return replace(inside, whole=moved)
+        return replace(found, whole=moved)
 
     def _confirm(self, commits: Sequence[str], moved: Rows, low: int, high: int) -> Finding:
         ends, culprit = (commits[0], commits[-1]), commits[high]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import random
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
@@ -20,7 +21,7 @@ from pytest_autoresearch.model.kinds import looks_like_a_test
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import TIME, Answers
 from pytest_autoresearch.model.verdict import Row, Verdict
-from pytest_autoresearch.past.steps import Rows
+from pytest_autoresearch.past.steps import Rows, Runnable
 from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.run.compare import Choice, comparison_job, require_figures
 from pytest_autoresearch.run.executors import Executor, InThisProcess
@@ -37,6 +38,9 @@ class _Line(NamedTuple):
     base: str
     candidate: str
     rows: dict[str, Row]
+    new: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 class Comparisons:
@@ -49,7 +53,10 @@ class Comparisons:
     ) -> None:
         self._job, self._executor, self._map, self._progress = job, executor, each, progress
         self.settings = job.rules.settings
-        self.count = 0
+        self.count = self._failures = 0
+        self.runnable: Runnable = defaultdict(set)
+        # By pair, what the referee could not measure or check.
+        self.notes: dict[tuple[str, str], tuple[str, ...]] = {}
         self.last_failure: Verdict | None = None
         self._known: dict[tuple[str, str], Rows] = {}
         self._store: Path | None = None
@@ -71,8 +78,13 @@ class Comparisons:
         self._store = repo.git_dir / "autoresearch-history" / f"{digest}.jsonl"
         for line in self._store.read_bytes().splitlines() if self._store.exists() else ():
             with suppress(ValueError, msgspec.ValidationError):  # Torn by an interruption.
-                base, candidate, rows = from_json(line, _Line)
-                self._known[base, candidate] = rows
+                self._learn(from_json(line, _Line))
+
+    def _learn(self, line: _Line) -> None:
+        self._known[line.base, line.candidate] = line.rows
+        self.notes[line.base, line.candidate] = line.notes
+        self.runnable[line.base].update(line.rows, line.removed)
+        self.runnable[line.candidate].update(line.rows, line.new)
 
     def __call__(
         self, pairs: Sequence[tuple[str, str]], only: Collection[str] | None
@@ -90,7 +102,8 @@ class Comparisons:
             return self._known[base, candidate]
         with self._turn:
             self.count += 1
-            self._progress(f"comparison {self.count}, {base[:7]} with {candidate[:7]}")
+            failed = f", after {self._failures} that measured nothing" if self._failures else ""
+            self._progress(f"comparison {self.count}, {base[:7]} with {candidate[:7]}{failed}")
         # Only the metric's rows are used.
         settings = structs.replace(
             self.settings, guards=(), answers=Answers.OFF, allow_caching=True
@@ -108,15 +121,20 @@ class Comparisons:
         verdict = self._executor.judge(job)
         if verdict.reason in _FATAL:
             verdict.unless_refused()
-        rows = verdict.measurement.benchmarks
+        found = verdict.measurement
+        rows = found.benchmarks
+        line = _Line(
+            base, candidate, rows, tuple(found.new), tuple(found.removed), tuple(verdict.notes)
+        )
         with self._turn:
-            self.last_failure = self.last_failure if rows else verdict
+            if not rows:
+                self.last_failure, self._failures = verdict, self._failures + 1
             if only is None:
-                self._known[base, candidate] = rows
+                self._learn(line)
             if only is None and rows and self._store:
                 self._store.parent.mkdir(exist_ok=True)
                 with self._store.open("a") as lines:
-                    lines.write(f"\n{json.dumps([base, candidate, msgspec.to_builtins(rows)])}")
+                    lines.write(f"\n{json.dumps(msgspec.to_builtins(line))}")
         return rows
 
     def explain(self, base: str, candidate: str, rows: Rows) -> Why:

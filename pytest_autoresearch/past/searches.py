@@ -10,8 +10,8 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.past.bisection import Bisection, Kind
-from pytest_autoresearch.past.comparing import open_comparisons
-from pytest_autoresearch.past.steps import undecided
+from pytest_autoresearch.past.comparing import Comparisons, open_comparisons
+from pytest_autoresearch.past.steps import undecided, unexplained
 from pytest_autoresearch.past.survey import Surveyor
 from pytest_autoresearch.run.compare import Choice, commit_of
 from pytest_autoresearch.storage import Json
@@ -58,7 +58,8 @@ def bisect(folder: Path, good: str, bad: str, how: How) -> Json:
         found = search.search(*ends)
         why = compare.explain(*found.between, {} if found.kind == Kind.NONE else found.rows)
     if found.kind == Kind.UNMEASURED:
-        raise compare.why_nothing(how[0])
+        raise _no_ends(compare, how[0], dict(zip((good, bad), ends, strict=True)))
+    at_ends = [compare.runnable[end] for end in ends]
     commit = found.between[1] if found.kind == Kind.COMMIT else None
     return {
         "kind": found.kind,
@@ -69,11 +70,35 @@ def bisect(folder: Path, good: str, bad: str, how: How) -> Json:
         "unit": compare.settings.unit,
         "benchmarks": to_builtins(found.rows),
         "why": to_builtins(why.causes),
-        "notes": why.notes,
+        "notes": [*compare.notes[ends], *why.notes],
         "undecided": undecided(found.rows, compare.settings),
+        "whole": to_builtins(found.whole),
+        "unexplained": unexplained(found.whole, found.rows, compare.settings),
+        "uncompared": sorted(at_ends[0] ^ at_ends[1]),
         "skipped": search.skipped,
         "comparisons": compare.count,
     }
+
+
+def _no_ends(compare: Comparisons, choice: Choice, ends: dict[str, str]) -> AutoresearchError:
+    error = compare.why_nothing(choice)
+    broken = [name for name, commit in ends.items() if not compare.runnable[commit]]
+    if len(broken) == 1:
+        return AutoresearchError(
+            f"{broken[0]} can run none of the benchmarks. Name a commit near it that can, or take "
+            f"other benchmarks with --benchmarks-from.\n{error}"
+        )
+    return error
+
+
+def _tags(repo: Repo, first: str, last: str) -> dict[str, str]:
+    """By commit, a tag of each from `first` to `last`."""
+    between = {first, *repo.run("rev-list", f"{first}..{last}", "--").split()}
+    listing = repo.run(
+        "for-each-ref", "--format=%(refname:short) %(objectname) %(*objectname)", "refs/tags"
+    )
+    named = {words[-1]: words[0] for words in map(str.split, listing.splitlines())}
+    return {commit: name for commit, name in named.items() if commit in between}
 
 
 def history(folder: Path, span: str, tags_only: bool, how: How) -> Json:
@@ -82,17 +107,15 @@ def history(folder: Path, span: str, tags_only: bool, how: How) -> Json:
     if not (older and dots) or newer.startswith("."):
         raise AutoresearchError(f"{span} is not a range. Give one such as v1.0..HEAD or HEAD~200..")
     (first, last), graph = _ends(repo, older, newer or "HEAD"), _Graph(repo)
-    commits = [first, *graph.line(first, last)]
-    if tags_only:
-        tagged = (
-            set(repo.run("rev-list", "--no-walk", "--tags").split()) if repo.run("tag") else set()
-        )
-        commits = [commit for commit in commits if commit in tagged or commit in (first, last)]
+    places = {commit: place for place, commit in enumerate([first, *graph.line(first, last)])}
+    tags = _tags(repo, first, last) if tags_only else None
+    commits = [each for each in places if tags is None or each in tags or each in (first, last)]
     with open_comparisons(repo, folder, *how) as compare:
         compare.remember_in(repo)
-        found = Surveyor(commits, compare, compare.settings).survey()
+        found = Surveyor(commits, compare, compare.settings, compare.runnable).survey()
     if not found.first:
         raise compare.why_nothing(how[0])
+    newest = commits[(len(commits) - 2) // found.stride * found.stride], last
     return {
         "steps": [
             {
@@ -102,15 +125,21 @@ def history(folder: Path, span: str, tags_only: bool, how: How) -> Json:
                 "interval": step.row.interval,
                 "subject": graph.subject(commits[step.stop]),
                 "since": commits[step.start],
-                "span": step.stop - step.start,
+                "span": places[commits[step.stop]] - places[commits[step.start]],
             }
             for step in found.steps
         ],
         "commits": commits,
+        "tags": tags,
         "first": found.first,
         "unit": compare.settings.unit,
         "stride": found.stride,
         "unmeasured": [(commits[start], commits[stop]) for start, stop in found.unmeasured],
+        "notes": [f"In {newest[0][:7]}..{last[:7]}: {note}" for note in compare.notes[newest]],
+        "gaps": [
+            {"since": commits[start], "commit": commits[stop], "benchmark": test}
+            for start, stop, test in found.gaps
+        ],
         "undecided": [
             {
                 "since": commits[each.start],

@@ -1,7 +1,10 @@
 """What a comparison of two commits says of each benchmark."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+
+from msgspec import structs
 
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.model.verdict import Row
@@ -12,6 +15,8 @@ Rows = Mapping[str, Row]
 Compare = Callable[[Sequence[tuple[str, str]], Collection[str] | None], list[Rows]]
 # Measures pairs only until it is clear whether each is nearer to these changes than to none.
 Glance = Callable[[Sequence[tuple[str, str]], Rows], list[Rows]]
+# By commit, the benchmarks that it is known to run.
+Runnable = defaultdict[str, set[str]]
 
 
 def loss(row: Row, settings: Settings) -> float:
@@ -39,3 +44,15 @@ def has_moved(row: Row, settings: Settings) -> bool:
 def undecided(rows: Rows, settings: Settings) -> list[str]:
     """The benchmarks that look moved, but were too noisy to show it."""
     return [t for t, row in rows.items() if _looks_moved(row, settings) and not is_shown(row)]
+
+
+def unexplained(whole: Rows, step: Rows, settings: Settings) -> list[str]:
+    """The benchmarks that lost a `max_regression` more in the whole than in one step of it."""
+    found = []
+    for test, row in whole.items():
+        own = step.get(test, Row(ratio=1.0))
+        rest = structs.replace(row, ratio=(row.ratio or 1) / (own.ratio or 1))
+        is_noise = own.interval and own.interval[0] <= (row.ratio or 1) <= own.interval[1]
+        if loss(rest, settings) > 0 and _looks_moved(rest, settings) and not is_noise:
+            found.append(test)
+    return found

@@ -87,7 +87,9 @@ class Profiling:
 
     def profile(self) -> Verdict:
         if not self._values:
-            cause = "There is no benchmark to profile. Set autoresearch_benchmarks to their files."
+            cause = (
+                "There is no benchmark to profile. autoresearch_benchmarks can name their files."
+            )
             if self._settings.metric == MEMORY and self._settings.command:
                 cause = "Of a command, only the time can be profiled."
             raise Refusal(Reason.NO_BENCHMARKS, " ".join([cause, *self._notes]))

@@ -58,7 +58,7 @@ def compare(
 def naming_the_keyword(verdict: Verdict, choice: Choice) -> Verdict:
     if choice.keyword and verdict.reason == Reason.NO_BENCHMARKS:
         only = f"Only tests that match -k {shlex.quote(choice.keyword)} were looked at."
-        return structs.replace(verdict, message=f"{verdict.message} {only}")
+        return structs.replace(verdict, message=f"{only} {verdict.message}")
     return verdict
 
 

@@ -1,6 +1,7 @@
 """The results of `bisect` and `history`, for a terminal and as a page."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from html import escape
 
@@ -25,7 +26,8 @@ def render_bisect(found: Json) -> str:
     ratio = change(found["ratio"]) if found["ratio"] else ""
     answer = {
         "commit": f"{newer} made it worse, {ratio} against its parent: {found['subject']}",
-        "spread": f"No single commit did it: the {ratio} is spread over {older}..{newer}.",
+        "spread": f"No single commit did it: the {ratio} is spread over {older}..{newer}. "
+        f"`autoresearch history {older}..{newer}` finds the parts.",
         "hidden": f"The {ratio} came in {older}..{newer}, among commits that cannot be measured.",
         "none": f"No benchmark is shown to be worse at {newer} than at {older}.",
     }[found["kind"]]
@@ -43,8 +45,24 @@ def render_bisect(found: Json) -> str:
     )
     why = causes.as_lines(convert(found["why"], list[Cause]), found["unit"])
     table = columns([(older, newer, "Change", "Benchmark"), *rows], right=(0, 1))
-    notes = found["notes"] + ([_too_noisy(found["undecided"])] if found["undecided"] else [])
+    notes = found["notes"] + _left_open(found)
     return "\n".join([*table, "", *why, *map(one_line, notes), f"{effort}.", one_line(answer)])
+
+
+def _left_open(found: Json) -> list[str]:
+    told = [_too_noisy(found["undecided"])] if found["undecided"] else []
+    if found["uncompared"]:
+        told.append(
+            f"Warning: {some(found['uncompared'])} runs at only one end, and was not compared. "
+            "Name ends that both run it, or use `autoresearch history`."
+        )
+    if found["unexplained"]:
+        whole = (f"{t} ({change(found['whole'][t]['ratio'])})" for t in found["unexplained"])
+        told.append(
+            f"Warning: this is not all of the loss from end to end in {some(whole)}. "
+            "`autoresearch history` finds the other steps."
+        )
+    return told
 
 
 def _too_noisy(benchmarks: Iterable[str]) -> str:
@@ -54,24 +72,44 @@ def _too_noisy(benchmarks: Iterable[str]) -> str:
     )
 
 
-def _place(step: Json) -> str:
+def _name(commit: str, found: Json) -> str:
+    return one_line((found["tags"] or {}).get(commit, commit[:7]), 60)
+
+
+def _range(since: str, commit: str, found: Json) -> str:
+    return f"{_name(since, found)}..{_name(commit, found)}"
+
+
+def _place(step: Json, found: Json) -> str:
     if step["span"] == 1:
-        return f"{step['commit'][:7]} {one_line(step['subject'], 60)}"
-    return f"within {step['since'][:7]}..{step['commit'][:7]}"
+        return f"{_name(step['commit'], found)} {one_line(step['subject'], 60)}"
+    return f"within {_range(step['since'], step['commit'], found)}"
 
 
 def _limits(found: Json) -> list[str]:
-    told = [f"Could not measure {older[:7]}..{newer[:7]}." for older, newer in found["unmeasured"]]
+    told = [f"Could not measure {_range(old, new, found)}." for old, new in found["unmeasured"]]
+    gaps = defaultdict[str, list[str]](list)
+    for gap in found["gaps"]:
+        gaps[_range(gap["since"], gap["commit"], found)].append(gap["benchmark"])
+    told += (
+        one_line(f"Could not measure {some(each)} in {where}.") for where, each in gaps.items()
+    )
+    told += map(one_line, found["notes"])
     if found["undecided"]:
         told.append(one_line(_too_noisy(each["benchmark"] for each in found["undecided"])))
-    if found["stride"] > 1:
+    if (tags := found["tags"]) is not None:
+        if aside := [name for commit, name in tags.items() if commit not in found["commits"]]:
+            told.append(one_line(f"Left out, as on a merged branch: {some(aside)}."))
+        stretch = f"within {found['stride']} tags" if found["stride"] > 1 else "between two tags"
+        told.append(f"Steps that cancel out {stretch} can be missed.")
+    elif found["stride"] > 1:
         told.append(f"Steps that cancel out within {found['stride']} commits can be missed.")
     return told
 
 
 def render_history(found: Json) -> str:
     rows = [
-        (phrases.measured_change(step, ""), short(step["benchmark"], 120), _place(step))
+        (phrases.measured_change(step, ""), short(step["benchmark"], 120), _place(step, found))
         for step in found["steps"]
     ]
     table = columns([("Step", "Benchmark", "Commit"), *rows]) if rows else ["No step was found."]
@@ -82,7 +120,7 @@ def render_history(found: Json) -> str:
 
 def history_page(found: Json) -> str:
     """One file, with no script."""
-    title = f"{found['commits'][0][:7]} to {found['commits'][-1][:7]}"
+    title = escape(f"{_name(found['commits'][0], found)} to {_name(found['commits'][-1], found)}")
     parts = [f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>']
     parts += [
         f"<style>{_STYLE}</style><h1>{title}</h1>",
@@ -94,18 +132,18 @@ def history_page(found: Json) -> str:
         values = f"{quantity(first, found['unit'])} to {quantity(last, found['unit'])}"
         parts += [
             f"<h2>{escape(one_line(short(name)))}: {escape(values)}</h2>",
-            _chart(steps, found["commits"]),
+            _chart(steps, found),
         ]
         parts += [
             "<ul>",
-            *(f"<li>{change(s['ratio'])} {escape(_place(s))}" for s in steps),
+            *(f"<li>{change(s['ratio'])} {escape(_place(s, found))}" for s in steps),
             "</ul>",
         ]
     return "\n".join(parts) + "\n"
 
 
-def _chart(steps: list[Json], commits: list[str]) -> str:
-    levels = [0.0]
+def _chart(steps: list[Json], found: Json) -> str:
+    commits, levels = found["commits"], [0.0]
     for step in steps:
         levels.append(levels[-1] + math.log(step["ratio"]))
     middle, reach = (min(levels) + max(levels)) / 2, max((max(levels) - min(levels)) / 2, 0.05)
@@ -121,7 +159,7 @@ def _chart(steps: list[Json], commits: list[str]) -> str:
     path, marks = f"M{x(commits[0])} {y(0)}", ""
     for step, level in zip(steps, levels[1:], strict=True):
         path += f"H{x(step['since'])}L{x(step['commit'])} {y(level)}"
-        label = escape(f"{change(step['ratio'])} {_place(step)}")
+        label = escape(f"{change(step['ratio'])} {_place(step, found)}")
         marks += f'<circle cx="{x(step["commit"])}" cy="{y(level)}" r="4">'
         marks += f"<title>{label}</title></circle>"
     return f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}"><path d="{path}H{x(commits[-1])}"/>{marks}</svg>'

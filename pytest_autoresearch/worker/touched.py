@@ -51,6 +51,7 @@ class Touched:
         self._starters: set[str] = set()
         self._private = (scratch, tempfile.gettempdir(), os.devnull, ":memory:")
         self._sockets = _sockets()
+        is_installed(scratch)  # Its first call imports a module, which the hook would hear.
         sys.addaudithook(self._hear)
         self._hear_of_the_name()
 

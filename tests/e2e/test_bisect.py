@@ -46,3 +46,24 @@ def test_history_draws_the_steps_and_measures_only_what_is_new(project, culprit,
     project.commit({"lib.py": "COST = 75"})
     later = project.cli("history", "HEAD~2..").output
     assert ("-50.0%" in later, "3 commits, 1 new comparison." in later) == (True, True)
+
+
+def test_what_a_search_leaves_out_is_said(project):
+    tests = "import lib\n" + "".join(
+        f"def test_{name}(record_metric): record_metric('cost', lib.{name})\n" for name in "abcd"
+    )
+    project.commit({"tests/test_lib.py": tests, "lib.py": "a = b = 10"})
+    project.configure(metric="cost", max_pairs=2)
+    project.git("tag", "v1")
+    project.commit({"lib.py": "a = 12; b = c = 10"})
+    project.commit({"lib.py": "a = 12; b = 90; c = 10"})
+    project.git("tag", "-am", "Two", "v2")
+
+    said = project.cli("bisect", "v1", "v2").output
+    assert "test_d was left out, as it fails on both sides" in said
+    assert "test_c runs at only one end" in said
+    assert "not all of the loss from end to end in tests/test_lib.py::test_a (+20.0%)" in said
+    said = project.cli("history", "v1..v2", "--tags").output
+    assert "test_d was left out, as it fails on both sides" in said
+    assert said.count("within v1..v2") == 2
+    assert "Could not measure tests/test_lib.py::test_c in v1..v2." in said

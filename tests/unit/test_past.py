@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from collections import defaultdict
 
 import pytest
 from sources import FakeSource, judged
@@ -11,7 +12,7 @@ from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.job import Purpose, Search
 from pytest_autoresearch.model.verdict import Row
 from pytest_autoresearch.past.bisection import Bisection
-from pytest_autoresearch.past.steps import has_moved
+from pytest_autoresearch.past.steps import has_moved, unexplained
 from pytest_autoresearch.past.survey import Step, Surveyor
 
 SETTINGS = settings.parse({})
@@ -34,6 +35,9 @@ class Line:
         for pair in set(pairs) - self.compared.keys():
             self.compared[pair] = self._rows(*map(int, pair))
         return [self.compared[pair] for pair in pairs]
+
+    def runs(self, commit):
+        return int(commit) not in self._broken
 
     def glance(self, pairs, expected):
         found = [self._rows(*map(int, pair), expected) for pair in pairs]
@@ -128,3 +132,37 @@ def test_three_steps_in_500_commits_are_found_although_two_cancel_out(seed):
 
 def test_a_survey_steps_around_what_cannot_be_measured_and_says_where():
     assert surveyed(Line({21: 1.5}, broken=(0, 16, 20)), 64) == ([(19, 21)], [(0, 8)])
+
+
+def test_a_benchmark_that_is_broken_for_a_while_is_followed_across_that():
+    whole, broken, runnable = Line({}), Line({17: 3}, broken=range(15, 18)), defaultdict(set)
+    late = Line({}, broken=range(20))
+
+    def compare(pairs, _):
+        lines = {"whole": whole, "broken": broken, "late": late}
+        for commit in itertools.chain(*pairs):
+            runnable[commit] |= {t for t, line in lines.items() if line.runs(commit)}
+        return [
+            {t: rows["b"] for t, line in lines.items() for rows in line.compare([pair], _) if rows}
+            for pair in pairs
+        ]
+
+    found = Surveyor(list(map(str, range(65))), compare, SETTINGS, runnable).survey()
+    ((benchmark, start, stop),) = [(s.benchmark, s.start, s.stop) for s in found.steps]
+    assert benchmark == "broken"
+    assert 8 <= start < 15 < 17 < stop <= 24
+    assert (found.gaps, found.unmeasured) == ([(0, 24, "late")], [])
+
+
+def test_where_nothing_can_be_measured_a_survey_soon_gives_up():
+    line = Line({}, broken=range(65))
+    assert surveyed(line, 64) == ([], [(0, 64)])
+    assert len(line.compared) == 9
+
+
+def test_a_loss_that_the_culprit_does_not_explain_is_named():
+    ratios = {"a": 1.5, "b": 4.5, "c": 3.05, "d": 3.3}
+    whole = {test: Row(ratio=ratio) for test, ratio in ratios.items()}
+    step = dict.fromkeys("bc", Row(ratio=3, interval=(2.99, 3.01)))
+    step["d"] = Row(ratio=3, interval=(2.6, 3.4))
+    assert unexplained(whole, step, SETTINGS) == ["a", "b"]

@@ -74,6 +74,8 @@ class Allocations(Recorder):
                 break
             if code := self._code_at(file, line):
                 number, home, _ = self._python(code)
+                if home == Home.HARNESS:
+                    break
                 stack += [] if number in stack[-1:] else [number]
                 lines += [(number, line)] if home == Home.PROJECT else []
         self._add_stack(stack, size)

@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_autoresearch.worker.calls import queue_clock
 from pytest_autoresearch.worker.isolation import is_installed, is_under
-from pytest_autoresearch.worker.protocol import Home, Recorded
+from pytest_autoresearch.worker.protocol import Batch, Home, Recorded
 
 _OUR_PACKAGE = os.path.realpath(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
 _FROZEN = re.compile(r"<frozen (.+)>")
@@ -47,6 +47,9 @@ class Recorder:
         self._functions: dict[tuple[Home, str, int, str], int] = {}
         # By id, as hashing a code object is slow. Holding it keeps its id from being used again.
         self._known: dict[int, tuple[int, Home, CodeType]] = {}
+        # Generated code does not tell whose it is.
+        ours = Batch.__init__.__code__
+        self._known[id(ours)] = (self._number((Home.HARNESS, "", 0, "")), Home.HARNESS, ours)
         self._stacks = defaultdict[tuple[int, ...], float](float)
         self._lines = defaultdict[tuple[int, ...], float](float)
         self._calls = defaultdict[tuple[int, ...], float](float)
