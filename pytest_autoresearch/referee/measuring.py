@@ -117,6 +117,8 @@ class Measuring:
         # A commit need not be able to run another's tests.
         commits = {BASE: job.base, CANDIDATE: job.candidate}
         excused = [name for name in commits if job.tests_from and commits[name] != job.tests_from]
+        if job.search:  # One broken benchmark must not hide the others.
+            excused = list(commits)
         blame.base_side(self._sides)
         source = self._source(job, [BASE, CANDIDATE], self._selection, excused)
         source.removed += removed
