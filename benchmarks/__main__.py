@@ -20,7 +20,8 @@ PARTS = {
     "ci": accuracy.ci_gate,
     "bisect": past.bisections,
     "history": past.histories,
-    "profiles": profiles.play,
+    "profiles": profiles.repeats,
+    "why": profiles.explanations,
     "throughput": many_agents.throughput,
     "soak": many_agents.soak,
 }

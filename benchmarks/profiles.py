@@ -57,20 +57,25 @@ def _causes(workload, scales, chance):
     return [cause["name"] for cause in found["why"]]
 
 
-def play(scratch, scale, record):
-    workload, chance = Workload(scratch, "500 µs", 1, {"lib.py": _source()}), random.Random(0)
+def repeats(scratch, scale, record):
+    workload = Workload(scratch, "500 µs", 1, {"lib.py": _source()})
     for load in ("idle", "busy"):
-        workload.put(_source())
         with neighbours(load):
             profiles = [_shares(workload) for _ in range(max(2, round(PROFILES * scale)))]
-            slowed = chance.choices(list(STAGES), k=round(EXPLANATIONS * scale))
-            right = sum(_causes(workload, {name: 1.5}, chance)[:1] == [name] for name in slowed)
-            invented = sum(bool(_causes(workload, {}, chance)) for _ in slowed)
         record(
             search=f"Widest spread of a share over {len(profiles)} profiles, {load}",
             target="2 points",
             figure=f"{100 * _widest_spread(profiles):.1f} points",
         )
+
+
+def explanations(scratch, scale, record):
+    workload, chance = Workload(scratch, "500 µs", 1, {"lib.py": _source()}), random.Random(0)
+    for load in ("idle", "busy"):
+        with neighbours(load):
+            slowed = chance.choices(list(STAGES), k=round(EXPLANATIONS * scale))
+            right = sum(_causes(workload, {name: 1.5}, chance)[:1] == [name] for name in slowed)
+            invented = sum(bool(_causes(workload, {}, chance)) for _ in slowed)
         for what, count in (("the slowed function first", right), ("any for a no-op", invented)):
             figure = f"{count} of {len(slowed)}"
             record(search=f"`--why` names {what}, {load}", target="", figure=figure)
