@@ -26,6 +26,11 @@ class Change(Struct, frozen=True):
     # For a time, the standard deviation of one pair's log-ratio.
     spread: Finite | None = None
 
+    @property
+    def is_shown(self) -> bool:
+        """Whether the interval rules out that nothing changed."""
+        return bool(self.interval and not self.interval[0] <= 1 <= self.interval[1])
+
 
 class Row(Change, frozen=True):
     """One benchmark's figures."""

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Protocol
 
 from pytest_autoresearch.model.settings import Settings
-from pytest_autoresearch.past.steps import Compare, Glance, Rows, has_moved, is_shown, loss
+from pytest_autoresearch.past.steps import Compare, Glance, Rows, has_moved, loss
 
 # One commit is the cause if its own step is this much of the whole.
 _MOST_OF_IT = 0.6
@@ -93,7 +93,7 @@ class Bisection:
         if not step:
             return Finding(Kind.HIDDEN, (commits[low], culprit), moved)
         own, whole = self._loss(step, moved) or 0.0, self._loss(moved, moved) or 0.0
-        if not any(map(is_shown, step.values())) or own < _MOST_OF_IT * whole:
+        if not any(row.is_shown for row in step.values()) or own < _MOST_OF_IT * whole:
             return Finding(Kind.SPREAD, ends, moved)
         return Finding(Kind.HIDDEN if high - low > 1 else Kind.COMMIT, (before, culprit), step)
 

@@ -25,10 +25,6 @@ def loss(row: Row, settings: Settings) -> float:
     return rise if settings.direction == "lower" else -rise
 
 
-def is_shown(row: Row) -> bool:
-    return bool(row.interval and not row.interval[0] <= 1 <= row.interval[1])
-
-
 def _looks_moved(row: Row, settings: Settings) -> bool:
     limit = settings.max_regression
     share = limit.value if limit.relative else limit.value / abs(row.base or math.inf)
@@ -38,12 +34,12 @@ def _looks_moved(row: Row, settings: Settings) -> bool:
 
 def has_moved(row: Row, settings: Settings) -> bool:
     """Shown to differ, and by an estimated `max_regression` or more."""
-    return is_shown(row) and _looks_moved(row, settings)
+    return row.is_shown and _looks_moved(row, settings)
 
 
 def undecided(rows: Rows, settings: Settings) -> list[str]:
     """The benchmarks that look moved, but were too noisy to show it."""
-    return [t for t, row in rows.items() if _looks_moved(row, settings) and not is_shown(row)]
+    return [t for t, row in rows.items() if _looks_moved(row, settings) and not row.is_shown]
 
 
 def unexplained(whole: Rows, step: Rows, settings: Settings) -> list[str]:

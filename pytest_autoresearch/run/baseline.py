@@ -143,7 +143,7 @@ def _worse_than_last(job: Job, last: Run, found: Figures, has_changed: bool) -> 
             continue
         loss = (row.candidate - before) * (1 if settings.direction == "lower" else -1)
         limit = settings.max_regression
-        is_shown = not row.interval or not row.interval[0] <= 1 <= row.interval[1]
+        is_shown = not row.interval or row.is_shown
         if is_shown and loss > limit.value * (abs(before) if limit.relative else 1):
             by = change(row.candidate / before) if min(before, row.candidate) > 0 else f"{loss:.4g}"
             worse.append(f"{short(test, 120)} ({by})")

@@ -30,11 +30,7 @@ def _is_explicable(job: Job) -> bool:
 
 
 def _changed(rows: Mapping[str, Row]) -> dict[str, Row]:
-    return {
-        test: row
-        for test, row in rows.items()
-        if row.interval and not row.interval[0] <= 1 <= row.interval[1]
-    }
+    return {test: row for test, row in rows.items() if row.is_shown}
 
 
 def explain(job: Job, rows: Mapping[str, Row], referee: Referee, most: int) -> Why:
