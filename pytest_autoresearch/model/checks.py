@@ -1,0 +1,37 @@
+"""The one shape of what a check found."""
+
+from enum import StrEnum, auto
+
+from msgspec import Struct
+
+
+class Check(StrEnum):
+    GATE = auto()
+    NAMES = auto()
+    ANSWERS = auto()
+    # Whether any test or answer depends on the changed code.
+    COVERAGE = auto()
+    LIMITS = auto()
+    GUARDS = auto()
+    MOVED_COSTS = auto()
+    DRIFT = auto()
+    VETO = auto()
+
+
+class Outcome(StrEnum):
+    PASSED = auto()
+    FAILED = auto()
+    NOT_DONE = auto()
+
+
+class CheckResult(Struct, frozen=True, omit_defaults=True):
+    """A check gives one for each group of benchmarks that fared alike."""
+
+    check: Check
+    outcome: Outcome
+    # Sentences on what failed or was not done, which end with the way out.
+    evidence: str = ""
+    # The benchmarks, commands or guards that it is about.
+    subjects: list[str] = []
+    # The user's settings or markers excuse it. It is still never told as a pass.
+    waived: bool = False
