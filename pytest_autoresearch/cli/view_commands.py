@@ -120,7 +120,8 @@ def _dashboard(files: SessionFiles, options: argparse.Namespace) -> int:
         print(f"Dashboard at {server.url} (Ctrl-C to stop)", flush=True)
         if not options.no_open:
             # Some browsers do not return until they are closed.
-            threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()
+            url = server.url_for_one_visit()
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         server.serve_forever()
     return 0
 

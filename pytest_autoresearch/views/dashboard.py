@@ -1,10 +1,12 @@
 """A read-only server on loopback: the page, a stream of updates, and one run at a time."""
 
 import re
+import secrets
 import threading
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs
 
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.errors import AutoresearchError
@@ -17,6 +19,7 @@ _INTERVAL = 0.5
 # Any port will do, so that the page works through `ssh -L`.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _RUN_PATH = re.compile(r"/runs/(\d{1,18})")
+_FORBIDDEN = "Open the address that `autoresearch dashboard` printed, with its token."
 
 
 class Dashboard(ThreadingHTTPServer):
@@ -25,6 +28,9 @@ class Dashboard(ThreadingHTTPServer):
         # What cannot be read is refused here, not later in a browser.
         self.follower.current()
         self.closing = threading.Event()
+        # Every user of the machine can reach the port.
+        self.token = secrets.token_urlsafe(24)
+        self._tickets: dict[str, bool] = {}
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except (OSError, OverflowError) as error:
@@ -35,7 +41,15 @@ class Dashboard(ThreadingHTTPServer):
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.server_port}/"
+        return f"http://127.0.0.1:{self.server_port}/?token={self.token}"
+
+    def url_for_one_visit(self) -> str:
+        """For a browser's command line, which other users can read for as long as it runs."""
+        self._tickets[ticket := secrets.token_urlsafe(24)] = True
+        return f"http://127.0.0.1:{self.server_port}/?ticket={ticket}"
+
+    def redeem(self, ticket: str) -> bool:
+        return self._tickets.pop(ticket, False)
 
     def server_close(self) -> None:
         self.closing.set()
@@ -55,9 +69,16 @@ class _Handler(BaseHTTPRequestHandler):
         """Requests are not worth a line in the user's terminal."""
 
     def do_GET(self) -> None:
-        path = self.path.partition("?")[0]
+        path, _, query = self.path.partition("?")
+        given = {name: values[0] for name, values in parse_qs(query).items()}
         if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
-            self._send(HTTPStatus.FORBIDDEN, "text/plain", f"Open {self.server.url} instead.")
+            self._send(HTTPStatus.FORBIDDEN, "text/plain", _FORBIDDEN)
+        elif self.server.redeem(given.get("ticket", "")):
+            self._send(HTTPStatus.SEE_OTHER, "text/plain", "", f"/?token={self.server.token}")
+        elif not secrets.compare_digest(
+            given.get("token", "").encode(), self.server.token.encode()
+        ):
+            self._send(HTTPStatus.FORBIDDEN, "text/plain", _FORBIDDEN)
         elif path == "/":
             self._send(HTTPStatus.OK, "text/html", live_page())
         elif path == "/events":
@@ -95,8 +116,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(events.encode())
             self.server.closing.wait(_INTERVAL)
 
-    def _send(self, status: HTTPStatus, kind: str, body: str) -> None:
+    def _send(self, status: HTTPStatus, kind: str, body: str, location: str = "") -> None:
         self.send_response(status)
+        if location:
+            self.send_header("Location", location)
+        self.send_header("Referrer-Policy", "no-referrer")
         self.send_header("Content-Type", f"{kind}; charset=utf-8")
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")

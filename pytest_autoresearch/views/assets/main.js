@@ -80,7 +80,7 @@ function takePresent({ running, warnings }) {
 
 async function loadRun(number) {
   if (report) return report.details[number] ?? Promise.reject(new Error(`There is no run ${number}.`));
-  const answer = await fetch(`runs/${number}`);
+  const answer = await fetch(`runs/${number}${location.search}`);
   if (!answer.ok) throw new Error(await answer.text());
   return answer.json();
 }
@@ -124,7 +124,7 @@ if (report) {
   takeSession(report.session);
   takePresent(report.present);
 } else {
-  const events = new EventSource("events");
+  const events = new EventSource(`events${location.search}`);
   events.addEventListener("open", () => setConnection("live", "Live"));
   events.addEventListener("error", () => {
     setConnection("lost", "Disconnected");
