@@ -42,12 +42,6 @@ def needed(repo: Repo, taken: Snapshot, made: Iterable[str], modules: Iterable[s
     }
 
 
-def is_named_in(path: str, sources: Iterable[str]) -> bool:
-    """The same rule, for a file in a clone."""
-    may_join = not (path.endswith(kinds.BINARY_SUFFIXES) or _PRIVATE.search(path))
-    return may_join and any(PurePosixPath(path).name in source for source in sources)
-
-
 def _may_join(repo: Repo, path: str) -> bool:
     if path.endswith(("/", *kinds.BINARY_SUFFIXES)) or _PRIVATE.search(path):
         return False

@@ -17,7 +17,6 @@ from pytest_autoresearch.agents import (
     history,
     hot_spots,
     mailbox,
-    new_files,
     note,
     prompt,
 )
@@ -272,9 +271,7 @@ class Team:
         if facts["phase"] == "preparing":
             return None
         told = note.read_note(note.note_path(theirs))
-        commit = clone.change(
-            facts["base"], told.hypothesis or "An agent's change", new_files.is_named_in
-        )
+        commit = clone.change(facts["base"], told.hypothesis or "An agent's change")
         asi = {
             key: int(value) if key == "revisits_run" else value for key, value in told.asi.items()
         }

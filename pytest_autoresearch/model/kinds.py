@@ -1,6 +1,7 @@
 """What kind of file a path is, by its name and place."""
 
 import re
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 FOLDER = ".auto"
@@ -37,6 +38,19 @@ _LITTER = re.compile(
 _TEST_FILE = re.compile(
     r"(^|/)(tests?|testing|bench|benchmarks)/|(^|/)((test|bench)_[^/]*|[^/]*_test|conftest)\.py$"
 )
+_SECRET_CODE = re.compile(r"(^|/)_?(secrets?|credentials?)\.\w+$", re.IGNORECASE)
+_SECRET_FILE = re.compile(
+    r"""(^|/)\.(ssh|aws|azure|gnupg|kube|docker)/
+    | (^|/)\.?(secrets?|credentials?)/
+    | (^|/)(\.env([._-][^/]*)?|\.envrc|[._]netrc|\.pgpass|\.pypirc|\.npmrc|\.htpasswd|\.my\.cnf)$
+    | (^|/)(id_(rsa|dsa|ecdsa|ed25519)[^/]*|kubeconfig|service[_-]?account[^/]*\.json)$
+    | (^|[/._-])(secrets?|credentials?|passwords?|token|api[_-]?keys?)(\.[^/]*)?$
+    | \.(env|pem|key|p8|p12|pfx|ppk|jks|keystore|keytab|kdbx|tfstate|tfvars)(\.\w+)?$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_TEMPLATE = re.compile(r"[._-](example|sample|template|dist)(\.\w+)?$", re.IGNORECASE)
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
+_MOST_KEY_BYTES = 2**15
 _LOG = re.compile(r"\.(log|out|err)(\.\d+)?$|~$", re.IGNORECASE)
 
 
@@ -57,6 +71,18 @@ def is_litter(path: str) -> bool:
 def looks_like_a_test(path: str) -> bool:
     """By the usual names alone, where no configuration is at hand."""
     return bool(_TEST_FILE.search(path))
+
+
+def looks_like_a_secret(top: Path, path: str) -> bool:
+    """By its name, or because it is a small file that holds a private key."""
+    if suffix(path) in SOURCE_SUFFIXES:
+        return bool(_SECRET_CODE.search(path))
+    if _SECRET_FILE.search(path) and not _TEMPLATE.search(path):
+        return True
+    with suppress(OSError):
+        if (file := top / path).is_file() and file.stat().st_size <= _MOST_KEY_BYTES:
+            return bool(_PRIVATE_KEY.search(file.read_bytes()))
+    return False
 
 
 def is_environment(folder: Path) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pytest_autoresearch.git import copies
-from pytest_autoresearch.git.repo import ABSENT, Blob, Repo, nul_separated
+from pytest_autoresearch.git.repo import ABSENT, Blob, GitError, Repo, nul_separated
 from pytest_autoresearch.git.submodules import submodules
 from pytest_autoresearch.model import kinds
 from pytest_autoresearch.sides import inputs
+from pytest_autoresearch.workspace import new_files
 
 
 class Clone:
@@ -40,13 +41,8 @@ class Clone:
         self._given.write_bytes(nul_separated(chosen.copied))
         self._make_repository(commit, tree)
 
-    def change(
-        self, base: str, message: str, is_needed: Callable[[str, list[str]], bool]
-    ) -> str | None:
-        """A commit on `base` with what the files hold now. None if they are as they were.
-
-        `is_needed` says of a new file, given the changed files' texts, whether it belongs.
-        """
+    def change(self, base: str, message: str) -> str | None:
+        """A commit on `base` with what the files hold now. None if they are as they were."""
         repo, tree = self._repo, self._visible(base)
         if self.top.is_symlink() or not self.top.is_dir():
             return None
@@ -59,21 +55,15 @@ class Clone:
         there = ("-C", str(self.top), "-c", "core.fsmonitor=false", "-c", "core.safecrlf=false")
         repo.run(*there, "add", "--update", env=env)
         given = set(os.fsdecode(self._given.read_bytes()).split("\0"))
+        edited = [c.path for c in repo.changes(tree, repo.run("write-tree", env=env))]
+        untracked = repo.fields(*there, "ls-files", "-z", "-o", "--exclude-standard", env=env)
+        staged = self._staged(there, env).difference(repo.paths(base))
         new = [
             path
-            for path in repo.fields(*there, "ls-files", "-z", "-o", "--exclude-standard", env=env)
-            if not (
-                path in given
-                or path.endswith("/")
-                or kinds.is_litter(path)
-                or kinds.is_session_path(path)
-            )
+            for path in staged.union(untracked) - given
+            if not (kinds.is_litter(path) or kinds.is_session_path(path))
         ]
-        code = [path for path in new if kinds.joins_experiment(self.top, path)]
-        edited = [c.path for c in repo.changes(tree, repo.run("write-tree", env=env))]
-        files = (self.top / path for path in (*edited, *code))
-        texts = [file.read_text(errors="replace") for file in files if file.is_file()]
-        joining = [path for path in new if path in code or is_needed(path, texts)]
+        joining = new_files.joining(self.top, new, edited, staged)
         repo.run(
             *there,
             "update-index",
@@ -87,6 +77,15 @@ class Clone:
         changes = repo.changes(tree, repo.run("write-tree", env=env))
         blobs = {c.path: c.new for c in changes if not kinds.is_session_path(c.path)}
         return repo.commit(repo.edit_tree(base, blobs), base, message) if blobs else None
+
+    def _staged(self, there: tuple[str, ...], env: dict[str, str]) -> set[str]:
+        """The files in the agent's own index, read without its configuration."""
+        theirs = env | {"GIT_INDEX_FILE": str(self.top / ".git" / "index")}
+        try:
+            listed = self._repo.fields(*there, "ls-files", "-z", env=theirs)
+        except GitError:  # The agent has broken it.
+            return set()
+        return {path for path in listed if (self.top / path).is_file()}
 
     def _visible(self, commit: str) -> str:
         nothing = Blob(ABSENT, "0" * len(commit))

@@ -21,9 +21,10 @@ from pytest_autoresearch.git.repo import (
     scratch_index,
 )
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.kinds import is_litter, is_session_path, joins_experiment
+from pytest_autoresearch.model.kinds import is_litter, is_session_path
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.text import some
+from pytest_autoresearch.workspace import new_files
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,9 @@ def take(repo: Repo, is_users_own: Callable[[str], bool]) -> Snapshot:
         changes = repo.changes(head, tree)
 
         newer = [path for path in untracked if not is_users_own(path)]
-        joining = [path for path in newer if joins_experiment(repo.top, path)]
-        joining = _without_newly_unignored(repo, joining, changes)
+        edited = [change.path for change in changes if not is_session_path(change.path)]
+        newer = _without_newly_unignored(repo, newer, changes)
+        joining = new_files.joining(repo.top, newer, edited)
         session = {change.path: change.old for change in changes if is_session_path(change.path)}
         if joining or session:
             add = ("-c", "core.safecrlf=false", "update-index", "--add", "--replace")
@@ -136,7 +138,7 @@ def _list_files(repo: Repo, env: dict[str, str]) -> tuple[dict[str, str], list[s
     return indexed, hidden, untracked
 
 
-def _without_newly_unignored(repo: Repo, joining: list[str], changes: list[Change]) -> list[str]:
+def _without_newly_unignored(repo: Repo, new: list[str], changes: list[Change]) -> list[str]:
     """A file that HEAD ignores is the user's own, whatever the candidate does to .gitignore."""
     for change in changes:
         folder, _, name = change.path.rpartition("/")
@@ -144,12 +146,12 @@ def _without_newly_unignored(repo: Repo, joining: list[str], changes: list[Chang
             lines = repo.raw("cat-file", "blob", change.old.sha).decode("utf-8-sig", "replace")
             spec = GitIgnoreSpec.from_lines(filter(_is_pattern, lines.splitlines()))
             prefix = f"{folder}/" if folder else ""
-            joining = [
+            new = [
                 path
-                for path in joining
+                for path in new
                 if not (path.startswith(prefix) and spec.match_file(path.removeprefix(prefix)))
             ]
-    return joining
+    return new
 
 
 def _is_pattern(line: str) -> bool:

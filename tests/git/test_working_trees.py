@@ -16,6 +16,7 @@ from pytest_autoresearch.workspace import candidates, snapshot
 ODD_NAMES = ["with space.py", "café.py", "-dash.py", "[a].py", "st*r.py", 'quo"te\n.py']
 USERS_OWN = {"notes.txt": "ideas", ".env": "SECRET=1", "run.log": "output", "pkg/debug.log": "x"}
 USERS_OWN |= {".ipynb_checkpoints/a-checkpoint.py": "a = 0", ".#a.py": "an editor's lock"}
+USERS_OWN |= {"pkg/server.pem": "a key", "pkg/prod.env": "SECRET=1", "pkg/dump.json": "{}"}
 COMMITTED = {
     "a.py": "a = 1\n",
     "old.py": "old = 1\n",
@@ -54,7 +55,7 @@ def make_every_kind_of_edit(project):
     (project.root / "tool.sh").chmod(0o755)
     (project.root / "link.py").symlink_to("a.py")
     edits = {
-        "partly.py": "partly = 3\n",
+        "partly.py": "partly = 'pkg/table.json', 'pkg/server.pem'\n",
         "was_file/inner.py": "inner = 2\n",
         "pkg/table.json": "{}",
         ".gitignore": "__pycache__/\n",
