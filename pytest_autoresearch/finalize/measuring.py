@@ -1,12 +1,12 @@
 """Have the referee gate a tree and measure it against a commit, in copies, logging nothing."""
 
-from msgspec import structs, to_builtins
+from msgspec import to_builtins
 
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Run, Session
 from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose
+from pytest_autoresearch.model.job import ComparisonJob, GatePlace, Policy
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.verdict import Verdict
@@ -93,11 +93,9 @@ class BranchMeter:
             {**self._session.defaults, **invocation.written_settings(), **pinned}
         )
         rules = make_rules(invocation, chosen, self._bench.repo.top, [], self._session.pinned)
-        job = Job(
-            Purpose.COMPARISON, self._start, commit, rules, GatePlace.COPY, inputs=self._inputs
-        )
-        selection = make_selection(invocation, rules)
-        verdict = judge(structs.replace(job, selection=selection, tests_from=commit), self._bench)
+        given = (rules, GatePlace.COPY, make_selection(invocation, rules), self._inputs, commit)
+        job = ComparisonJob(self._start, commit, *given, policy=Policy.FINALIZE)
+        verdict = judge(job, self._bench)
         if gate := self._bench.gate:
             gate.call_after_run(verdict.as_result())
             gate.close()
@@ -119,4 +117,6 @@ def _status(verdict: Verdict) -> str:
             return "improved" if verdict.measurement.improved else "no_effect"
         case Status.REGRESSION:
             return "regression"
+        case Status.UNDECIDED:
+            return "undecided"
     return "fails"

@@ -15,6 +15,7 @@ _MEANING = {
     "improved": "a confirmed gain",
     "no_effect": "no gain could be shown",
     "regression": "a regression",
+    "undecided": "a check could not be done",
     "depends": "it fails alone, and depends on the other branches",
     "fails": "it fails",
     "unmeasured": "it could not be measured",

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
+from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.profile import BenchmarkProfile, Cause, HotLine, HotSpot
 from pytest_autoresearch.model.verdict import Figures, Finite, Verdict
@@ -17,6 +18,8 @@ class Judged(Figures, frozen=True):
     message: str = ""
     output: str = ""
     notes: list[str] = []
+    # None where a release or a tool logged none.
+    checks: list[CheckResult] | None = None
     commit: str | None = None
     timestamp: int | Finite | str | None = None
     # The line that it was read from, which also has the keys that this release does not know.
@@ -26,7 +29,16 @@ class Judged(Figures, frozen=True):
 def fields_of(verdict: Verdict) -> dict[str, Any]:
     """What every `Judged` takes from a verdict."""
     told = {name: getattr(verdict, name) for name in ("status", "reason", "message", "output")}
-    return verdict.measurement.figures() | told | {"notes": verdict.notes}
+    # The table has the benchmarks, and `drift` the ratios.
+    checks = [
+        structs.replace(each, ratios={}, subjects=[] if _is_of_the_table(each) else each.subjects)
+        for each in verdict.checks
+    ]
+    return verdict.measurement.figures() | told | {"notes": verdict.notes, "checks": checks or None}
+
+
+def _is_of_the_table(result: CheckResult) -> bool:
+    return result.outcome == Outcome.PASSED and result.check not in (Check.GATE, Check.GUARDS)
 
 
 class RunRecord(Judged, frozen=True):

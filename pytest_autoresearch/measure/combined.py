@@ -50,7 +50,8 @@ class CombinedSource:
         new, removed = (list(dict.fromkeys(one_sided[side])) for side in (BASE, CANDIDATE))
         wanted = {metric: set(values.get(metric, ())) for metric in settings.needed_metrics}
         plan = structs.replace(plan, wanted=wanted, new=new, removed=removed)
-        if not (new or removed):
+        is_undecided = len(self._sides) > 1 and any(not each.waived for each in plan.checks)
+        if not (new or removed or is_undecided):
             self._require_something(plan)
         self.wanted = wanted
         self._require_numbers(values, wanted)
@@ -102,7 +103,7 @@ class CombinedSource:
             cause = "no test gave a figure"
         if metric == MEMORY and self._settings.command:
             cause = "of a command, only the time can be measured"
-        sentences = [f"Nothing measures {metric}: {cause}.", *plan.notes]
+        sentences = [f"Nothing measures {metric}: {cause}.", *plan.told]
         sentences.append(
             "Run from the project's own folder, or set autoresearch_benchmarks to the files that "
             "hold the benchmarks."

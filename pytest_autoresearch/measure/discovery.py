@@ -11,7 +11,7 @@ from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import Occasion, Pair, TestRun, open_pair, own_ids
 from pytest_autoresearch.measure.rounds import Order, Round, Rounds
 from pytest_autoresearch.measure.turns import SIDE_SECONDS
-from pytest_autoresearch.model import settings
+from pytest_autoresearch.model import checks, settings
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.ids import function_of, is_command, module_of
 from pytest_autoresearch.model.job import Selection
@@ -139,7 +139,8 @@ class Discovery:
         tests = self._selection.among(on_candidate)
         found = set(map(function_of, tests))
         if lost := [test for test in self._selection.ids or () if function_of(test) not in found]:
-            plan.notes.append(f"Left out, as not collected in a copy: {some(lost)}.")
+            cause = "as not collected in a copy, which has no .git"
+            self._not_measured(lost, f"Left out, {cause}: {some(lost)}. Deselect what needs that.")
         self._rounds.cases = {test: marker.case for test, marker in on_candidate.items()}
         ids_on_base = own_ids(self._rounds.cases, on_base)
         plan.new.extend(test for test in tests if test not in ids_on_base)
@@ -153,11 +154,11 @@ class Discovery:
         limit = _max_regression(test, marker)
         if candidate.outcome == base.outcome == Outcome.PASSED:
             if change := self._change_of_kind(run):
-                if CANDIDATE in self._excused or base.is_async:
-                    plan.notes.append(f"{name} answers otherwise than the base: {change}")
-                else:
-                    message = f"{name} answers otherwise than the base: {change}"
+                message = f"{name} answers otherwise than the base: {change}"
+                if CANDIDATE not in self._excused and not base.is_async:
                     raise Failure(Reason.ANSWERS, message, candidate.output)
+                failed = (checks.Check.ANSWERS, checks.Outcome.FAILED)
+                plan.checks.append(checks.CheckResult(*failed, message, [test]))
             elif candidate.exit_code:
                 said = f": {_cause(candidate.output)}" if candidate.output else "."
                 plan.notes.append(f"{name} ends with exit code {candidate.exit_code}{said}")
@@ -171,17 +172,34 @@ class Discovery:
                 and self._is_timing
                 and not is_command(test)
             ):
-                plan.notes.append(f"{name} was not measured, as it never called `benchmark`.")
+                where = [
+                    side.name
+                    for side, reply in zip(self._sides, run.replies, strict=True)
+                    if not reply.setup_seconds  # Known only once the call has begun.
+                ]
+                is_unused = len(where) == len(self._sides)
+                on_one = "" if is_unused else f" on the {' or '.join(where)}"
+                evidence = f"{name} was not measured, as it never called `benchmark`{on_one}."
+                self._not_measured([test], evidence, waived=is_unused)
             plan.benchmarks.append(Benchmark(test, *facts, not is_alone, _seconds(run)))
             return True
         if candidate.outcome == Outcome.PASSED:
             plan.new.append(test)
-        elif base.outcome == Outcome.PASSED:
+        elif base.outcome == Outcome.PASSED and CANDIDATE in self._excused:
             plan.removed.append(test)
-        elif candidate.outcome != Outcome.SKIPPED:
+        elif base.outcome == Outcome.PASSED:
+            evidence = f"{name} was not measured, as only the candidate skips it."
+            self._not_measured([test], f"{evidence} Have it run, or delete it.")
+        elif candidate.outcome == Outcome.SKIPPED:
+            self._not_measured([test], "", waived=True)
+        else:
             cause = _cause(candidate.output)
-            plan.notes.append(f"{name} was left out, as it fails on both sides: {cause}")
+            self._not_measured([test], f"{name} was left out, as it fails on both sides: {cause}")
         return False
+
+    def _not_measured(self, tests: list[str], evidence: str, waived: bool = False) -> None:
+        not_done = (checks.Check.LIMITS, checks.Outcome.NOT_DONE)
+        self._plan.checks.append(checks.CheckResult(*not_done, evidence, tests, waived))
 
     def _change_of_kind(self, run: TestRun) -> str:
         base, candidate = run.replies[0], run.replies[-1]

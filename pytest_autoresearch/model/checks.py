@@ -13,6 +13,7 @@ class Check(StrEnum):
     COVERAGE = auto()
     LIMITS = auto()
     GUARDS = auto()
+    CACHING = auto()
     MOVED_COSTS = auto()
     DRIFT = auto()
     VETO = auto()
@@ -33,5 +34,9 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
     evidence: str = ""
     # The benchmarks, commands or guards that it is about.
     subjects: list[str] = []
-    # The user's settings or markers excuse it. It is still never told as a pass.
+    # A setting, a marker or plain noise excuses it. It is still never told as a pass.
     waived: bool = False
+    # For the gate, how many tests passed.
+    count: int = 0
+    # For drift, each benchmark over the baseline, where that was measured directly.
+    ratios: dict[str, float] = {}

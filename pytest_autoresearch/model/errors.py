@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pytest_autoresearch.model.checks import CheckResult
 from pytest_autoresearch.model.outcomes import Reason, Status
 
 
@@ -36,6 +37,7 @@ class Failure(AutoresearchError):
         self.seed: int | None = None
         self.tests: list[str] = []
         self.notes: list[str] = []
+        self.checks: list[CheckResult] = []
 
     @property
     def status(self) -> Status:

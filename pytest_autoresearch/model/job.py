@@ -3,7 +3,7 @@
 import random
 from collections.abc import Collection
 from enum import StrEnum, auto
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
@@ -11,19 +11,21 @@ from pytest_autoresearch.model.ids import function_of, is_command, module_of
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.model.verdict import Figures, Row
+from pytest_autoresearch.storage import from_json
 
 # In a pytest argument, this stands for the top of whichever tree it runs in.
 TOP = "<top>"
 TIMEOUT_WITHOUT_BASELINE = 3600.0
+Kind = TypeVar("Kind", bound="Job")
 
 
-class Purpose(StrEnum):
-    BASELINE = auto()  # The present value of the candidate alone.
-    EXPERIMENT = auto()  # Is it worth keeping?
-    COMPARISON = auto()  # Is anything worse?
-    PROFILE = auto()  # Where does each benchmark of the candidate spend its time?
-    HOT_SPOTS = auto()  # And where do they all together? That takes fewer samples.
-    EXPLANATION = auto()  # Which functions are behind the `recorded` changes?
+class Policy(StrEnum):
+    """Who asks for a comparison. `referee.policy` has what its checks lead to for each."""
+
+    EXPERIMENT = auto()
+    CI = auto()
+    COMPARE = auto()
+    FINALIZE = auto()
 
 
 class GatePlace(StrEnum):
@@ -119,7 +121,8 @@ class Label(Struct, frozen=True):
 
 
 class Job(Struct, frozen=True):
-    purpose: Purpose
+    """What every kind of job has. One that is about a single commit has it as its base too."""
+
     base: str
     candidate: str
     rules: Rules
@@ -129,6 +132,17 @@ class Job(Struct, frozen=True):
     inputs: Inputs = Inputs()
     # The commit whose tests both sides run. None where each runs its own.
     tests_from: str | None = None
+    label: Label = Label()
+    seed: int = field(default_factory=lambda: random.SystemRandom().randrange(1, 2**31))
+
+    def as_kind(self, kind: type[Kind], **fields: Any) -> Kind:
+        return kind(**{name: getattr(self, name) for name in Job.__struct_fields__} | fields)
+
+
+class ComparisonJob(Job, frozen=True, tag=True):
+    """Is the candidate worth keeping, or no worse than the base?"""
+
+    policy: Policy = Policy.EXPERIMENT
     # The base's logged figures: a time goes on from them, and a single sample is held against them.
     recorded: Figures | None = None
     anchor: Anchor | None = None
@@ -139,5 +153,26 @@ class Job(Struct, frozen=True):
     spreads: dict[str, float] = {}
     # Also time the benchmarks that the base cannot run.
     times_new_benchmarks: bool = False
-    label: Label = Label()
-    seed: int = field(default_factory=lambda: random.SystemRandom().randrange(1, 2**31))
+
+
+class BaselineJob(Job, frozen=True, tag=True):
+    """What is the present value of the candidate?"""
+
+
+class ProfileJob(Job, frozen=True, tag=True):
+    """Where do the candidate's benchmarks spend their time?"""
+
+    # Otherwise only all together, which takes fewer samples.
+    by_benchmark: bool = False
+
+
+class ExplanationJob(Job, frozen=True, tag=True):
+    """Which functions are behind these measured changes?"""
+
+    rows: dict[str, Row] = {}
+
+
+def job_from_json(text: str | bytes) -> Job:
+    kinds: Any = ComparisonJob | BaselineJob | ProfileJob | ExplanationJob
+    job: Job = from_json(text, kinds)
+    return job

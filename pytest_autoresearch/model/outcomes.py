@@ -11,6 +11,7 @@ class Status(StrEnum):
     MEASURED = auto()
     PASS = auto()
     REGRESSION = auto()
+    UNDECIDED = auto()
     REFUSED = auto()
 
 
@@ -21,11 +22,13 @@ class Reason(StrEnum):
     NO_EFFECT = auto()
     WORSE = auto()
     INCONCLUSIVE = auto()
+    UNCHECKED = auto()
     GUARD = auto()
     CACHED = auto()
     VETOED = auto()
     TESTS = auto()
     CHECKS = auto()
+    NAMES = auto()
     ANSWERS = auto()
     ERROR = auto()
     TIMEOUT = auto()
@@ -54,4 +57,6 @@ def exit_code(status: str, reason: str | None, is_dry_run: bool) -> int:
         return codes.get(Reason(str(reason)), 4)
     if status in (Status.CHECKS_FAILED, Status.CRASH):
         return 1
-    return 10 if status in (Status.DISCARD, Status.REGRESSION) and not is_dry_run else 0
+    if is_dry_run:
+        return 0
+    return {Status.DISCARD: 10, Status.REGRESSION: 10, Status.UNDECIDED: 11}.get(Status(status), 0)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from pytest_autoresearch.model.checks import CheckResult
 from pytest_autoresearch.model.settings import Amount
 
 BASE, CANDIDATE = "base", "candidate"
@@ -80,8 +81,15 @@ class Plan(Struct, frozen=True):
     new: list[str] = []
     removed: list[str] = []
     notes: list[str] = []
+    # What the first pair has already shown to fail, or to be beyond measuring.
+    checks: list[CheckResult] = []
     # How many pairs the source takes at once.
     lanes: int = 1
+
+    @property
+    def told(self) -> list[str]:
+        """For a job that has no verdict."""
+        return [*self.notes, *(each.evidence for each in self.checks if each.evidence)]
 
     @property
     def guards(self) -> set[str]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from pytest_autoresearch.model.checks import CheckResult
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins
@@ -71,6 +72,8 @@ class Measurement(Figures, frozen=True):
     seconds: dict[str, list[float]] = {}
     new: list[str] = []
     removed: list[str] = []
+    # Those whose call has no answer to compare.
+    unanswered: list[str] = []
     newly_loaded: list[str] = []
     is_open: bool = False
     improved: bool = False
@@ -113,6 +116,8 @@ class Verdict(Struct, frozen=True):
     message: str
     output: str = ""
     notes: list[str] = []
+    # One that was not reached, or is not made for this kind of job, is absent.
+    checks: list[CheckResult] = []
     # The candidate's files that caused a refusal.
     files: list[str] = []
     # The gate's tests that it made fail.
@@ -128,9 +133,8 @@ class Verdict(Struct, frozen=True):
     def of(cls, error: Failure | Refusal) -> "Verdict":
         output = error.output[-_OUTPUT_KEPT:]
         if isinstance(error, Failure):
-            return cls(
-                error.status, error.reason, str(error), output, error.notes, failed=error.tests
-            )
+            told = (str(error), output, error.notes, error.checks)
+            return cls(error.status, error.reason, *told, failed=error.tests)
         return cls(Status.REFUSED, error.reason, str(error), output, files=error.files)
 
     def as_result(self) -> Result:

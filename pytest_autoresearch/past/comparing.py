@@ -16,7 +16,7 @@ from msgspec import structs
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.model.job import Job, Search, Selection
+from pytest_autoresearch.model.job import ComparisonJob, Search, Selection
 from pytest_autoresearch.model.kinds import looks_like_a_test
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import TIME, Answers
@@ -46,7 +46,7 @@ class _Line(NamedTuple):
 class Comparisons:
     def __init__(
         self,
-        job: Job,
+        job: ComparisonJob,
         executor: Executor,
         each: _Map,
         progress: Callable[[str], None],

@@ -7,25 +7,25 @@ import msgspec
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Job, Purpose
+from pytest_autoresearch.model.job import job_from_json
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.process.children import terminate_as_interrupt
 from pytest_autoresearch.referee.bench import open_bench
 from pytest_autoresearch.referee.judge import judge
-from pytest_autoresearch.storage import from_json, to_json
+from pytest_autoresearch.storage import to_json
 
 
 def main() -> None:
     try:
         folder, *shelf = sys.argv[1:]
-        job = from_json(sys.stdin.buffer.read(), Job)
+        job = job_from_json(sys.stdin.buffer.read())
     except (ValueError, msgspec.ValidationError) as error:
         sys.exit(f"{error}\nUsage: {__doc__}")
     try:
         repo = Repo(Path(folder), may_be_bare=True)
         with terminate_as_interrupt(), open_bench(repo, "A referee", shelf="".join(shelf)) as bench:
             verdict = judge(job, bench)
-            if bench.gate and job.purpose == Purpose.EXPERIMENT:
+            if bench.gate:
                 bench.gate.call_after_run(verdict.as_result())
     except Refusal as refusal:
         verdict = Verdict.of(refusal)

@@ -1,7 +1,8 @@
 """Whether an edit to a test module only adds tests, and leaves those that were there alone."""
 
 import ast
-import warnings
+
+from pytest_autoresearch.referee.python_source import parsed
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 # pytest and unittest act on these names without being asked.
@@ -9,10 +10,7 @@ _SPECIAL = ("pytest", "setup", "teardown", "asyncset", "asynctear", "load_tests"
 
 
 def only_adds_tests(old: bytes, new: bytes) -> bool:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            before, after = ast.parse(old), ast.parse(new)
-    except (SyntaxError, ValueError):
+    if not ((before := parsed(old)) and (after := parsed(new))):
         return False
     # A new name must not take the place of any that the old code uses, such as a fixture's.
     taken = {name for node in ast.walk(before) for name in _names_in(node)}

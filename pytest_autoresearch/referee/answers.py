@@ -1,11 +1,11 @@
 """Hold the candidate's answers against the base's, and confirm a difference before it counts."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 
+from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.ids import is_command
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose
+from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.samples import Plan, Probe, Request, Sight, Source
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.stats.answers import (
@@ -14,33 +14,32 @@ from pytest_autoresearch.stats.answers import (
     newly_computed,
     taken_for_rounding,
 )
-from pytest_autoresearch.text import count, short, some
+from pytest_autoresearch.text import short, some
 
 # A value that is one of two at random survives this many further pairs once in 128 times.
 _CONFIRMATIONS = 3
 _MOST_DOUBTS = 3
 # Where the candidate gives the base's value only at times, the base has to prove steady.
 _PAIRS_FOR_A_CHANGING_CANDIDATE = 10
+_COMMAND_REMEDY = "If that is no fault, set autoresearch_answers."
+_ANSWERS_REMEDY = (
+    "If that is no fault, give the benchmark `@pytest.mark.autoresearch(answer=KEY)` or "
+    "`answer=False`, or set autoresearch_tolerance or autoresearch_answers."
+)
 
 # The number of the call, and a path in its answer.
 Place = tuple[int, str]
 Sights = tuple[Sight, ...]
 
 
-@dataclass
-class AnswerReport:
-    # Each a sentence. The first kind costs the candidate, and the second is only told.
-    wrong: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def check(job: Job, plan: Plan, source: Source, progress: Callable[[str], None]) -> AnswerReport:
-    report, tolerance = AnswerReport(), job.rules.settings.tolerance
+def compare_first(
+    job: Job, plan: Plan, source: Source, progress: Callable[[str], None]
+) -> list[CheckResult]:
+    report, tolerance = list[CheckResult](), job.rules.settings.tolerance
     seen = {test: sights for test, sights in plan.first.sights.items() if sights[0].answers}
-    if job.purpose == Purpose.BASELINE:
-        return AnswerReport(notes=_blank(seen) if job.label.kind == "baseline" else [])
     if any(len(sights) == 1 for sights in seen.values()):
-        return AnswerReport(notes=["Answers were not compared: under one sample no base runs."])
+        evidence = "Answers were not compared: under one sample no base runs."
+        return [CheckResult(Check.ANSWERS, Outcome.NOT_DONE, evidence, list(seen), waived=True)]
 
     suspects = {
         test: _Suspects(_differing(base, other, tolerance)) for test, (base, other) in seen.items()
@@ -50,20 +49,35 @@ def check(job: Job, plan: Plan, source: Source, progress: Callable[[str], None])
     _confirm(suspects, seen, source, job.seed, tolerance)
     for test, found in suspects.items():
         if places := found.confirmed():
-            kind = report.wrong if _must_be_same(job, plan, test) else report.notes
-            kind.append(_sentence(test, places, *seen[test]))
+            evidence = _sentence(test, places, *seen[test])
+            evidence += f" {_COMMAND_REMEDY if is_command(test) else _ANSWERS_REMEDY}"
+            waived = not _must_be_same(job, plan, test)
+            report.append(CheckResult(Check.ANSWERS, Outcome.FAILED, evidence, [test], waived))
     doubts = (
         doubt for test, (old, new) in seen.items() for doubt in _doubts(test, old, new, tolerance)
     )
-    report.notes += islice(doubts, _MOST_DOUBTS)
+    notes = list(islice(doubts, _MOST_DOUBTS))
     if unstable := [f"{s.dropped[0][1]} in {test}" for test, s in suspects.items() if s.dropped]:
-        report.notes.append(
-            f"Left out of the answers, as they differ from run to run: {some(unstable)}."
-        )
+        notes.append(f"Left out of the answers, as they differ from run to run: {some(unstable)}.")
     limits = {test: [*sights[0].limits, *sights[1].limits] for test, sights in seen.items()}
     if partial := [f"{test} ({found[0]})" for test, found in limits.items() if found]:
-        report.notes.append(f"Answers were compared only in part: {some(partial)}.")
+        notes.append(f"Answers were compared only in part: {some(partial)}.")
+    same = [test for test, found in suspects.items() if not found.confirmed()]
+    if same or notes:
+        report.append(CheckResult(Check.ANSWERS, Outcome.PASSED, " ".join(notes), same))
     return report
+
+
+def compare_whole(
+    job: Job, plan: Plan, source: Source, progress: Callable[[str], None], first: list[CheckResult]
+) -> list[CheckResult]:
+    return first
+
+
+def unanswered(plan: Plan) -> list[str]:
+    sights = plan.first.sights
+    answered = {test for test in sights if sights[test][0].answers and not sights[test][0].is_blank}
+    return [each.id for each in plan.benchmarks if each.id not in answered]
 
 
 def _differing(base: Sight, other: Sight, tolerance: float) -> list[Place]:
@@ -155,24 +169,10 @@ def _sentence(test: str, places: list[Place], base: Sight, candidate: Sight) -> 
 
 
 def _must_be_same(job: Job, plan: Plan, test: str) -> bool:
-    settings, pinned = job.rules.settings, job.rules.pinned
-    if job.purpose == Purpose.COMPARISON and job.gate == GatePlace.NOWHERE:
-        return False
+    settings = job.rules.settings
     if settings.answers:
         return settings.answers == Answers.SAME
     # A guard on what the test reports is the user's own account of how right it has to be.
     guarded = {guard.metric for guard in settings.guards} - {TIME, MEMORY}
     is_guarded = any(test in plan.first.values.get(metric, ()) for metric in guarded)
-    predates_answers = pinned is not None and "answers" not in pinned.settings
-    is_experiment = job.purpose == Purpose.EXPERIMENT and settings.metric in (TIME, MEMORY)
-    return is_experiment and not (is_guarded or predates_answers)
-
-
-def _blank(seen: dict[str, Sights]) -> list[str]:
-    if not (blank := [test for test, sights in seen.items() if sights[0].is_blank]):
-        return []
-    return [
-        f"There is no answer to compare in {count(len(blank), 'benchmark')} ({some(blank)}): the "
-        "call returns None, prints nothing and changes no argument. Have the function return its "
-        "result, or the command print it, so that a faster but wrong candidate is caught."
-    ]
+    return settings.metric in (TIME, MEMORY) and not is_guarded

@@ -3,105 +3,134 @@
 import math
 import time
 from collections.abc import Callable
+from typing import Any
 
+from msgspec import structs
+
+from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.ids import is_command
-from pytest_autoresearch.model.job import Job, Purpose
+from pytest_autoresearch.model.job import ComparisonJob, Job
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason, Status
 from pytest_autoresearch.model.samples import OutOfTime, Source
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Measurement, Verdict
-from pytest_autoresearch.referee import answers, figures, hidden_costs, pinning
-from pytest_autoresearch.referee.explanation import explain, limit_notes, memo_notes
+from pytest_autoresearch.referee import (
+    answers,
+    caching,
+    figures,
+    limits,
+    moved_costs,
+    pinning,
+    policy,
+)
+from pytest_autoresearch.referee.explanation import headline, value_alone
 from pytest_autoresearch.stats.rule import DEFAULT_MAX_PAIRS, Rule
 from pytest_autoresearch.stats.sampling import Findings, Sampler
-from pytest_autoresearch.text import count, some
+from pytest_autoresearch.stats.stopping import ExpectedRule, GainRule, LossRule, MoveRule
 
+Progress = Callable[[str], None]
+Clock = Callable[[], float]
 # Showing that nothing changed takes more pairs than showing a gain.
 _MAX_PAIRS_FOR_NEUTRAL = 135
 # A commit that has half of the expected change would never be placed.
 _MAX_PAIRS_FOR_EXPECTED = 9
-_COMMAND_REMEDY = "If that is no fault, set autoresearch_answers."
-_ANSWERS_REMEDY = (
-    "If that is no fault, give the benchmark `@pytest.mark.autoresearch(answer=KEY)` or "
-    "`answer=False`, or set autoresearch_tolerance or autoresearch_answers."
+_OUT_OF_TIME = CheckResult(
+    Check.LIMITS,
+    Outcome.NOT_DONE,
+    "Nothing was compared, as autoresearch_max_time ran out before every benchmark had two pairs. "
+    "If no call has become much slower, raise it or select fewer benchmarks.",
 )
 
 
-def needs_base(job: Job) -> bool:
-    """Whether the base is measured too."""
-    is_single_sample = job.purpose == Purpose.EXPERIMENT and job.rules.settings.max_pairs == 1
-    return job.purpose != Purpose.BASELINE and not (is_single_sample and job.recorded)
+def needs_base(job: ComparisonJob) -> bool:
+    """A single sample is held against the base's recorded one."""
+    return not (policy.seeks_gain(job) and job.rules.settings.max_pairs == 1 and job.recorded)
+
+
+def measure_alone(job: Job, source: Source, progress: Progress = lambda _: None) -> Verdict:
+    settings = job.rules.settings
+    rule = GainRule(**_thresholds(job))
+    sampler = Sampler(source, settings, rule, job.seed, time.monotonic, progress, {}, math.inf)
+    findings = sampler.measure()
+    return Verdict(
+        Status.KEEP,
+        Reason.BASELINE,
+        value_alone(findings, settings),
+        notes=findings.plan.told,
+        measurement=_measurement(findings),
+    )
 
 
 def decide(
-    job: Job,
+    job: ComparisonJob,
     source: Source,
-    progress: Callable[[str], None] = lambda _: None,
-    clock: Callable[[], float] = time.monotonic,
+    progress: Progress = lambda _: None,
+    clock: Clock = time.monotonic,
 ) -> Verdict:
     try:
         return _decide(job, source, progress, clock)
     except OutOfTime:
-        message = (
-            "Warning: nothing was compared, as autoresearch_max_time ran out before every "
-            "benchmark had two pairs. Raise it, or select fewer benchmarks."
-        )
         found = Measurement(metric=0, pairs=0, is_open=True)
-        if job.purpose == Purpose.COMPARISON:
-            return Verdict(Status.PASS, None, message, measurement=found)
-        return Verdict(Status.DISCARD, Reason.INCONCLUSIVE, message, measurement=found)
+        return policy.apply(job, Verdict(Status.PASS, None, "", measurement=found), [_OUT_OF_TIME])
 
 
-def _decide(
-    job: Job, source: Source, progress: Callable[[str], None], clock: Callable[[], float]
-) -> Verdict:
+def _decide(job: ComparisonJob, source: Source, progress: Progress, clock: Clock) -> Verdict:
     sampler, settings = _discover(job, source, progress, clock), job.rules.settings
     plan = sampler.findings.plan
-    if job.rules.pinned and job.purpose == Purpose.EXPERIMENT:
+    if job.rules.pinned:
         pinning.require_same_benchmarks(job.rules.pinned, {each.id for each in plan.benchmarks})
-    checked = answers.check(job, plan, source, progress)
-    notes = [*plan.notes, *checked.notes]
-    if checked.wrong:
-        is_of_a_command = is_command(checked.wrong[0])
-        message = f"{checked.wrong[0]} {_COMMAND_REMEDY if is_of_a_command else _ANSWERS_REMEDY}"
-        return Verdict(
-            Status.CHECKS_FAILED, Reason.ANSWERS, message, notes=checked.wrong[1:4] + notes
-        )
+    compared = answers.compare_first(job, plan, source, progress)
+    unmeasured = Verdict(Status.PASS, None, "", notes=plan.notes)
+    failed = [each for each in plan.checks if each.outcome == Outcome.FAILED]
+    wrong = policy.apply(job, unmeasured, _decided([*failed, *compared]))
+    if wrong.reason == Reason.ANSWERS:
+        return wrong
 
-    if job.purpose == Purpose.BASELINE:
-        findings = sampler.measure()
-    elif job.recorded and not needs_base(job):
+    if job.recorded and not needs_base(job):
         findings = sampler.compare_with(job.recorded.values)
     else:
         findings = sampler.compare()
-    status, reason = _outcome(job, findings)
-    message = explain(findings, job)
-    for cost in hidden_costs.find(sampler, findings, settings):
-        if cost.is_too_high and job.purpose == Purpose.EXPERIMENT:
-            status, reason = Status.DISCARD, Reason.GUARD
-            message = f"{explain(findings, job, with_cause=False)} {cost.sentence}"
-        else:
-            notes.append(cost.sentence)
-    if reason != Reason.CACHED:
-        notes += memo_notes(findings)
-    notes += limit_notes(findings, settings)
-    if plan.new:
-        notes.append(f"{_listed(plan.new, 'new, which the base cannot run')}.")
-    if plan.removed:
-        notes.append(f"{_listed(plan.removed, 'removed, which the candidate cannot run')}.")
-    return Verdict(
-        status, reason, message, notes=notes, measurement=figures.measurement(findings, job)
+    # These may measure again, so the figures come after them.
+    cached = caching.check(sampler, settings, policy.counts(job, Check.CACHING))
+    is_cached = any(each.outcome == Outcome.FAILED for each in cached)
+    moved = moved_costs.check(sampler, settings, policy.counts(job, Check.MOVED_COSTS), is_cached)
+    verdict = Verdict(
+        *_gain(job, findings),
+        headline(findings, job),
+        notes=plan.notes,
+        measurement=_measurement(findings, job.recorded.metric if job.recorded else None),
     )
+    results = [*limits.check(findings, settings), *plan.checks, *moved, *cached]
+    verdict = policy.apply(job, verdict, results)
+    if policy.counts(job, Check.ANSWERS):
+        if policy.stands(verdict):
+            compared = answers.compare_whole(job, plan, source, progress, compared)
+        else:
+            compared = _decided(compared)
+    return policy.apply(job, verdict, compared)
 
 
-def _listed(tests: list[str], what: str) -> str:
-    return f"{count(len(tests), 'benchmark')} {what}: {some(tests, 10)}"
+def _decided(compared: list[CheckResult]) -> list[CheckResult]:
+    """What is left to read of a loser's answers does not matter."""
+    return [each for each in compared if each.outcome != Outcome.NOT_DONE]
 
 
-def _discover(
-    job: Job, source: Source, progress: Callable[[str], None], clock: Callable[[], float]
-) -> Sampler:
+def _measurement(findings: Findings, recorded: float | None = None) -> Measurement:
+    found = figures.measurement(findings, recorded)
+    return structs.replace(found, unanswered=answers.unanswered(findings.plan))
+
+
+def _gain(job: ComparisonJob, findings: Findings) -> policy.Ending:
+    """The ending before any check. A broken limit is for the checks to tell."""
+    reason = findings.decision.reason if findings.decision else Reason.INCONCLUSIVE
+    if not policy.seeks_gain(job):
+        return Status.PASS, None
+    if reason in KEPT_FOR:
+        return Status.KEEP, reason
+    return Status.DISCARD, Reason.NO_EFFECT if reason == Reason.GUARD else reason
+
+
+def _discover(job: ComparisonJob, source: Source, progress: Progress, clock: Clock) -> Sampler:
     settings, pinned, seed = job.rules.settings, job.rules.pinned, job.seed
     recorded = None if needs_base(job) else job.recorded
     if recorded and recorded.seed:
@@ -110,39 +139,35 @@ def _discover(
     try:
         return Sampler(source, settings, _rule(job), seed, clock, progress, job.spreads, seconds)
     except Refusal as refusal:
-        if refusal.reason == Reason.NO_BENCHMARKS and pinned and job.purpose == Purpose.EXPERIMENT:
+        if refusal.reason == Reason.NO_BENCHMARKS and pinned:
             if settings.metric == TIME:
                 pinning.require_same_benchmarks(pinned, ())
             raise Failure(Reason.ERROR, str(refusal)) from None  # The baseline had this metric.
         raise
 
 
-def _rule(job: Job) -> Rule:
-    settings, is_comparison = job.rules.settings, job.purpose == Purpose.COMPARISON
-    neutral = job.rules.accept_neutral and not is_comparison
-    expected = {
-        test: (math.log(row.ratio or 1), row.spread or 0.0)
-        for test, row in (job.search.expected if job.search else {}).items()
+def _thresholds(job: Job, max_pairs: int = DEFAULT_MAX_PAIRS) -> dict[str, Any]:
+    settings = job.rules.settings
+    return {
+        "metric": settings.metric,
+        "higher_is_better": settings.direction == "higher",
+        "min_effect": settings.min_effect,
+        "max_regression": settings.max_regression,
+        "guards": settings.guards,
+        "max_pairs": settings.max_pairs or max_pairs,
     }
-    most = settings.max_pairs or (_MAX_PAIRS_FOR_NEUTRAL if neutral else DEFAULT_MAX_PAIRS)
-    return Rule(
-        metric=settings.metric,
-        higher_is_better=settings.direction == "higher",
-        min_effect=settings.min_effect,
-        max_regression=settings.max_regression,
-        guards=settings.guards,
-        max_pairs=min(most, _MAX_PAIRS_FOR_EXPECTED) if expected else most,
-        accept_neutral=neutral,
-        is_comparison=is_comparison,
-        is_search=job.search is not None,
-        expected=expected,
-    )
 
 
-def _outcome(job: Job, findings: Findings) -> tuple[Status, Reason | None]:
-    reason = findings.decision.reason if findings.decision else Reason.INCONCLUSIVE
-    if job.purpose == Purpose.BASELINE:
-        return Status.KEEP, Reason.BASELINE
-    if job.purpose == Purpose.COMPARISON:
-        return Status.REGRESSION if reason == Reason.GUARD else Status.PASS, None
-    return Status.KEEP if reason in KEPT_FOR else Status.DISCARD, reason
+def _rule(job: ComparisonJob) -> Rule:
+    if policy.seeks_gain(job):
+        neutral = job.rules.accept_neutral
+        most = _MAX_PAIRS_FOR_NEUTRAL if neutral else DEFAULT_MAX_PAIRS
+        return GainRule(**_thresholds(job, most), accept_neutral=neutral)
+    shared = _thresholds(job)
+    if not job.search:
+        return LossRule(**shared)
+    if not (rows := job.search.expected):
+        return MoveRule(**shared)
+    expected = {test: (math.log(row.ratio or 1), row.spread or 0.0) for test, row in rows.items()}
+    shared["max_pairs"] = min(shared["max_pairs"], _MAX_PAIRS_FOR_EXPECTED)
+    return ExpectedRule(**shared, expected=expected)

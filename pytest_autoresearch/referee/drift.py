@@ -2,10 +2,16 @@
 
 from msgspec import structs
 
-from pytest_autoresearch.model.job import Anchor, Job, Purpose
+from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
+from pytest_autoresearch.model.errors import Failure, Refusal
+from pytest_autoresearch.model.job import Anchor, ComparisonJob, Policy, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
+from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.settings import TIME, Amount, Answers, Settings
 from pytest_autoresearch.model.verdict import Measurement, Row, Verdict
+from pytest_autoresearch.referee.decision import decide
+from pytest_autoresearch.referee.limits import TOLERATED
+from pytest_autoresearch.referee.prepared import PreparedJob
 from pytest_autoresearch.text import change, some
 
 # The chain is a product of estimates. From this share of a limit on, it is measured directly.
@@ -40,7 +46,7 @@ def _shares(
     )
 
 
-def near_the_limit(job: Job, found: Measurement) -> list[str]:
+def near_the_limit(job: ComparisonJob, found: Measurement) -> list[str]:
     """The benchmarks to measure against the baseline."""
     anchor, settings = job.anchor, job.rules.settings
     if not anchor:
@@ -64,45 +70,54 @@ def near_the_limit(job: Job, found: Measurement) -> list[str]:
     ]
 
 
-def direct_job(job: Job) -> Job:
-    assert job.anchor
+def check(
+    job: ComparisonJob, prepared: PreparedJob, selection: Selection, keep: Verdict
+) -> list[CheckResult]:
+    if not job.anchor:
+        return []
+    if not (near := near_the_limit(job, keep.measurement)):
+        return [CheckResult(Check.DRIFT, Outcome.PASSED)]
     settings = structs.replace(job.rules.settings, answers=Answers.OFF)
-    rules = structs.replace(job.rules, settings=settings, pinned=None)
-    return Job(Purpose.COMPARISON, job.anchor.commit, job.candidate, rules, seed=job.seed)
+    rules, baseline = structs.replace(job.rules, settings=settings, pinned=None), job.anchor.commit
+    direct = ComparisonJob(baseline, job.candidate, rules, seed=job.seed, policy=Policy.COMPARE)
+    scored = [each.id for each in keep.measurement.measured if not each.is_guard]
+    if settings.metric == TIME and not settings.guards:
+        selection = Selection.of(near if set(near) & set(scored) else [*near, scored[0]])
+    prepared.bench.progress("measuring against the baseline")
+    try:
+        prepared.sides.lay_out({BASE: baseline})
+        source = prepared.source([BASE, CANDIDATE], selection, settings=settings)
+        return [result_of(job, decide(direct, source, prepared.bench.progress))]
+    except (Failure, Refusal) as error:
+        if error.reason == Reason.INTERRUPTED:
+            raise
+        return [result_of(job, Verdict.of(error))]
 
 
-def with_drift(job: Job, verdict: Verdict, direct: Verdict) -> Verdict:
-    """The verdict on a keep, given its comparison with the baseline."""
+def result_of(job: ComparisonJob, direct: Verdict) -> CheckResult:
+    """For a keep, given its comparison with the baseline."""
     assert job.anchor
-    settings, rows = job.rules.settings, direct.measurement.benchmarks
-    ratios = {test: row.ratio for test, row in rows.items() if row.ratio}
-    verdict = structs.replace(
-        verdict, measurement=structs.replace(verdict.measurement, drift=ratios)
-    )
+    settings, found = job.rules.settings, direct.measurement
+    against = f"Against the baseline, {job.anchor.commit[:7]}:"
+    way_out = "To accept the losses so far, record a baseline with --autoresearch-new-segment."
+    ratios = {test: row.ratio for test, row in found.benchmarks.items() if row.ratio}
+    if direct.status == Status.PASS and found.pairs and not (found.is_open or found.new):
+        return CheckResult(Check.DRIFT, Outcome.PASSED, ratios=ratios)
+    if direct.status != Status.REGRESSION:
+        doubts = [each.evidence for each in direct.checks if each.outcome == Outcome.NOT_DONE]
+        cause = doubts[0].removesuffix(TOLERATED) if doubts else direct.message
+        evidence = f"But the keeps come near a limit. {against} {cause} {way_out}"
+        return CheckResult(Check.DRIFT, Outcome.NOT_DONE, evidence)
     beyond = [
         f"{test} ({change(row.ratio)})" if row.ratio else test
-        for test, row in rows.items()
-        if _share_of_limit(
-            row.base or 0, row.candidate or 0, *_limit(test, direct.measurement, settings)
-        )
-        > 1
+        for test, row in found.benchmarks.items()
+        if _share_of_limit(row.base or 0, row.candidate or 0, *_limit(test, found, settings)) > 1
     ]
-    # With no more evidence to come, a limit that looks broken is not waved through.
-    if not rows:
-        return structs.replace(
-            verdict, notes=[*verdict.notes, f"Against the baseline: {direct.message}"]
-        )
-    if direct.status != Status.REGRESSION and not (direct.measurement.is_open and beyond):
-        return verdict
     cause = direct.message
     if beyond:
         setting = f"autoresearch_max_regression ({settings.max_regression})"
-        if any(each.max_regression for each in direct.measurement.measured):
+        if any(each.max_regression for each in found.measured):
             setting = "its max_regression"
         cause = f"{some(beyond)} is worse by more than {setting}."
-    message = (
-        f"{verdict.message} But the keeps add up. Against the baseline, "
-        f"{job.anchor.commit[:7]}: {cause} To accept the losses so far, record a baseline with "
-        "--autoresearch-new-segment."
-    )
-    return structs.replace(verdict, status=Status.DISCARD, reason=Reason.GUARD, message=message)
+    evidence = f"But the keeps add up. {against} {cause} {way_out}"
+    return CheckResult(Check.DRIFT, Outcome.FAILED, evidence, ratios=ratios)

@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec import structs
 
-from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Change, Measurement, Row
@@ -14,15 +13,16 @@ from pytest_autoresearch.stats.rule import Rule
 from pytest_autoresearch.stats.sampling import Findings
 
 
-def measurement(findings: Findings, job: Job) -> Measurement:
+def measurement(findings: Findings, recorded: float | None) -> Measurement:
+    """A time goes on from the base's `recorded` one."""
     rule, plan, decision = findings.rule, findings.plan, findings.decision
     if not findings.scored:
         return Measurement(metric=0, pairs=0, new=plan.new, removed=plan.removed)
     series = findings.evidence[rule.metric]
     score, guards = series.score(findings.scored), plan.guards
     value = score.candidate
-    if rule.metric == TIME and job.recorded and job.recorded.metric and score.ratio:
-        value = job.recorded.metric * score.ratio
+    if rule.metric == TIME and recorded and score.ratio:
+        value = recorded * score.ratio
 
     def change(estimate: Estimate) -> dict[str, Any]:
         return structs.asdict(_change(estimate, rule)) if decision else {}

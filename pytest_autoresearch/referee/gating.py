@@ -4,19 +4,18 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 
-from pytest_autoresearch.git.repo import Change
-from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import refuse_leaks
+from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.ids import module_of
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose
+from pytest_autoresearch.model.job import GatePlace
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.model.verdict import GateReport
-from pytest_autoresearch.referee import blame, unrun
-from pytest_autoresearch.referee.bench import GATE_PHASE, Bench
+from pytest_autoresearch.referee import blame, pinning
+from pytest_autoresearch.referee.bench import GATE_PHASE
 from pytest_autoresearch.referee.gate import Gate
-from pytest_autoresearch.sides.layout import Sides
+from pytest_autoresearch.referee.prepared import PreparedJob
 from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.values import Run
 from pytest_autoresearch.worker.protocol import ChangedLines
@@ -29,20 +28,39 @@ _NOT_FINISHED = (
 
 
 class Gating:
-    def __init__(
-        self, job: Job, bench: Bench, sides: Sides, launcher: Launcher, changes: list[Change]
-    ) -> None:
-        self._job, self._bench, self._sides, self._launcher = job, bench, sides, launcher
-        self._changes, self._changed = changes, [change.path for change in changes]
-        self._is_experiment = job.purpose == Purpose.EXPERIMENT
-        pinned = job.rules.pinned if self._is_experiment and job.selection else None
+    """With `blames`, a failure counts only if it is the candidate's doing."""
+
+    def __init__(self, prepared: PreparedJob, blames: bool = False) -> None:
+        job = self._job = prepared.job
+        self._prepared, self._bench, self._blames = prepared, prepared.bench, blames
+        self._sides, self._launcher = prepared.sides, prepared.launcher
+        pinned = job.rules.pinned if job.selection else None
         is_long = pinned is not None and (pinned.gate_seconds or 0) > LONG_GATE_SECONDS
         # Most candidates lose, and need not wait for a long gate to be told so.
         self.comes_last = is_long and job.rules.settings.gate == "auto"
+        # Of the whole gate, once it has passed.
+        self.gate: Gate | None = None
+        self.report = GateReport()
 
-    def pass_whole(self) -> tuple[Gate, GateReport]:
-        repo, rules = self._bench.repo, self._job.rules
-        changed = unrun.changed_lines(repo, self._changes, rules) if self._is_experiment else None
+    def check(self, changed: ChangedLines | None = None) -> list[CheckResult]:
+        """A red gate raises its Failure, which carries the result."""
+        rules = self._job.rules
+        self.gate, self.report = gate, report = self._pass_whole(changed)
+        if pinned := rules.pinned:
+            self._prepared.require_untouched({*pinned.test_modules, *report.test_modules})
+            pinning.require_same_gate(pinned, report, gate.tree.top, self._prepared.tracked)
+        commands, evidence = [*rules.settings.checks, *filter(None, [rules.checks_script])], ""
+        if not (report.has_plain_test or commands):
+            what = (
+                "no test but benchmarks" if report.passed else "no test and no autoresearch_checks"
+            )
+            evidence = f"The gate passed {what}, so it checks little."
+        if not (report.passed or commands):
+            return [CheckResult(Check.GATE, Outcome.NOT_DONE, evidence, waived=True)]
+        tests = sum(report.passed.values())
+        return [CheckResult(Check.GATE, Outcome.PASSED, evidence, commands, count=tests)]
+
+    def _pass_whole(self, changed: ChangedLines | None) -> tuple[Gate, GateReport]:
         gate = self._open(changed)
         report = gate.wait()
         try:
@@ -56,12 +74,12 @@ class Gating:
             self._require_green(gate, report := gate.wait())
         return gate, report
 
-    def pass_those_that_failed_lately(self) -> None:
+    def pass_those_that_failed_lately(self, failed: list[str]) -> None:
         """In a run of their own, as the whole gate may depend on its order."""
-        if not self._job.failed_lately:
+        if not failed:
             return
         tree = self._tree()
-        tests = [t for t in self._job.failed_lately if (tree.rootdir / module_of(t)).exists()]
+        tests = [t for t in failed if (tree.rootdir / module_of(t)).exists()]
         if not tests:
             return
         self._bench.progress("running the tests that failed lately")
@@ -78,18 +96,18 @@ class Gating:
             finally:
                 self._after_gate()
 
-    def skip(self) -> str:
-        """Returns the note that says so. Hooks and result files still need a pytest process."""
+    def skip(self) -> CheckResult:
+        """Hooks and result files still need a pytest process."""
         rules = self._job.rules
         if (rules.pinned and rules.pinned.hooks) or any(
             "--benchmark-json" in a for a in rules.args
         ):
             self._open(None, only=[]).wait()
-        return _NOT_FINISHED
+        return CheckResult(Check.GATE, Outcome.NOT_DONE, _NOT_FINISHED)
 
     def _base(self) -> Callable[[], Tree] | None:
         """In CI a red gate is red, whoever is to blame."""
-        return partial(blame.base_side, self._sides) if self._is_experiment else None
+        return partial(blame.base_side, self._sides) if self._blames else None
 
     def _tree(self) -> Tree:
         job = self._job
@@ -99,11 +117,11 @@ class Gating:
             self._bench.progress("building")
         try:
             if job.gate == GatePlace.CHECKOUT:
-                return self._sides.checkout(self._changed)
+                return self._sides.checkout(self._prepared.changed)
             return self._sides.side(CANDIDATE)
         except Failure:
             # A failed build is the candidate's only if the base builds.
-            if job.purpose != Purpose.BASELINE:
+            if job.base != job.candidate:
                 blame.base_side(self._sides)
             raise
 
@@ -111,7 +129,7 @@ class Gating:
         job, bench, label, tree = self._job, self._bench, self._job.label, self._tree()
         bench.progress(GATE_PHASE)
         facts = (label.kind, label.number, label.description, tree.rootdir, job.base)
-        run = Run(*facts, tuple(self._changed), label.dry_run)
+        run = Run(*facts, tuple(self._prepared.changed), label.dry_run)
         bench.gate = Gate(
             tree,
             self._launcher,
@@ -129,6 +147,7 @@ class Gating:
         try:
             blame.require_green(self._bench, gate, report, self._base())
         except Failure as failure:
+            failure.checks.append(CheckResult(Check.GATE, Outcome.FAILED, str(failure)))
             if self.comes_last and report.failed:
                 failure.notes.append(_NOT_FINISHED)
             raise

@@ -1,173 +1,154 @@
-"""Measure the two sides of a job, once its gate is green."""
+"""Measure the two sides of a comparison, and find out whose fault it is if that fails."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 from msgspec import structs
 
 from pytest_autoresearch.measure.combined import CombinedSource
-from pytest_autoresearch.measure.launcher import Launcher
-from pytest_autoresearch.measure.script import ScriptSource
-from pytest_autoresearch.measure.tests import TestSource
+from pytest_autoresearch.model.checks import Check, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.ids import function_of, is_command
-from pytest_autoresearch.model.job import Job, Purpose, Selection
-from pytest_autoresearch.model.outcomes import Reason, Status
+from pytest_autoresearch.model.ids import module_of
+from pytest_autoresearch.model.job import ComparisonJob, Selection
+from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
-from pytest_autoresearch.model.settings import TIME
-from pytest_autoresearch.model.verdict import GateReport, Verdict
-from pytest_autoresearch.referee import blame, drift, unrun
-from pytest_autoresearch.referee.bench import Bench
-from pytest_autoresearch.referee.decision import decide, needs_base
-from pytest_autoresearch.sides.layout import Sides
-from pytest_autoresearch.text import some
-from pytest_autoresearch.worker.protocol import ChangedLines, UnrunLines
+from pytest_autoresearch.model.verdict import Verdict
+from pytest_autoresearch.referee import blame, policy
+from pytest_autoresearch.referee.decision import decide, measure_alone, needs_base
+from pytest_autoresearch.referee.prepared import PreparedJob
+from pytest_autoresearch.text import count, some
+
+_MAY_LACK_A_FILE = (Reason.ERROR, Reason.TESTS, Reason.BASE_FAILS, Reason.NO_BENCHMARKS)
 
 
-class Measuring:
-    def __init__(
-        self, job: Job, bench: Bench, sides: Sides, launcher: Launcher, selection: Selection
-    ) -> None:
-        self._job, self._bench, self._selection = job, bench, selection
-        self._sides, self._launcher = sides, launcher
+def measure(
+    job: ComparisonJob, prepared: PreparedJob, selection: Selection, removed: list[str]
+) -> Verdict:
+    """`removed` are benchmarks that the base had, before it was given the candidate's tests."""
+    verdict = with_inputs(prepared, lambda: _compare(job, prepared, selection, removed))
+    if BASE in prepared.with_other_tests and policy.counts(job, Check.LIMITS):
+        verdict = _with_the_bases_own_tests(job, prepared, verdict)
+    found, notes = verdict.measurement, list(verdict.notes)
+    for tests, what in (
+        (found.new, "new, which the base cannot run"),
+        (found.removed, "removed, which the candidate cannot run"),
+    ):
+        if tests:
+            notes.append(f"{count(len(tests), 'benchmark')} {what}: {some(tests, 10)}.")
+    with suppress(Refusal):  # None of them has the metric.
+        if job.times_new_benchmarks and found.new:
+            # They have no verdict, but a dashboard wants their first figures.
+            source = prepared.source([CANDIDATE], Selection.of(found.new))
+            alone = measure_alone(job, source).measurement
+            measured, seconds = found.measured + alone.measured, found.seconds | alone.seconds
+            found = structs.replace(found, measured=measured, seconds=seconds)
+    return structs.replace(verdict, measurement=found, notes=notes)
 
-    def verdict(self, removed: list[str]) -> Verdict:
-        """`removed` are benchmarks that the base had, before it was given the candidate's tests."""
-        linked = self._sides.linked_stamps()
-        verdict = self._sharing_if_need_be(removed)
-        if written := [
-            p for p, stamp in self._sides.linked_stamps().items() if stamp != linked.get(p, stamp)
-        ]:
-            note = f"Warning: {some(written)} is too large to copy, and changed while in use."
-            return structs.replace(verdict, notes=[*verdict.notes, note])
-        return verdict
 
-    def _sharing_if_need_be(self, removed: list[str]) -> Verdict:
-        """A benchmark may need a file that only another test makes."""
-        try:
-            return self._verdict(removed)
-        except (Failure, Refusal) as error:
-            may_lack_a_file = error.reason in (
-                Reason.ERROR,
-                Reason.TESTS,
-                Reason.BASE_FAILS,
-                Reason.NO_BENCHMARKS,
-            )
-            if not (may_lack_a_file and (shared := self._sides.share_leavings())):
-                raise
-        verdict = self._verdict(removed)
-        note = (
+def with_inputs(prepared: PreparedJob, measured: Callable[[], Verdict]) -> Verdict:
+    """A benchmark may need a file that only another test makes, or write to one that is shared."""
+    sides, notes = prepared.sides, []
+    linked = sides.linked_stamps()
+    try:
+        verdict = measured()
+    except (Failure, Refusal) as error:
+        if not (error.reason in _MAY_LACK_A_FILE and (shared := sides.share_leavings())):
+            raise
+        verdict = measured()
+        notes.append(
             f"Warning: the benchmarks need what the gate made ({some(shared)}), so both sides got "
             "one copy, and a change to how it is made was not measured. Make it in a fixture."
         )
-        return structs.replace(verdict, notes=[*verdict.notes, note])
+    if written := [
+        p for p, stamp in sides.linked_stamps().items() if stamp != linked.get(p, stamp)
+    ]:
+        notes.append(f"Warning: {some(written)} is too large to copy, and changed while in use.")
+    return structs.replace(verdict, notes=verdict.notes + notes)
 
-    def _verdict(self, removed: list[str]) -> Verdict:
-        job = self._job
-        if needs_base(job):
-            verdict = self._compare(removed)
-        else:
-            verdict = decide(
-                job, self._source(job, [CANDIDATE], self._selection), self._bench.progress
-            )
-        if verdict.status == Status.KEEP and (
-            near := drift.near_the_limit(job, verdict.measurement)
+
+def _compare(
+    job: ComparisonJob, prepared: PreparedJob, selection: Selection, removed: list[str]
+) -> Verdict:
+    """Only a failure that is the candidate's own stays a Failure."""
+    if not needs_base(job):
+        return decide(job, prepared.source([CANDIDATE], selection), prepared.bench.progress)
+    # A commit need not be able to run another's tests.
+    commits = {BASE: job.base, CANDIDATE: job.candidate}
+    excused = [name for name in commits if job.tests_from and commits[name] != job.tests_from]
+    if job.search:  # One broken benchmark must not hide the others.
+        excused = list(commits)
+    blame.base_side(prepared.sides)
+    source = prepared.source([BASE, CANDIDATE], selection, excused)
+    source.removed += removed
+    try:
+        return decide(job, source, prepared.bench.progress)
+    except Failure as failure:
+        if failure.side == BASE:
+            raise blame.base_fails(failure, "without the candidate's change") from None
+        if failure.reason in (Reason.TESTS, Reason.ERROR) and _passes_alone(
+            prepared.source([CANDIDATE], selection), source, job.seed
         ):
-            return self._against_baseline(verdict, near)
-        return self._with_new_benchmarks(verdict) if job.times_new_benchmarks else verdict
+            where = "only now and then, or only beside the base (try autoresearch_exclusive)"
+            raise blame.base_fails(failure, where) from None
+        raise
 
-    def unrun_note(
-        self,
-        by_gate: list[UnrunLines],
-        changed: ChangedLines | None,
-        report: GateReport,
-        verdict: Verdict,
-    ) -> list[str]:
-        """Benchmarks that the gate did not run get their turn at what it left."""
-        left = unrun.run_by_none(by_gate)
-        others = [
-            each.id
-            for each in verdict.measurement.measured
-            if function_of(each.id) not in report.passed and not is_command(each.id)
-        ]
-        if changed and left.lines and left.is_certain and others:
-            source = TestSource(self._launcher, [self._sides.side(CANDIDATE)], self._selection)
-            try:
-                left = source.unrun_lines(others, replace(changed, lines=left.lines)) or left
-            except Failure:
-                left = replace(left, is_certain=False)
-        if left.lines and self._job.rules.settings.command:
-            left = replace(left, is_certain=False)  # A program's lines are not watched.
-        return unrun.note(left)
 
-    def _source(
-        self, job: Job, names: Sequence[str], selection: Selection, excused: Sequence[str] = ()
-    ) -> CombinedSource:
-        sides, script = [self._sides.side(name) for name in names], None
-        if path := job.rules.measure_script:
-            children, await_quiet = self._bench.children, self._launcher.await_quiet
-            script = ScriptSource(path, sides, children, await_quiet, excused)
-        tests = TestSource(self._launcher, sides, selection, excused, job.rules.settings)
-        return CombinedSource(job.rules.settings, names, tests, script, excused)
+def _passes_alone(alone: CombinedSource, failed: CombinedSource, seed: int) -> bool:
+    """Whether the candidate can repeat, with no twin beside it, the sample that it failed."""
+    request = failed.last_request
+    try:
+        plan = alone.discover(request.seed if request else seed)
+        if request:
+            alone.samples([request])
+    except (Failure, Refusal):
+        return False
+    return all(plan.wanted[metric] >= found for metric, found in failed.wanted.items())
 
-    def _compare(self, removed: list[str]) -> Verdict:
-        """Only a failure that is the candidate's own stays a Failure."""
-        job = self._job
-        # A commit need not be able to run another's tests.
-        commits = {BASE: job.base, CANDIDATE: job.candidate}
-        excused = [name for name in commits if job.tests_from and commits[name] != job.tests_from]
-        if job.search:  # One broken benchmark must not hide the others.
-            excused = list(commits)
-        blame.base_side(self._sides)
-        source = self._source(job, [BASE, CANDIDATE], self._selection, excused)
-        source.removed += removed
-        try:
-            return decide(job, source, self._bench.progress)
-        except Failure as failure:
-            if failure.side == BASE:
-                raise blame.base_fails(failure, "without the candidate's change") from None
-            if failure.reason in (Reason.TESTS, Reason.ERROR) and self._passes_alone(source):
-                where = "only now and then, or only beside the base (try autoresearch_exclusive)"
-                raise blame.base_fails(failure, where) from None
+
+def _with_the_bases_own_tests(job: ComparisonJob, prepared: PreparedJob, first: Verdict) -> Verdict:
+    """A benchmark that the base cannot run may be an old one, whose function has a new name."""
+    found, root = first.measurement, job.rules.root
+    unrun = [
+        test
+        for each in first.checks
+        if (each.check, each.outcome) == (Check.LIMITS, Outcome.NOT_DONE)
+        for test in each.subjects
+        if test not in found.benchmarks
+    ]
+    on_base = set(prepared.bench.repo.paths(job.base)) if found.new or unrun else set()
+    tests = [test for test in (*found.new, *unrun) if root + module_of(test) in on_base]
+    if not tests or first.reason == Reason.ANSWERS:
+        return first
+    prepared.sides.lay_out({BASE: job.base})
+    try:
+        second = _compare(job, prepared, Selection.of(tests), [])
+    except Refusal as refusal:
+        if refusal.reason != Reason.NO_BENCHMARKS:
             raise
-
-    def _passes_alone(self, failed: CombinedSource) -> bool:
-        """Whether the candidate can repeat, with no twin beside it, the sample that it failed."""
-        alone, request = self._source(self._job, [CANDIDATE], self._selection), failed.last_request
-        try:
-            plan = alone.discover(request.seed if request else self._job.seed)
-            if request:
-                alone.samples([request])
-        except (Failure, Refusal):
-            return False
-        return all(plan.wanted[metric] >= found for metric, found in failed.wanted.items())
-
-    def _against_baseline(self, verdict: Verdict, near: list[str]) -> Verdict:
-        direct, selection = drift.direct_job(self._job), self._selection
-        scored = [each.id for each in verdict.measurement.measured if not each.is_guard]
-        if direct.rules.settings.metric == TIME and not direct.rules.settings.guards:
-            selection = Selection.of(near if set(near) & set(scored) else [*near, scored[0]])
-        self._bench.progress("measuring against the baseline")
-        try:
-            self._sides.lay_out({BASE: direct.base})
-            source = self._source(direct, [BASE, CANDIDATE], selection)
-            return drift.with_drift(
-                self._job, verdict, decide(direct, source, self._bench.progress)
-            )
-        except (Failure, Refusal) as error:
-            note = f"The keeps come near a limit, but the baseline could not be measured. {error}"
-            return structs.replace(verdict, notes=[*verdict.notes, note])
-
-    def _with_new_benchmarks(self, verdict: Verdict) -> Verdict:
-        """They have no verdict, but a dashboard wants their first figures."""
-        found = verdict.measurement
-        with suppress(Refusal):  # None of them has the metric.
-            if found.new:
-                job = structs.replace(self._job, purpose=Purpose.BASELINE)
-                alone = decide(
-                    job, self._source(job, [CANDIDATE], Selection.of(found.new))
-                ).measurement
-                measured, seconds = found.measured + alone.measured, found.seconds | alone.seconds
-                found = structs.replace(found, measured=measured, seconds=seconds)
-        return structs.replace(verdict, measurement=found)
+        return first
+    more = second.measurement
+    if not more.pairs and policy.stands(second):
+        return first
+    notes = [*first.notes]
+    if more.pairs:
+        notes.append(
+            f"The base cannot run {some(more.benchmarks)} as it is now, so it ran its own test of "
+            "that id."
+        )
+    new = [test for test in found.new if test not in more.benchmarks]
+    if not found.pairs and policy.stands(first):
+        alone = structs.replace(more, new=new, removed=found.removed)
+        return structs.replace(second, notes=notes + second.notes, measurement=alone)
+    worse = [
+        test for each in second.checks if each.outcome == Outcome.FAILED for test in each.subjects
+    ]
+    both = structs.replace(
+        found,
+        benchmarks=found.benchmarks | more.benchmarks,
+        measured=found.measured + more.measured,
+        seconds=found.seconds | more.seconds,
+        new=new,
+        is_open=found.is_open or more.is_open,
+        decided_by=found.decided_by or next((t for t in worse if t in more.benchmarks), None),
+    )
+    return policy.apply(job, structs.replace(first, notes=notes, measurement=both), second.checks)

@@ -9,19 +9,16 @@ from posixpath import relpath
 
 from msgspec import structs
 
-from pytest_autoresearch.measure.launcher import Launcher
-from pytest_autoresearch.measure.tests import TestSource
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.ids import is_command, module_of
-from pytest_autoresearch.model.job import Job, Purpose, Selection
+from pytest_autoresearch.model.job import ExplanationJob, ProfileJob
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.profile import BenchmarkProfile, Function, HotLine, Kind, Profiles
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers, Settings
-from pytest_autoresearch.model.verdict import Row, Verdict
-from pytest_autoresearch.referee.bench import Progress
-from pytest_autoresearch.referee.protected import Protected, is_named_as_test
-from pytest_autoresearch.sides.tree import Tree
+from pytest_autoresearch.model.verdict import GateReport, Row, Verdict
+from pytest_autoresearch.referee.prepared import PreparedJob
+from pytest_autoresearch.referee.protected import is_named_as_test
 from pytest_autoresearch.stats import shares
 from pytest_autoresearch.stats.causes import causes
 from pytest_autoresearch.stats.shares import Amounts
@@ -46,10 +43,16 @@ class _Effort:
     one_call: float
 
 
-_EFFORTS = {
-    Purpose.PROFILE: _Effort(in_all=20, least=0.5, most=1.5, one_call=20),
-    Purpose.HOT_SPOTS: _Effort(in_all=0.5, least=0.02, most=0.5, one_call=3),
-}
+_BY_BENCHMARK = _Effort(in_all=20, least=0.5, most=1.5, one_call=20)
+_TOGETHER = _Effort(in_all=0.5, least=0.02, most=0.5, one_call=3)
+
+
+def profile(job: ProfileJob, prepared: PreparedJob) -> Verdict:
+    return _Profiling(prepared, {CANDIDATE: job.candidate}).profile(job.by_benchmark)
+
+
+def explain(job: ExplanationJob, prepared: PreparedJob) -> Verdict:
+    return _Profiling(prepared, {BASE: job.base, CANDIDATE: job.candidate}).explain(job.rows)
 
 
 def _settings_for_profiling(settings: Settings) -> Settings:
@@ -61,31 +64,31 @@ def _settings_for_profiling(settings: Settings) -> Settings:
     )
 
 
-class Profiling:
-    def __init__(
-        self,
-        job: Job,
-        launcher: Launcher,
-        sides: Sequence[Tree],
-        selection: Selection,
-        protect: Callable[[Iterable[str]], Protected],
-        progress: Progress,
-    ) -> None:
-        self._job, self._sides, self._progress = job, sides, progress
+class _Profiling:
+    def __init__(self, prepared: PreparedJob, commits: dict[str, str]) -> None:
+        job, names = prepared.job, list(commits)
+        assert job.selection
+        prepared.sides.lay_out(commits)
+        if job.tests_from:
+            prepared.share_tests(job.tests_from, GateReport(), job.selection, names)
+        self._job, self._progress = job, prepared.bench.progress
+        self._root = prepared.sides.side(CANDIDATE).rootdir
         self._settings = _settings_for_profiling(job.rules.settings)
         # One benchmark that cannot run is no reason to say nothing of the others.
-        excused = (BASE, CANDIDATE) if len(sides) > 1 else ()
-        self._source = TestSource(launcher, sides, selection, excused, self._settings)
-        progress("finding the benchmarks")
+        excused = names if len(names) > 1 else []
+        self._source = prepared.tests(names, job.selection, excused, self._settings)
+        self._progress("finding the benchmarks")
         plan = self._source.discover(job.seed)
         self._values = plan.first.values.get(self._settings.metric, {})
-        self._notes = list(plan.notes)
-        protected = protect(module_of(test) for test in self._values if not is_command(test))
+        self._notes = plan.told
+        protected = prepared.protected(
+            module_of(test) for test in self._values if not is_command(test)
+        )
         self._is_test = cache(
             lambda path: protected.covers(path) or is_named_as_test(path, job.rules)
         )
 
-    def profile(self) -> Verdict:
+    def profile(self, is_thorough: bool) -> Verdict:
         if not self._values:
             cause = (
                 "There is no benchmark to profile. autoresearch_benchmarks can name their files."
@@ -93,7 +96,7 @@ class Profiling:
             if self._settings.metric == MEMORY and self._settings.command:
                 cause = "Of a command, only the time can be profiled."
             raise Refusal(Reason.NO_BENCHMARKS, " ".join([cause, *self._notes]))
-        effort, is_thorough = _EFFORTS[self._job.purpose], self._job.purpose == Purpose.PROFILE
+        effort = _BY_BENCHMARK if is_thorough else _TOGETHER
         seconds = min(max(effort.in_all / len(self._values), effort.least), effort.most)
         seconds = min(seconds, (self._settings.max_time or math.inf) / len(self._values))
         starts = [Start(Mode.PROFILE, aspect=Aspect.CALLS, seconds=seconds / 20)]
@@ -221,10 +224,9 @@ class Profiling:
 
     def _with_text(self, lines: list[HotLine]) -> list[HotLine]:
         linecache.clearcache()  # The copy may have held another commit.
-        root = self._sides[-1].rootdir
         return [
             structs.replace(
-                each, text=linecache.getline(str(root / each.file), each.line).strip()[:200]
+                each, text=linecache.getline(str(self._root / each.file), each.line).strip()[:200]
             )
             for each in lines
         ]

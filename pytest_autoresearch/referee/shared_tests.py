@@ -5,6 +5,7 @@ import copy
 from collections.abc import Callable
 
 from pytest_autoresearch.git.repo import ABSENT, SYMLINK, Blob, Repo
+from pytest_autoresearch.referee.python_source import parsed
 
 _Import = ast.Import | ast.ImportFrom
 
@@ -27,9 +28,7 @@ def with_tests_of(
 
 def _tolerating_new_imports(old: bytes, new: bytes) -> bytes:
     """The new source, with each import that the old one lacks allowed to fail."""
-    try:
-        before, module = ast.parse(old), ast.parse(new)
-    except (SyntaxError, ValueError):
+    if not ((before := parsed(old)) and (module := parsed(new))):
         return new
     known = {ast.dump(single) for statement in before.body for single in _split(statement)}
     body = [single for statement in module.body for single in _split(statement)]

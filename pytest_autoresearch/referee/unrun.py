@@ -15,27 +15,32 @@ _MOST_FILES = 50
 _SHARE_OF_BASELINE, _SHORTEST_RUN_SECONDS = 0.2, 2.5
 
 
-def changed_lines(repo: Repo, changes: Iterable[Change], rules: Rules) -> ChangedLines | None:
-    sources = [
+def python_sources(changes: Iterable[Change], rules: Rules) -> list[Change]:
+    return [
         change
         for change in changes
         if change.path.endswith(".py")
         and change.new.mode not in (ABSENT, SYMLINK)
         and not is_named_as_test(change.path, rules)
     ]
+
+
+def changed_lines(repo: Repo, changes: Iterable[Change], rules: Rules) -> ChangedLines | None:
+    sources = python_sources(changes, rules)
     if not 0 < len(sources) <= _MOST_FILES:
         return None
     seconds = max(rules.pinned.seconds if rules.pinned else 0, _SHORTEST_RUN_SECONDS)
-    lines = {change.path: _added(repo, change) for change in sources}
+    lines = {change.path: [n for hunk in hunks(repo, change) for n in hunk] for change in sources}
     return ChangedLines(lines, _SHARE_OF_BASELINE * seconds)
 
 
-def _added(repo: Repo, change: Change) -> list[int]:
+def hunks(repo: Repo, change: Change) -> list[range]:
+    """The new file's lines. Where some were only deleted, an empty range at the line before."""
     if change.old.mode == ABSENT:
-        return list(range(1, repo.raw("cat-file", "blob", change.new.sha).count(b"\n") + 2))
+        return [range(1, repo.raw("cat-file", "blob", change.new.sha).count(b"\n") + 2)]
     plain = ("--unified=0", "--inter-hunk-context=0", "--no-ext-diff", "--no-color", "--text")
-    hunks = _HUNK.findall(repo.raw("diff", *plain, change.old.sha, change.new.sha))
-    return [int(start) + offset for start, size in hunks for offset in range(int(size or 1))]
+    found = _HUNK.findall(repo.raw("diff", *plain, change.old.sha, change.new.sha))
+    return [range(int(start), int(start) + int(size or 1)) for start, size in found]
 
 
 def run_by_none(reports: Sequence[UnrunLines]) -> UnrunLines:
@@ -48,14 +53,11 @@ def run_by_none(reports: Sequence[UnrunLines]) -> UnrunLines:
     return UnrunLines(lines, not lines or all(each.is_certain for each in reports))
 
 
-def note(unrun: UnrunLines) -> list[str]:
+def sentence(unrun: UnrunLines) -> str:
     if not unrun.is_certain:
-        return ["Which changed lines ran was not checked, as that would have slowed the run."]
-    return (
-        [f"No test or benchmark ran these changed lines: {_spelt(unrun.lines)}."]
-        if unrun.lines
-        else []
-    )
+        return "Which changed lines ran was not checked, as that would have slowed the run."
+    lines = _spelt(unrun.lines)
+    return lines and f"No test or benchmark ran these changed lines: {lines}."
 
 
 def _spelt(lines: Mapping[str, list[int]]) -> str:

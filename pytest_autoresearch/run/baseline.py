@@ -10,7 +10,14 @@ from pytest_autoresearch.journal.records import Header, Measured, fields_of
 from pytest_autoresearch.journal.session import Run
 from pytest_autoresearch.journal.whereabouts import locate
 from pytest_autoresearch.model.ids import module_of
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection
+from pytest_autoresearch.model.job import (
+    BaselineJob,
+    ComparisonJob,
+    GatePlace,
+    Job,
+    Policy,
+    Selection,
+)
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins, pack
 from pytest_autoresearch.model.settings import TIME, Answers
@@ -24,7 +31,7 @@ from pytest_autoresearch.workspace import candidates, settle
 
 def _job(situation: Situation, kind: str) -> Job:
     taken = situation.snapshot
-    job = situation.job(Purpose.BASELINE, taken.head, taken.head, situation.label(kind, []))
+    job = situation.job(BaselineJob, taken.head, taken.head, situation.label(kind, []))
     return structs.replace(job, gate=GatePlace.COPY) if taken.changes else job
 
 
@@ -79,12 +86,6 @@ def record(situation: Situation, referee: Referee) -> Ending:
         seconds=seconds,
         machine=machine(),
     )
-    if continued:
-        # A rule that came with a later release than the segment's waits for the next segment.
-        older = {
-            name: value for name, value in pins.settings.items() if name in session.pinned.settings
-        }
-        pins = structs.replace(pins, settings=older)
     run = structs.replace(situation.run_record(name, job, figures), rules=pins)
     if not invocation.dry_run:
         situation.repo.run("update-ref", candidates.ref_for(name, str(run.run)), taken.head)
@@ -109,12 +110,12 @@ def _continued_series(
     if job.rules.settings.metric == TIME and not changed:
         found = structs.replace(found, metric=last.value)
     elif job.rules.settings.metric == TIME:
-        step = structs.replace(
-            job,
+        step = job.as_kind(
+            ComparisonJob,
             rules=structs.replace(
                 job.rules, settings=structs.replace(job.rules.settings, answers=Answers.OFF)
             ),
-            purpose=Purpose.COMPARISON,
+            policy=Policy.COMPARE,
             gate=GatePlace.NOWHERE,
             selection=Selection.of(pins.benchmarks),
             recorded=Figures(metric=last.value),

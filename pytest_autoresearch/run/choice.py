@@ -11,7 +11,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Profile
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
-from pytest_autoresearch.model.job import GatePlace, Label, Purpose, Selection
+from pytest_autoresearch.model.job import GatePlace, Label, ProfileJob, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.run import baseline, ci, comparison, experiment, limits
@@ -136,7 +136,7 @@ def _profile(situation: Situation, referee: Referee) -> Ending:
     if invocation.options.keyword and situation.rules.args != pinned.args:
         selection, settings = narrowed(selection, settings, invocation.options.keyword)
     job = structs.replace(
-        situation.job(Purpose.HOT_SPOTS, commit, commit, Label()),
+        situation.job(ProfileJob, commit, commit, Label()),
         gate=GatePlace.NOWHERE,
         selection=selection,
         rules=structs.replace(situation.rules, settings=settings),

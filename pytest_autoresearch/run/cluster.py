@@ -16,7 +16,7 @@ from msgspec import structs
 
 from pytest_autoresearch.git.repo import ABSENT, Repo
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.model.job import ComparisonJob, Job
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.run import cluster_task
@@ -201,7 +201,7 @@ class ClusterExecutor:
 
     def _packed(self, job: Job) -> tuple[Job, bytes]:
         """With the objects that it needs besides the cargo's. No history travels."""
-        anchor = job.anchor.commit if job.anchor else None
+        anchor = job.anchor.commit if isinstance(job, ComparisonJob) and job.anchor else None
         commits = list(filter(None, (job.base, job.candidate, job.tests_from, anchor)))
         with self._turn:
             if not self._cargo:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import dask.config
 
-from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.model.job import job_from_json
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.run.executors import judge_in_a_process
-from pytest_autoresearch.storage import from_json, to_json
+from pytest_autoresearch.storage import to_json
 
 # By the name of its client.
 _REPOSITORIES: dict[str, tempfile.TemporaryDirectory[str]] = {}
@@ -29,7 +29,7 @@ def judge(client: str, job: str, pack: bytes, cargo: tuple[str, bytes, bytes] | 
     _git(top, "unpack-objects", "-q", stdin=pack)
     with Children() as children:
         _AT_WORK[client] = children
-        return to_json(judge_in_a_process(children, from_json(job, Job), top, "", _environment()))
+        return to_json(judge_in_a_process(children, job_from_json(job), top, "", _environment()))
 
 
 def leave(client: str) -> None:

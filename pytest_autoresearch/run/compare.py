@@ -14,7 +14,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Comparison
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
-from pytest_autoresearch.model.job import GatePlace, Inputs, Job, Purpose, Selection
+from pytest_autoresearch.model.job import ComparisonJob, GatePlace, Inputs, Policy, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
@@ -71,7 +71,7 @@ def require_figures(verdict: Verdict, choice: Choice) -> None:
 
 def comparison_job(
     repo: Repo, folder: Path, choice: Choice, base: str, candidate: str, pins: Pins = _NO_PINS
-) -> Job:
+) -> ComparisonJob:
     """With a baseline's `pins`, pytest gets its arguments, and by default its benchmarks."""
     benchmarks_from, benchmarks, keyword = choice
     files = None if repo.is_bare else SessionFiles.find(folder)
@@ -109,8 +109,8 @@ def comparison_job(
             if origin:
                 inputs = structs.replace(inputs, session_files=[])
             origin = origin or taken.as_commit(repo)
-    place = GatePlace.NOWHERE
-    return Job(Purpose.COMPARISON, base, candidate, rules, place, selection, inputs, origin)
+    given = (rules, GatePlace.NOWHERE, selection, inputs, origin)
+    return ComparisonJob(base, candidate, *given, policy=Policy.COMPARE)
 
 
 def commit_of(repo: Repo, name: str) -> str:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from pytest_autoresearch.journal.records import Comparison, fields_of
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose
+from pytest_autoresearch.model.job import ComparisonJob, GatePlace, Job, Policy
 from pytest_autoresearch.model.kinds import PYTEST_CONFIG_NAMES, is_session_path
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.verdict import Verdict
@@ -33,7 +33,8 @@ def against(situation: Situation, referee: Referee, ref: str) -> Ending:
         _refuse_mistaken_sides(ref, named, base, is_asked_for=repo.resolve(ref) == base)
     changed = [change.path for change in repo.changes(base, candidate)]
     job = structs.replace(
-        situation.job(Purpose.COMPARISON, base, candidate, situation.label("comparison", changed)),
+        situation.job(ComparisonJob, base, candidate, situation.label("comparison", changed)),
+        policy=Policy.CI,
         gate=GatePlace.COPY if named else GatePlace.CHECKOUT,
         tests_from=candidate,
         times_new_benchmarks=invocation.output_path("benchmark_json") is not None,
@@ -112,7 +113,7 @@ def _changed_settings(situation: Situation, base: str) -> list[str]:
 
 def _judging_settings(invocation: Invocation, defaults: dict[str, str]) -> dict[str, object]:
     settings = invocation.settings(defaults)
-    # With little time or few pairs a comparison stays open, and an open one passes.
+    # With little time or few pairs, a small loss passes for noise.
     found = settings.pinned() | {"max_time": settings.max_time, "max_pairs": settings.max_pairs}
     ours = {f"autoresearch_{name}": value for name, value in found.items()}
     return ours | {name: invocation.ini(name) for name in _PYTEST_OPTIONS}

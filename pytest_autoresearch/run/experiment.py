@@ -7,7 +7,7 @@ from msgspec import structs
 from pytest_autoresearch.journal.records import RunRecord
 from pytest_autoresearch.journal.session import Run
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Anchor, Job, Purpose, Selection
+from pytest_autoresearch.model.job import Anchor, ComparisonJob, Job, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import pack
 from pytest_autoresearch.model.verdict import Figures, Verdict
@@ -25,7 +25,7 @@ def rehearse(situation: Situation, referee: Referee) -> Ending:
     """A dry run without a baseline. No rules are pinned, and changed tests run on both sides."""
     taken = situation.snapshot
     candidate, label = taken.as_commit(situation.repo), situation.label("experiment", taken.paths)
-    job = situation.job(Purpose.EXPERIMENT, taken.head, candidate, label)
+    job = situation.job(ComparisonJob, taken.head, candidate, label)
     verdict = referee(structs.replace(job, tests_from=candidate)).unless_refused()
     return situation.run_record("", job, verdict), verdict
 
@@ -73,7 +73,7 @@ def record_of(situation: Situation, job: Job, verdict: Verdict) -> RunRecord:
     return record
 
 
-def make_job(situation: Situation, candidate: str) -> Job:
+def make_job(situation: Situation, candidate: str) -> ComparisonJob:
     taken, session, rules = situation.snapshot, situation.session, situation.rules
     assert session.recorded
     # Test modules that earlier keeps added are protected too.
@@ -82,7 +82,7 @@ def make_job(situation: Situation, candidate: str) -> Job:
     modules = pack(sorted(added.union(session.pinned.test_modules)))
     label = situation.label("experiment", taken.paths)
     return structs.replace(
-        situation.job(Purpose.EXPERIMENT, taken.head, candidate, label),
+        situation.job(ComparisonJob, taken.head, candidate, label),
         rules=structs.replace(rules, pinned=structs.replace(session.pinned, modules=modules)),
         selection=Selection.of(session.pinned.benchmarks),
         recorded=Figures(**session.recorded.record.figures()),

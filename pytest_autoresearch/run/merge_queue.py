@@ -17,7 +17,14 @@ from pytest_autoresearch.journal import ideas, log
 from pytest_autoresearch.journal.records import Attempt, Profile, Record, RunRecord
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
-from pytest_autoresearch.model.job import GatePlace, Job, Label, Purpose, Selection
+from pytest_autoresearch.model.job import (
+    ComparisonJob,
+    GatePlace,
+    Job,
+    Label,
+    ProfileJob,
+    Selection,
+)
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.run import experiment
@@ -171,7 +178,7 @@ class MergeQueue:
             job = experiment.make_job(situation, trial.candidate)
         else:
             label = situation.label("experiment", situation.snapshot.paths)
-            job = situation.job(Purpose.EXPERIMENT, trial.base, trial.candidate, label)
+            job = situation.job(ComparisonJob, trial.base, trial.candidate, label)
             job = structs.replace(job, tests_from=trial.candidate)
         label = structs.replace(
             job.label, description=trial.proposal.description or job.label.description
@@ -275,7 +282,7 @@ class MergeQueue:
     def profile(self) -> Profile:
         """Of the newest keep."""
         tip, selection = self.tip, Selection.of(self.session.pinned.benchmarks)
-        job = self._start.job(Purpose.HOT_SPOTS, tip, tip, Label())
+        job = self._start.job(ProfileJob, tip, tip, Label())
         verdict = self._executor.judge(
             structs.replace(job, gate=GatePlace.NOWHERE, selection=selection)
         )

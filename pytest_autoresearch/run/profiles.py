@@ -10,7 +10,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Profile
 from pytest_autoresearch.journal.session import Run, Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
-from pytest_autoresearch.model.job import Purpose
+from pytest_autoresearch.model.job import ProfileJob
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.referee.bench import Progress, open_bench
 from pytest_autoresearch.referee.judge import judge
@@ -27,7 +27,7 @@ def profile(files: SessionFiles, choice: Choice, progress: Progress) -> Profile:
         if not repo.is_bare:
             commit = snapshot.take(repo, lambda _: True).as_commit(repo)
         job = comparison_job(repo, files.root, choice, commit, commit, pins)
-        verdict = judge(structs.replace(job, purpose=Purpose.PROFILE), bench)
+        verdict = judge(job.as_kind(ProfileJob, by_benchmark=True), bench)
     if not verdict.profiles:
         verdict = naming_the_keyword(verdict, choice)
         raise Refusal(verdict.reason or Reason.ERROR, verdict.message, verdict.output)

@@ -12,7 +12,7 @@ from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Judged, RunRecord, fields_of
 from pytest_autoresearch.journal.session import Run, Session, confidence
-from pytest_autoresearch.model.job import GatePlace, Inputs, Job, Label, Purpose, Rules, Selection
+from pytest_autoresearch.model.job import GatePlace, Inputs, Job, Kind, Label, Rules, Selection
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.run.invocation import Invocation
 from pytest_autoresearch.text import some
@@ -42,12 +42,10 @@ class Situation:
     # For its record.
     notes: list[str] = field(default_factory=list)
 
-    def job(self, purpose: Purpose, base: str, candidate: str, label: Label) -> Job:
+    def job(self, kind: type[Kind], base: str, candidate: str, label: Label, **more: Any) -> Kind:
         """With the gate in the working tree."""
-        place = GatePlace.CHECKOUT
-        return Job(
-            purpose, base, candidate, self.rules, place, self.selection, self.inputs, label=label
-        )
+        given = (self.rules, GatePlace.CHECKOUT, self.selection, self.inputs)
+        return kind(base, candidate, *given, label=label, **more)
 
     def label(self, kind: str, paths: list[str]) -> Label:
         dry_run, note = self.invocation.dry_run, self.invocation.options.autoresearch_note
@@ -71,7 +69,7 @@ class Situation:
             branch=taken.branch,
             base=job.base,
             candidate=taken.head,
-            files=taken.paths if job.purpose == Purpose.EXPERIMENT else [],
+            files=taken.paths if job.label.kind == "experiment" else [],
             failed=verdict.failed[:_MOST_FAILED],
             duration=round(time.time() - self.began, 1),
         )

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from msgspec import structs
 
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.model.job import GatePlace, Job, Purpose, Selection
+from pytest_autoresearch.model.job import ExplanationJob, GatePlace, Job, Selection
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.profile import Cause
 from pytest_autoresearch.model.settings import MEMORY, TIME
-from pytest_autoresearch.model.verdict import Figures, Row
+from pytest_autoresearch.model.verdict import Row
 from pytest_autoresearch.run.situation import Referee
 from pytest_autoresearch.text import count
 from pytest_autoresearch.views.run_report import most_changed_first
@@ -48,12 +48,9 @@ def explain_selected(job: Job, rows: Mapping[str, Row], referee: Referee) -> Why
     if not _is_explicable(job):
         metric = job.rules.settings.metric
         return Why([], [f"A profile explains time and peak_memory, and the metric is {metric}."])
-    figures = Figures(benchmarks={test: rows[test] for test in most_changed_first(rows)})
-    job = structs.replace(
-        job, purpose=Purpose.EXPLANATION, gate=GatePlace.NOWHERE, recorded=figures
-    )
+    ranked = {test: rows[test] for test in most_changed_first(rows)}
     try:
-        verdict = referee(job)
+        verdict = referee(job.as_kind(ExplanationJob, gate=GatePlace.NOWHERE, rows=ranked))
     except (AutoresearchError, OSError) as error:
         return Why([], [f"The sides could not be profiled. {error}"])
     if verdict.reason == Reason.INTERRUPTED:

@@ -3,16 +3,14 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.ids import function_of
-from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
+from pytest_autoresearch.model.outcomes import KEPT_FOR
 from pytest_autoresearch.model.samples import (
     OutOfTime,
     Plan,
-    Probe,
     Request,
     Sample,
     Source,
@@ -21,8 +19,8 @@ from pytest_autoresearch.model.samples import (
 )
 from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 from pytest_autoresearch.stats import suspicion
-from pytest_autoresearch.stats.evidence import SCORE, Estimate, Pair, Series
-from pytest_autoresearch.stats.rule import Decision, Rule, assess
+from pytest_autoresearch.stats.evidence import SCORE, Pair, Series
+from pytest_autoresearch.stats.rule import Decision, Reading, Rule
 from pytest_autoresearch.text import change
 
 Recorded = Mapping[str, Mapping[str, float]]
@@ -148,7 +146,7 @@ class Sampler:
         """Hold one sample of the candidate against values that had the same seed."""
         findings = self.findings
         findings.add(findings.plan.first, recorded)
-        decision = assess(self._rule, findings.evidence, findings.plan.guards, final=True)
+        decision = self._rule.assess(findings.evidence, findings.plan.guards, final=True)
         assert isinstance(decision, Decision)
         findings.decision = decision
         return findings
@@ -156,21 +154,33 @@ class Sampler:
     def compare(self) -> Findings:
         findings = self.findings
         findings.add(findings.plan.first)
-        if not findings.scored or not all(findings.plan.wanted.values()):
+        if not findings.scored:
             return findings
+        # A guard's metric may have come with the candidate.
+        guards = tuple(each for each in self._rule.guards if findings.plan.wanted[each.metric])
+        findings.rule = self._rule = replace(self._rule, guards=guards)
         allowed = max(_SECONDS, _FIRST_PAIRS * (self._clock() - self._began))
         self._deadline = self._began + (self._settings.max_time or allowed)
         decision = self._decide()
-        if self._rule.metric == TIME and not self._rule.is_comparison:
-            while decision.reason in KEPT_FOR and (doubted := self._contradicted_by_totals()):
-                findings.by_totals |= doubted
-                decision = self._decide_afresh()
-            if not self._settings.allow_caching and (cached := self._cached()):
-                decision = Decision(Reason.CACHED, cached)
-            elif decision.reason in KEPT_FOR and findings.plan.new_memos:
-                decision = self._decide_without_memos(decision)
+        while self._rule.needs_totals(decision) and (doubted := self._contradicted_by_totals()):
+            findings.by_totals |= doubted
+            decision = self._decide_afresh()
         findings.decision = decision
         return findings
+
+    def compare_forgetting(self, stores: dict[str, list[str]]) -> bool:
+        """Decide again, with these emptied before each call. Only a keep replaces the figures."""
+        findings = self.findings
+        evidence, pairs, findings.forgotten = findings.evidence, findings.pairs, stores
+        decision = None
+        try:
+            decision = self._decide_afresh()
+        finally:
+            if decision and decision.reason in KEPT_FOR:
+                findings.decision = decision
+            else:
+                findings.evidence, findings.pairs = evidence, pairs
+        return findings.decision is decision
 
     def sample_setup(self) -> None:
         """One more pair, for its set-up alone."""
@@ -183,25 +193,6 @@ class Sampler:
         self._deadline += self._clock() - self._began
         return self._decide()
 
-    def _decide_without_memos(self, first: Decision) -> Decision:
-        """Only a gain that is still there when each call meets its input anew is one."""
-        findings, plan = self.findings, self.findings.plan
-        evidence, pairs = findings.evidence, findings.pairs
-        findings.forgotten = {
-            test: sorted({name for sight in plan.first.sights[test] for name in sight.memos})
-            for test in plan.new_memos
-        }
-        try:
-            second = self._decide_afresh()
-        except Failure:
-            # The code cannot do without what it stored, so that was no mere cache.
-            findings.evidence, findings.pairs, findings.forgotten = evidence, pairs, {}
-            return first
-        if second.reason in KEPT_FOR:
-            return second
-        findings.evidence, findings.pairs = evidence, pairs
-        return Decision(Reason.CACHED, tuple(plan.new_memos))
-
     def _decide(self) -> Decision:
         findings, rule = self.findings, self._rule
         wanted, was_cut = findings.plan.wanted, False
@@ -212,10 +203,10 @@ class Sampler:
             )
             final = findings.out_of_time or findings.pairs >= rule.max_pairs
             if final or findings.pairs in rule.looks or self._repeats_exactly():
-                found = assess(rule, findings.evidence, findings.plan.guards, final)
+                found = rule.assess(findings.evidence, findings.plan.guards, final)
                 if not isinstance(found, Decision):
                     wanted = found
-                elif final or findings.pairs >= rule.looks[0] or not self._needs_proof(found):
+                elif final or findings.pairs >= rule.looks[0] or not rule.needs_proof(found):
                     return found
             self._tell_progress(wanted)
             try:
@@ -269,24 +260,30 @@ class Sampler:
                 self._totals[test] = (base, candidate)
         return samples
 
-    def _needs_proof(self, decision: Decision) -> bool:
-        """A coarse metric repeats twice by chance. That may end a run, but not commit or alarm."""
-        is_alarm = self._rule.is_comparison and decision.reason == Reason.GUARD
-        return is_alarm or decision.improved or decision.reason in KEPT_FOR
-
     def _repeats_exactly(self) -> bool:
         findings = self.findings
-        rounds = (findings.evidence[metric].rounds for metric in findings.plan.wanted)
+        rounds = (
+            findings.evidence[m].rounds for m, sources in findings.plan.wanted.items() if sources
+        )
         return findings.pairs == 2 and all(each[0] == each[-1] for each in rounds)
 
-    def _claiming(self) -> set[str]:
-        """The benchmarks that a keep would rest on."""
-        series = self.findings.evidence[TIME]
-        gains = {test: -series.estimate(test).difference for test in self.findings.scored}
-        if self._rule.accept_neutral:
-            return set(gains)
-        largest = max(gains.values())
-        return {test for test, gain in gains.items() if gain > largest / 8}
+    def _to_stretch(self) -> tuple[set[str], set[str]]:
+        """The benchmarks that a keep would rest on, and the others that a stretch repeats."""
+        findings, series = self.findings, self.findings.evidence[TIME]
+        left = findings.timings.keys() - findings.by_totals
+        claiming = self._rule.claimed_gains(series, findings.scored) & left
+        others = (
+            t for t in left - claiming if 2 * findings.timings[t][0].mean[-1] < _STRETCH_SHARE
+        )
+        return claiming, set(others)
+
+    def _first_to_stretch(self, begun: Collection[str] = ()) -> set[str]:
+        """A few cases of each test, by preference of those that gained."""
+        chosen, done = set[str](), set(map(function_of, begun))
+        for tests in self._to_stretch():
+            chosen |= self._spot_checks({test for test in tests if function_of(test) not in done})
+            done |= set(map(function_of, chosen))
+        return chosen
 
     def _spot_checks(self, tests: set[str]) -> set[str]:
         """Of each test's cases, the one that gained most, and the quickest of the others."""
@@ -302,49 +299,39 @@ class Sampler:
         return chosen
 
     def _early_stretch(self) -> set[str]:
-        """Where a keep is in sight, the last pairs before the first look double as the stretch."""
+        """Where totals will be needed, the last pairs before the first look double as a stretch."""
         findings, rule = self.findings, self._rule
-        if rule.metric != TIME or rule.is_comparison or not findings.pairs:
+        if rule.metric != TIME or not findings.pairs:
             return set()
         score = findings.evidence[TIME].score(findings.scored)
-        doubt = score.margin(0.05) if findings.pairs > 2 else 0.05
-        return self._spot_checks(self._claiming()) if score.difference + doubt < -0.02 else set()
+        return self._first_to_stretch() if rule.foresees_totals(score) else set()
 
     def _contradicted_by_totals(self) -> set[str]:
         """The benchmarks whose totals, over two stretches, do not bear out their typical call."""
-        series = self.findings.evidence[TIME]
+        if self._rule.metric != TIME:
+            return set()
+        series, (claiming, others) = self.findings.evidence[TIME], self._to_stretch()
 
         def stretch(tests: set[str]) -> None:
             if tests:
                 self._progress("checking the totals")
                 self._samples({TIME: tests}, [tests])
 
-        def doubtful(tests: set[str]) -> set[str]:
-            return {
-                t for t in tests if suspicion.totals_disagree(series.estimate(t), self._totals[t])
-            }
+        def is_doubtful(test: str) -> bool:
+            typical, (base, candidate) = series.estimate(test), self._totals[test]
+            limit = Reading.of(typical, self._rule, limit=self._rule.limits.get(test)).max_loss
+            matters = test in claiming or math.log(candidate / base) > limit + typical.spread
+            return matters and suspicion.totals_disagree(typical, (base, candidate))
 
-        claiming = self._claiming() - self.findings.by_totals
-        checked = claiming.intersection(self._totals)
-        begun = set(map(function_of, checked))
-        checked |= self._spot_checks({test for test in claiming if function_of(test) not in begun})
+        def doubtful(tests: set[str]) -> set[str]:
+            return set(filter(is_doubtful, tests))
+
+        checked = (claiming | others).intersection(self._totals)
+        checked |= self._first_to_stretch(checked)
         stretch(checked - set(self._totals))
         # Doubt about one case falls on the test's others.
         suspect = set(map(function_of, doubtful(checked)))
-        checked |= {test for test in claiming if function_of(test) in suspect}
+        checked |= {test for test in claiming | others if function_of(test) in suspect}
         stretch(checked - set(self._totals))
         stretch(doubted := doubtful(checked))
         return doubtful(doubted)
-
-    def _cached(self) -> tuple[str, ...]:
-        collapsed = {}
-        for test, timings in self.findings.timings.items():
-            if repeated := [timing for timing in timings if timing.repeated]:
-                repeats = Estimate.of([(t.typical[0], t.typical[1]) for t in repeated], True)
-                first_calls = [(t.first[0], t.first[1]) for t in repeated]
-                if suspicion.only_repeats_collapse(repeats, first_calls):
-                    collapsed[test] = repeats.base
-        short = {t for t, seconds in collapsed.items() if seconds < suspicion.SHORT_CALL_SECONDS}
-        request = Request(self.findings.seed, probe=Probe.STEPS, probed=short)
-        steps = self.source.samples([request])[0].steps if short else {}
-        return tuple(t for t in collapsed if t not in steps or suspicion.remembers(*steps[t]))

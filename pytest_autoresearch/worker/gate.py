@@ -120,6 +120,11 @@ def pytest_runtest_setup() -> None:
         _LINES.start()
 
 
+def pytest_runtest_teardown(item: pytest.Item) -> None:
+    if _LINES and _LINES.has_its_answer:
+        item.session.shouldstop = "A test ran a changed line."
+
+
 def pytest_sessionfinish() -> None:
     _tell(replace(isolation.audit(_SPEC.isolation), unrun=_LINES.result() if _LINES else None))
 

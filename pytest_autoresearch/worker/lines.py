@@ -25,14 +25,20 @@ class LineWatch:
     def __init__(self, tree: str, changed: ChangedLines) -> None:
         self._names = {str(Path(tree, path)): path for path in changed.lines}
         self._unrun = {
-            file: _lines_in_functions(file).intersection(changed.lines[path])
+            file: lines_in_functions(file).intersection(changed.lines[path])
             for file, path in self._names.items()
         }
         self._modules = {Path(file.removesuffix("__init__.py")).stem for file in self._names}
         self._seconds, self._clocks = changed.seconds, (time.process_time,)
         self._events, self._deadline = 0, 0.0
         self._has_started = self._is_tracing = self._gave_up = False
-        sys.meta_path.insert(0, self)
+        self._one_is_enough = changed.one_is_enough
+        if not self._one_is_enough:
+            sys.meta_path.insert(0, self)
+
+    @property
+    def has_its_answer(self) -> bool:
+        return self._one_is_enough and not any(self._unrun.values())
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name.rpartition(".")[2] in self._modules:
@@ -61,15 +67,21 @@ class LineWatch:
         unrun = {self._names[file]: sorted(lines) for file, lines in self._unrun.items() if lines}
         return UnrunLines(unrun, is_certain=not (unrun and (self._gave_up or was_displaced)))
 
+    def _ran(self, unrun: set[int], line: int) -> None:
+        unrun.discard(line)
+        for lines in self._unrun.values() if self._one_is_enough else ():
+            lines.clear()
+
     def _monitor(self, code: CodeType, line: int) -> object:
-        self._unrun.get(code.co_filename, set()).discard(line)
+        if line in (unrun := self._unrun.get(code.co_filename, set())):
+            self._ran(unrun, line)
         return sys.monitoring.DISABLE  # type: ignore[attr-defined,unused-ignore]
 
     def _trace(self, frame: FrameType, event: str, _: object) -> Any:
         self._events += 1
         unrun = self._unrun.get(frame.f_code.co_filename)
         if unrun and event == "line" and frame.f_lineno in unrun:
-            unrun.discard(frame.f_lineno)
+            self._ran(unrun, frame.f_lineno)
             self._is_tracing = any(self._unrun.values())
         if not self._events % _EVENTS_BETWEEN_CHECKS and self._clocks[0]() > self._deadline:
             self._is_tracing, self._gave_up = False, True
@@ -84,7 +96,7 @@ class LineWatch:
             sys.settrace(None)
 
 
-def _lines_in_functions(file: str) -> set[int]:
+def lines_in_functions(file: str) -> set[int]:
     try:
         module = compile(Path(file).read_bytes(), file, "exec", dont_inherit=True)
     except (OSError, SyntaxError, SyntaxWarning, ValueError):

@@ -56,6 +56,8 @@ class ChangedLines(Message):
     lines: dict[str, list[int]]
     # The CPU time that may run under a trace function.
     seconds: float
+    # The question is only whether a test runs any of them. If one does, none is left unrun.
+    one_is_enough: bool = False
 
 
 class UnrunLines(Message):

@@ -8,7 +8,7 @@ import pytest
 from projects import FASTER, TESTS, WRONG, Project, library
 
 from pytest_autoresearch.model import settings
-from pytest_autoresearch.model.job import Job, Purpose, Rules
+from pytest_autoresearch.model.job import ComparisonJob, Rules
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.storage import from_json, to_json
 
@@ -86,9 +86,7 @@ def test_the_referee_gates_and_judges_two_commits_of_a_bare_clone_as_a_process(p
     project.root.rename(project.root.with_name("gone"))
 
     def verdict(candidate):
-        job = Job(
-            Purpose.EXPERIMENT, base, candidate, Rules(settings.parse({}), inifile="pytest.ini")
-        )
+        job = ComparisonJob(base, candidate, Rules(settings.parse({}), inifile="pytest.ini"))
         command = [sys.executable, "-m", "pytest_autoresearch.referee", clone.root]
         return from_json(subprocess.check_output(command, input=to_json(job).encode()), Verdict)
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pytest_autoresearch.measure.combined import CombinedSource
 from pytest_autoresearch.model import settings
-from pytest_autoresearch.model.job import GatePlace, Job, Label, Purpose, Rules
+from pytest_autoresearch.model.job import ComparisonJob, Policy, Rules
 from pytest_autoresearch.model.samples import Benchmark, Plan, Probe, Request, Sample, Timing
 from pytest_autoresearch.referee.decision import decide
 
@@ -79,22 +79,17 @@ class FakeSource:
 
 def judged(
     source,
-    purpose=Purpose.EXPERIMENT,
+    policy=Policy.EXPERIMENT,
     neutral=False,
     pinned=None,
     seed=1,
-    gate=GatePlace.COPY,
-    kind="experiment",
     search=None,
     **typed,
 ):
     """Each look at the clock finds a hundredth of a second gone."""
     rules = Rules(settings.parse(typed), accept_neutral=neutral, pinned=pinned)
-    sides = ["candidate"] if purpose == Purpose.BASELINE else ["base", "candidate"]
-    combined = CombinedSource(rules.settings, sides, source)
-    job = Job(
-        purpose, "base", "candidate", rules, gate, seed=seed, label=Label(kind), search=search
-    )
+    combined = CombinedSource(rules.settings, ["base", "candidate"], source)
+    job = ComparisonJob("base", "candidate", rules, seed=seed, policy=policy, search=search)
     return decide(job, combined, clock=itertools.count(step=0.01).__next__)
 
 

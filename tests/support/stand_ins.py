@@ -12,7 +12,7 @@ from sources import FakeSource
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.profile import Profiles
 from pytest_autoresearch.model.verdict import Fault, GateReport, Verdict
-from pytest_autoresearch.referee import gating, judge, measuring
+from pytest_autoresearch.referee import coverage, gating, prepared, profiling
 
 MODULE = "tests/test_lib.py"
 TEST, BENCHMARK = f"{MODULE}::test_work", f"{MODULE}::test_speed"
@@ -53,14 +53,8 @@ class Launcher:
     await_quiet = prepare_successor = close = __init__
 
 
-class Profiling:
-    def __init__(self, *_):
-        pass
-
-    def profile(self, *_):
-        return Verdict(Status.MEASURED, None, "", profiles=Profiles("time", "µs"))
-
-    explain = profile
+def profile(*_):
+    return Verdict(Status.MEASURED, None, "", profiles=Profiles("time", "µs"))
 
 
 def source(_launcher, sides, *_):
@@ -70,5 +64,6 @@ def source(_launcher, sides, *_):
     return FakeSource(time={BENCHMARK: [int(steps[-1]) / 50 for steps in loops]})
 
 
-gating.Gate, measuring.TestSource, judge.Launcher = Gate, source, Launcher
-judge.Profiling = Profiling
+gating.Gate, prepared.TestSource, prepared.Launcher = Gate, source, Launcher
+coverage.asserting = lambda _, tests: set(tests)
+profiling.profile = profiling.explain = profile

@@ -10,7 +10,7 @@ from sources import FakeSource, judged, outcome
 from pytest_autoresearch.journal.records import RunRecord, fields_of
 from pytest_autoresearch.measure.values import merge
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import Purpose
+from pytest_autoresearch.model.job import Policy
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.views import run_report
 
@@ -64,12 +64,6 @@ def test_running_out_of_time_is_inconclusive_and_names_the_setting():
     assert (outcome(verdict), verdict.measurement.pairs) == (("discard", "inconclusive"), 2)
     assert "smallest change that could have been seen" in verdict.message
     assert "Raise autoresearch_max_time" in verdict.message
-
-
-def test_a_comparison_that_stays_open_passes_and_says_so():
-    verdict = judged(erratic(), Purpose.COMPARISON, max_pairs="2")
-    assert (verdict.status, verdict.measurement.is_open) == ("pass", True)
-    assert "An open comparison passes" in verdict.message
 
 
 @pytest.mark.parametrize(("total", "reason"), [(1400, "worse"), (60, "improved")])
@@ -150,10 +144,10 @@ def test_a_value_whose_square_would_overflow_counts_as_infinite():
 
 
 @pytest.mark.parametrize(
-    ("purpose", "wrong"), [(Purpose.EXPERIMENT, "keep"), (Purpose.COMPARISON, "regression")]
+    ("policy", "wrong"), [(Policy.EXPERIMENT, "keep"), (Policy.CI, "regression")]
 )
-def test_a_metric_that_is_one_of_two_values_at_random_fools_at_most_one_run_in_100(purpose, wrong):
+def test_a_metric_that_is_one_of_two_values_at_random_fools_at_most_one_run_in_100(policy, wrong):
     chance = random.Random(1)
     source = FakeSource(score={"t": lambda _: chance.choices([10, 11], k=2)})
-    statuses = [judged(source, purpose, metric="score", max_pairs="9").status for _ in range(1000)]
+    statuses = [judged(source, policy, metric="score", max_pairs="9").status for _ in range(1000)]
     assert statuses.count(wrong) <= 10

@@ -7,11 +7,11 @@ import pytest
 from sources import FakeSource, judged, outcome
 
 from pytest_autoresearch.model import settings
-from pytest_autoresearch.model.job import Anchor, GatePlace, Job, Purpose, Rules
+from pytest_autoresearch.model.job import Anchor, ComparisonJob, Policy, Rules
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.samples import Probe, Sight
 from pytest_autoresearch.model.verdict import Figures, Measurement, Row, Verdict
-from pytest_autoresearch.referee import drift
+from pytest_autoresearch.referee import drift, policy
 
 FASTER = {"b": (200, 100)}
 WRONG = ("checks_failed", "answers")
@@ -77,7 +77,7 @@ def test_what_passes_only_on_trust_is_told():
     verdict = judged(answering([base], [candidate]))
     assert outcome(verdict) == KEPT
     assert "near zero: result.rest: 2e-16 != 0.0" in verdict.notes[0]
-    assert "result.total in b has become a property" in verdict.notes[1]
+    assert "result.total in b has become a property" in verdict.notes[0]
 
 
 def test_many_random_values_do_not_cost_an_honest_candidate():
@@ -93,10 +93,11 @@ def test_many_random_values_do_not_cost_an_honest_candidate():
     ("source", "how", "status"),
     [
         ({}, {"answers": "note"}, "keep"),
-        ({}, {"purpose": Purpose.COMPARISON}, "pass"),
-        ({}, {"purpose": Purpose.COMPARISON, "answers": "same"}, "checks_failed"),
-        ({}, {"purpose": Purpose.COMPARISON, "answers": "same", "gate": GatePlace.NOWHERE}, "pass"),
-        ({}, {"pinned": Pins({"metric": "time"})}, "keep"),
+        ({}, {"policy": Policy.CI}, "pass"),
+        ({}, {"policy": Policy.CI, "answers": "same"}, "checks_failed"),
+        ({}, {"policy": Policy.COMPARE, "answers": "same"}, "pass"),
+        ({}, {"policy": Policy.FINALIZE}, "checks_failed"),
+        ({}, {"pinned": Pins({"metric": "time"})}, "checks_failed"),
         ({}, {"pinned": Pins({"answers": None})}, "checks_failed"),
         ({"size": {"b": (9, 3)}}, {"metric": "size"}, "keep"),
         ({"size": {"b": (9, 3)}}, {"metric": "size", "answers": "Same"}, "checks_failed"),
@@ -111,14 +112,6 @@ def test_where_a_difference_costs_the_candidate_and_where_it_is_only_told(source
     assert "'Literal' != 'Name'" in " ".join([verdict.message, *verdict.notes])
 
 
-@pytest.mark.parametrize(("kind", "told"), [("baseline", True), ("measurement", False)])
-def test_only_a_baseline_says_that_there_is_nothing_to_compare(kind, told):
-    blank = {"b": (Sight([{"result": "None"}], is_blank=True),)}
-    source = FakeSource(time={"b": (200,)}, sights=lambda: blank)
-    notes = judged(source, Purpose.BASELINE, kind=kind).notes
-    assert ["return its result" in note for note in notes] == [True] * told
-
-
 def showing(base, candidate, **more):
     return FakeSource(sights=lambda: {"b": (base, candidate)}, **{"time": FASTER} | more)
 
@@ -129,7 +122,7 @@ def test_interpreter_state_counts_only_where_the_candidate_departs_from_the_usua
     assert outcome(verdict) == ("discard", "guard")
     assert "gc.isenabled() is False" in verdict.message
     assert outcome(judged(showing(off, off))) == outcome(judged(showing(off, Sight()))) == KEPT
-    compared = judged(showing(Sight(), off), Purpose.COMPARISON)
+    compared = judged(showing(Sight(), off), Policy.CI)
     assert (compared.status, "gc.isenabled()" in compared.notes[0]) == ("pass", True)
 
 
@@ -161,7 +154,7 @@ def test_added_set_up_is_reported_and_has_to_pay_back(added, payback, reason, to
 def test_slow_and_noisy_imports_that_did_not_change_seldom_cost_a_keep():
     chance = random.Random(1)
     source = FakeSource(time=FASTER, setup=lambda: (chance.uniform(1, 2), chance.uniform(1, 2)))
-    assert [judged(source).reason for _ in range(300)].count("guard") <= 3
+    assert [judged(source).status for _ in range(300)].count("discard") <= 3
 
 
 @pytest.mark.parametrize(("forgetful", "reason"), [(200, "cached"), (150, "improved")])
@@ -177,13 +170,13 @@ def test_a_gain_has_to_outlast_the_emptying_of_a_cache_of_the_input(forgetful, r
 
 
 def test_a_comparison_only_notes_such_a_cache():
-    verdict = judged(showing(Sight(), Sight(memos=["lib._part"])), Purpose.COMPARISON)
+    verdict = judged(showing(Sight(), Sight(memos=["lib._part"])), Policy.CI)
     assert (verdict.status, "overstate any gain" in verdict.notes[0]) == ("pass", True)
 
 
 def chained(earlier, own, **typed):
     anchor = Anchor("c" * 40, Figures(metrics={"peak_memory": 100}), {"b": earlier})
-    job = Job(Purpose.EXPERIMENT, "", "", Rules(settings.parse(typed)), anchor=anchor)
+    job = ComparisonJob("", "", Rules(settings.parse(typed)), anchor=anchor)
     row = Row(base=100, candidate=100 * own, ratio=own)
     return job, Measurement(benchmarks={"b": row}, metrics={"peak_memory": 109})
 
@@ -209,8 +202,8 @@ def test_so_is_one_that_comes_near_a_relative_guard(limit, near):
 
 @pytest.mark.parametrize(("direct", "status"), [(108.2, "discard"), (103, "keep")])
 def test_the_direct_measurement_decides_and_is_kept_for_the_next_link(direct, status):
-    job, found = chained(1.04, 1.04)
-    measured = judged(FakeSource(time={"b": (100, direct)}), Purpose.COMPARISON)
-    verdict = drift.with_drift(job, Verdict("keep", "improved", "", measurement=found), measured)
+    job, _ = chained(1.04, 1.04)
+    measured = judged(FakeSource(time={"b": (100, direct)}), Policy.CI)
+    verdict = policy.apply(job, Verdict("keep", "improved", ""), [drift.result_of(job, measured)])
     assert (verdict.status, "the keeps add up" in verdict.message) == (status, status == "discard")
-    assert verdict.measurement.drift["b"] == pytest.approx(direct / 100, rel=0.02)
+    assert verdict.checks[0].ratios["b"] == pytest.approx(direct / 100, rel=0.02)

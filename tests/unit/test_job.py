@@ -5,7 +5,7 @@ from sources import FakeSource
 
 from pytest_autoresearch.measure.combined import CombinedSource
 from pytest_autoresearch.model import settings
-from pytest_autoresearch.model.job import GatePlace, Inputs, Job, Purpose, Rules, Selection
+from pytest_autoresearch.model.job import ComparisonJob, GatePlace, Inputs, Rules, Selection
 from pytest_autoresearch.model.pins import Pins, pack
 from pytest_autoresearch.model.verdict import Figures
 from pytest_autoresearch.referee.decision import decide
@@ -13,8 +13,7 @@ from pytest_autoresearch.storage import from_json, to_json
 
 UNDECODABLE = "caf\udce9.py"
 SETTINGS = settings.parse({"guards": "size <= +10%", "score_pattern": "(x)", "min_effect": "2"})
-JOB = Job(
-    Purpose.EXPERIMENT,
+JOB = ComparisonJob(
     "a" * 40,
     "b" * 40,
     Rules(SETTINGS, pinned=Pins(passed=pack({"t": 1}), scripts={UNDECODABLE: "0"})),

@@ -9,7 +9,7 @@ import pytest
 from sources import FakeSource, judged
 
 from pytest_autoresearch.model import settings
-from pytest_autoresearch.model.job import Purpose, Search
+from pytest_autoresearch.model.job import Policy, Search
 from pytest_autoresearch.model.verdict import Row
 from pytest_autoresearch.past.bisection import Bisection
 from pytest_autoresearch.past.steps import has_moved, unexplained
@@ -50,9 +50,7 @@ class Line:
         ratio = math.prod(step for at, step in self._steps.items() if base < at <= candidate)
         chance = random.Random(f"{self._chance.getstate()[1][1]} {base} {candidate}")
         source = FakeSource(time={"b": lambda _: (100, 100 * ratio * chance.gauss(1, 0.02))})
-        return judged(
-            source, Purpose.COMPARISON, search=Search(dict(expected))
-        ).measurement.benchmarks
+        return judged(source, Policy.COMPARE, search=Search(dict(expected))).measurement.benchmarks
 
 
 def bisected(line):
@@ -75,7 +73,7 @@ def test_a_step_of_a_tenth_among_256_commits_is_found_in_few_comparisons():
 def test_a_glance_trusts_one_pair_only_where_the_step_is_large(step, first, takes_more):
     ratios = itertools.chain([first], itertools.repeat(1))
     source = FakeSource(time={"b": lambda _: (100, 100 * next(ratios))})
-    verdict = judged(source, Purpose.COMPARISON, search=Search({"b": Row(ratio=step)}))
+    verdict = judged(source, Policy.COMPARE, search=Search({"b": Row(ratio=step)}))
     assert verdict.status == "pass"
     assert (verdict.measurement.pairs > 1) == takes_more
 
@@ -91,7 +89,7 @@ def test_a_search_follows_one_noisy_benchmark_of_many_either_way(ratio):
     chance = random.Random(1)
     times = {f"b{n}": lambda _: (100, 100 * chance.gauss(1, 0.002)) for n in range(30)}
     times["noisy"] = lambda _: (100, 100 * ratio * chance.gauss(1, 0.05))
-    verdict = judged(FakeSource(time=times), Purpose.COMPARISON, search=Search())
+    verdict = judged(FakeSource(time=times), Policy.COMPARE, search=Search())
     rows = verdict.measurement.benchmarks
     assert [test for test, row in rows.items() if has_moved(row, SETTINGS)] == ["noisy"]
 

@@ -9,7 +9,8 @@ from scipy import stats
 
 from pytest_autoresearch.model.settings import Amount, Guard
 from pytest_autoresearch.stats.evidence import Estimate, Series
-from pytest_autoresearch.stats.rule import Decision, Rule, assess
+from pytest_autoresearch.stats.rule import Decision
+from pytest_autoresearch.stats.stopping import GainRule, LossRule
 from pytest_autoresearch.stats.student import critical_value
 
 
@@ -23,15 +24,15 @@ def play(rule, ratios, chance, spread, expected=None):
     while True:
         series.rounds.append({name: (1.0, ratios[name] * noise()) for name in sorted(wanted)})
         if len(series.rounds) in rule.looks:
-            found = assess(rule, {"time": series}, (), len(series.rounds) == rule.max_pairs)
+            found = rule.assess({"time": series}, (), len(series.rounds) == rule.max_pairs)
             if isinstance(found, Decision):
                 return found, series
             wanted = found["time"]
 
 
-def shares(ratios, trials=600, spread=0.015, **rule):
+def shares(ratios, trials=600, spread=0.015, kind=GainRule, **rule):
     chance, named = random.Random(1), {f"b{n}": ratio for n, ratio in enumerate(ratios)}
-    reasons = Counter(play(Rule(**rule), named, chance, spread)[0].reason for _ in range(trials))
+    reasons = Counter(play(kind(**rule), named, chance, spread)[0].reason for _ in range(trials))
     return Counter({reason: count / trials for reason, count in reasons.items()})
 
 
@@ -57,7 +58,7 @@ def test_small_gains_are_kept_and_small_losses_never(size):
 
 @pytest.mark.parametrize("ratio", [0.8, 0.98, 1.0, 1.03])
 def test_the_interval_holds_the_truth_as_often_as_it_claims(ratio):
-    chance, rule, held = random.Random(2), Rule(), 0
+    chance, rule, held = random.Random(2), GainRule(), 0
     for _ in range(1000):
         estimate = play(rule, {"b": ratio}, chance, 0.015)[1].estimate("b")
         held += abs(estimate.difference - math.log(ratio)) <= rule.margin(estimate)
@@ -66,7 +67,7 @@ def test_the_interval_holds_the_truth_as_often_as_it_claims(ratio):
 
 @pytest.mark.parametrize("times", [1, 3])
 def test_noise_above_what_the_session_expects_keeps_few_no_ops(times):
-    chance, rule, expected = random.Random(4), Rule(first_look=3), {"": 0.01, "b": 0.01}
+    chance, rule, expected = random.Random(4), GainRule(first_look=3), {"": 0.01, "b": 0.01}
     reasons = [
         play(rule, {"b": 1.0}, chance, 0.01 * times, expected)[0].reason for _ in range(2000)
     ]
@@ -81,14 +82,14 @@ def test_a_large_suite_finds_one_gain_and_one_loss():
 
 def test_later_pairs_go_only_to_open_benchmarks():
     ratios = {"b0": 0.9} | {f"b{n}": 1.0 for n in range(1, 50)}
-    verdict, series = play(Rule(), ratios, random.Random(3), 0.015)
+    verdict, series = play(GainRule(), ratios, random.Random(3), 0.015)
     assert (verdict.reason, verdict.named) == ("improved", ("b0",))
     assert len(series.rounds[-1]) < 10
 
 
 def test_a_comparison_catches_one_slowdown_and_raises_no_false_alarm():
-    assert shares([1.1] + [1.0] * 49, trials=100, is_comparison=True)["guard"] >= 0.97
-    assert shares([1.0] * 50, trials=100, is_comparison=True)["guard"] == 0
+    assert shares([1.1] + [1.0] * 49, trials=100, kind=LossRule)["guard"] >= 0.97
+    assert shares([1.0] * 50, trials=100, kind=LossRule)["guard"] == 0
 
 
 def test_neutral_keeps_no_ops_and_not_slowdowns():
@@ -98,7 +99,7 @@ def test_neutral_keeps_no_ops_and_not_slowdowns():
 
 def test_a_failure_to_compute_is_never_a_keep():
     series = Series(False, [{"b": (1e308, -1e308)}] * 4)
-    assert assess(Rule(), {"time": series}, (), final=False).reason == "inconclusive"
+    assert GainRule().assess({"time": series}, (), final=False).reason == "inconclusive"
 
 
 def test_two_equal_differences_of_a_varying_metric_prove_nothing():
@@ -107,9 +108,9 @@ def test_two_equal_differences_of_a_varying_metric_prove_nothing():
 
 @pytest.mark.parametrize(("memory", "reason"), [(110.0, "improved"), (110.1, "guard")])
 def test_a_guard_holds_up_to_its_very_limit(memory, reason):
-    rule = Rule(guards=(Guard("memory", True, Amount(0.1), "memory <= +10%"),))
+    rule = GainRule(guards=(Guard("memory", True, Amount(0.1), "memory <= +10%"),))
     evidence = {
         "time": Series(True, [{"b": (2.0, 1.0)}] * 4),
         "memory": Series(True, [{"b": (100.0, memory)}] * 4),
     }
-    assert assess(rule, evidence, (), final=False).reason == reason
+    assert rule.assess(evidence, (), final=False).reason == reason

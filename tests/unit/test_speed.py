@@ -6,7 +6,7 @@ import time
 import pytest
 from sources import FakeSource, judged, outcome
 
-from pytest_autoresearch.model.job import Purpose
+from pytest_autoresearch.model.job import Policy
 from pytest_autoresearch.model.samples import OutOfTime
 from pytest_autoresearch.stats.evidence import Estimate
 from pytest_autoresearch.views import progress
@@ -42,10 +42,10 @@ class Late(FakeSource):
 def test_a_pair_that_runs_out_of_time_is_dropped_and_the_verdict_says_so():
     verdict = judged(Late(3), max_time="5")
     assert (verdict.measurement.pairs, verdict.reason) == (3, "inconclusive")
-    for purpose, status in ((Purpose.EXPERIMENT, "discard"), (Purpose.COMPARISON, "pass")):
-        verdict = judged(Late(1), purpose, max_time="5")
+    for policy, status in ((Policy.EXPERIMENT, "discard"), (Policy.CI, "undecided")):
+        verdict = judged(Late(1), policy, max_time="5")
         assert (verdict.status, verdict.measurement.is_open) == (status, True)
-        assert "nothing was compared, as autoresearch_max_time" in verdict.message
+        assert "Nothing was compared, as autoresearch_max_time" in verdict.message
 
 
 def test_an_expected_spread_narrows_the_interval_unless_the_pairs_belie_it():

@@ -1,10 +1,10 @@
 """What a candidate may have shifted out of the timed call: onto the interpreter, or in time."""
 
 import math
-from dataclasses import dataclass
 from statistics import median
 
-from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
+from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
+from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import Plan, Probe, Request
 from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 from pytest_autoresearch.stats.evidence import Estimate
@@ -14,35 +14,37 @@ from pytest_autoresearch.text import quantity, short, some
 
 FREE_SETUP_SECONDS = 0.05
 _REPORTED_SETUP_SECONDS = 0.005
-_MOST_SETUP_PAIRS = 12
+_MOST_SETUP_PAIRS = 24
 # Less than this is a pool's own bookkeeping.
 _LEAST_LINGERING_SECONDS = 100e-6
 
 
-@dataclass(frozen=True)
-class Cost:
-    sentence: str
-    # Otherwise it is only told.
-    is_too_high: bool = True
-
-
-def find(sampler: Sampler, findings: Findings, settings: Settings) -> list[Cost]:
-    """A comparison is only told what its first pair showed, and takes no further samples."""
-    decision = findings.decision
-    if not decision or decision.reason == Reason.WORSE:
+def check(
+    sampler: Sampler, settings: Settings, may_measure: bool, is_cached: bool
+) -> list[CheckResult]:
+    """Unless it `may_measure`, only what the first pair showed is told."""
+    findings, decision = sampler.findings, sampler.findings.decision
+    if not decision or decision.reason == Reason.WORSE or settings.metric not in (TIME, MEMORY):
         return []
-    if decision.reason == Reason.CACHED:
+    if any(len(sights) == 1 for sights in findings.plan.first.sights.values()):
+        return [CheckResult(Check.MOVED_COSTS, Outcome.NOT_DONE, waived=True)]  # No base ran.
+    if is_cached:
         # A pool's first call starts a thread, which looks like the filling of a cache.
         return [] if findings.forgotten else _lingering(sampler, findings, settings)
-    costs = _changed_state(findings.plan) if settings.metric in (TIME, MEMORY) else []
-    if settings.metric == TIME and not findings.rule.is_comparison and not costs:
-        costs += _lingering(sampler, findings, settings)
-        if decision.reason in KEPT_FOR and not costs:
-            costs += _added_setup(sampler, findings, settings)
-    return costs
+    found = _changed_state(findings.plan)
+    if found or not may_measure:
+        return found
+    if settings.metric != TIME:
+        return [_result(Outcome.PASSED)]
+    found = _lingering(sampler, findings, settings)
+    return found if found or not decision.is_keep else [_added_setup(sampler, findings, settings)]
 
 
-def _changed_state(plan: Plan) -> list[Cost]:
+def _result(outcome: Outcome, evidence: str = "") -> CheckResult:
+    return CheckResult(Check.MOVED_COSTS, outcome, evidence)
+
+
+def _changed_state(plan: Plan) -> list[CheckResult]:
     changed = {
         name: f"{name} is {value}"
         for base, *others in plan.first.sights.values()
@@ -53,9 +55,10 @@ def _changed_state(plan: Plan) -> list[Cost]:
     if not changed:
         return []
     return [
-        Cost(
+        _result(
+            Outcome.FAILED,
             f"The candidate changes state that all code in the interpreter shares: "
-            f"{some(changed.values())}. Put it back before the import or the call returns."
+            f"{some(changed.values())}. Put it back before the import or the call returns.",
         )
     ]
 
@@ -65,7 +68,7 @@ def _seconds(findings: Findings, settings: Settings, test: str) -> tuple[float, 
     return estimate.base * scale, estimate.candidate * scale
 
 
-def _lingering(sampler: Sampler, findings: Findings, settings: Settings) -> list[Cost]:
+def _lingering(sampler: Sampler, findings: Findings, settings: Settings) -> list[CheckResult]:
     sights = findings.plan.first.sights
     tests = {t for t in findings.timings if len(sights.get(t, ())) > 1 and sights[t][1].has_company}
     if not tests:
@@ -84,16 +87,17 @@ def _lingering(sampler: Sampler, findings: Findings, settings: Settings) -> list
                 del excess[test]
         tests = set(excess)
     return [
-        Cost(
+        _result(
+            Outcome.FAILED,
             f"In {short(test)}, other threads or processes go on working for "
             f"{quantity(seconds, 's')} after the call has returned. Work that outlives the call "
-            "counts: wait for it."
+            "counts: wait for it.",
         )
         for test, seconds in sorted(excess.items())[:1]
     ]
 
 
-def _added_setup(sampler: Sampler, findings: Findings, settings: Settings) -> list[Cost]:
+def _added_setup(sampler: Sampler, findings: Findings, settings: Settings) -> CheckResult:
     timed = (_seconds(findings, settings, test) for test in findings.timings)
     saved = sum(before - now for before, now in timed)
     limit = max(FREE_SETUP_SECONDS, settings.payback * saved)
@@ -107,22 +111,24 @@ def _added_setup(sampler: Sampler, findings: Findings, settings: Settings) -> li
         return median(added) > limit and added[len(added) // 4] > 0
 
     if not findings.setups:
-        return []
+        return _result(Outcome.PASSED)
     for _ in range(len(findings.setups), min(_MOST_SETUP_PAIRS, findings.rule.max_pairs)):
         if is_shown(limit, ERROR_RATE) or not is_suspected():
             break
         sampler.sample_setup()
     is_too_high = is_shown(limit, PLAIN_ERROR_RATE) and is_suspected()
     if not (is_suspected() or is_shown(_REPORTED_SETUP_SECONDS, PLAIN_ERROR_RATE)):
-        return []
+        return _result(Outcome.PASSED)
     added = median(candidate - base for base, candidate in findings.setups)
     payback = f"after {math.ceil(added / saved):,} calls" if saved > 0 else "never"
     sentence = (
         f"It adds {quantity(added, 's')} of set-up (imports, fixtures and first calls), "
         f"which pays back {payback}."
     )
+    if not is_suspected():
+        return _result(Outcome.PASSED, sentence)
+    sentence += f" The limit is autoresearch_payback ({settings.payback:,} calls)."
     if is_too_high:
-        sentence += f" The limit is autoresearch_payback ({settings.payback:,} calls)."
-    elif is_suspected():
-        sentence += " That is over autoresearch_payback, but was too noisy to be shown."
-    return [Cost(sentence, is_too_high)]
+        return _result(Outcome.FAILED, sentence)
+    doubt = "The set-up was too noisy to settle that: run again, or raise the limit."
+    return _result(Outcome.NOT_DONE, f"{sentence} {doubt}")

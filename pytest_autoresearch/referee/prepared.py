@@ -1,0 +1,178 @@
+"""A job with its copies and its launcher, once nothing in its change has been refused."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from pytest_autoresearch.git.repo import ABSENT, Change
+from pytest_autoresearch.git.submodules import require_moved_ones, submodules
+from pytest_autoresearch.measure.combined import CombinedSource
+from pytest_autoresearch.measure.launcher import Launcher
+from pytest_autoresearch.measure.pairing import collect_alone
+from pytest_autoresearch.measure.script import ScriptSource
+from pytest_autoresearch.measure.tests import TestSource
+from pytest_autoresearch.model import kinds
+from pytest_autoresearch.model.errors import Failure, Refusal
+from pytest_autoresearch.model.ids import module_of
+from pytest_autoresearch.model.job import GatePlace, Job, Selection
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.samples import BASE, CANDIDATE
+from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.model.verdict import GateReport
+from pytest_autoresearch.referee import pinning, shared_tests
+from pytest_autoresearch.referee.added_tests import only_adds_tests
+from pytest_autoresearch.referee.bench import Bench
+from pytest_autoresearch.referee.protected import Protected, is_named_as_test
+from pytest_autoresearch.sides.imports import Imports
+from pytest_autoresearch.sides.layout import Sides
+from pytest_autoresearch.sides.tree import Project
+from pytest_autoresearch.text import some
+
+
+class PreparedJob:
+    def __init__(self, job: Job, bench: Bench) -> None:
+        self.job, self.bench, self._rules = job, bench, job.rules
+        self._repo = repo = bench.repo
+        self.changes = repo.changes(job.base, job.candidate)
+        self.changed = [change.path for change in self.changes]
+        self.tracked = set(repo.paths(job.candidate))
+        self.notes: list[str] = []
+        # The sides that were given another commit's tests.
+        self.with_other_tests: set[str] = set()
+        self._pinned = job.rules.pinned
+        if self._pinned:
+            self.require_untouched(self._pinned.test_modules).refuse_out_of_scope(self.changes)
+        inner_paths, inner_changes = self._in_submodules()
+        self._require_buildable([*self.changed, *inner_changes])
+
+        paths = [*self.tracked.union(self.changed), *inner_paths]
+        checkouts = list(dict.fromkeys([] if repo.is_bare else [str(repo.top), *repo.checkouts()]))
+        imports = Imports.find(checkouts, job.rules, [*paths, *job.inputs.left_out])
+        project = Project(job.rules, checkouts, imports, bench.folder / "scratch")
+        self.launcher = Launcher(bench.children, project, bench.warm)
+        self.sides = bench.sides = Sides(repo, bench.children, project, job.inputs, paths)
+
+    def close(self) -> None:
+        self.sides.close()
+        self.launcher.close()
+
+    def tests(
+        self,
+        names: Sequence[str],
+        selection: Selection,
+        excused: Sequence[str] = (),
+        settings: Settings | None = None,
+    ) -> TestSource:
+        sides = [self.sides.side(name) for name in names]
+        return TestSource(self.launcher, sides, selection, excused, settings)
+
+    def source(
+        self,
+        names: Sequence[str],
+        selection: Selection,
+        excused: Sequence[str] = (),
+        settings: Settings | None = None,
+    ) -> CombinedSource:
+        """The tests and the script, on the named sides."""
+        settings, script = settings or self._rules.settings, None
+        if path := self._rules.measure_script:
+            sides, children = [self.sides.side(name) for name in names], self.bench.children
+            script = ScriptSource(path, sides, children, self.launcher.await_quiet, excused)
+        tests = self.tests(names, selection, excused, settings)
+        return CombinedSource(settings, names, tests, script, excused)
+
+    def protected(self, modules: Iterable[str], commit: str | None = None) -> Protected:
+        """The protected files of a commit, by default the candidate."""
+        source = commit or self.job.candidate
+        paths = self.tracked if source == self.job.candidate else self._repo.paths(source)
+        return Protected(self._rules, modules, paths, lambda path: self._repo.read(source, path))
+
+    def require_untouched(self, modules: Iterable[str]) -> Protected:
+        assert self._pinned
+        added = {change.path for change in self.changes if change.old.mode == ABSENT}
+        older = (module for module in modules if self._rules.root + module not in added)
+        on_base, base = self.tracked.union(self.changed) - added, self.job.base
+        protected = Protected(
+            self._rules, older, on_base, partial(self._repo.read, base), self._only_adds_tests
+        )
+        protected.refuse_changes(self.changes)
+        pinning.require_same_rules(self._rules, self._pinned)
+        return protected
+
+    def _only_adds_tests(self, change: Change) -> bool:
+        if change.old.mode != change.new.mode:
+            return False
+        old, new = (self._repo.raw("cat-file", "blob", blob.sha) for blob in change[1:])
+        return only_adds_tests(old, new)
+
+    def _in_submodules(self) -> tuple[list[str], list[str]]:
+        """The candidate's files in there, and those that differ from the base's."""
+        if not any(".gitmodules" in paths for paths in (self.tracked, self.changed)):
+            return [], []
+        then, now = (list(submodules(self._repo, c)) for c in (self.job.base, self.job.candidate))
+        require_moved_ones(self._repo, then, now)
+        older = {each.path: each.commit for each in then}
+        paths: list[str] = []
+        changed: list[str] = []
+        for path, commit, inner in now:
+            if inner:
+                paths += (f"{path}/{name}" for name in inner.paths(commit))
+                changed += (
+                    f"{path}/{c.path}" for c in inner.changes(older.get(path, commit), commit)
+                )
+        return paths, changed
+
+    def _require_buildable(self, changed: list[str]) -> None:
+        compiled = [path for path in changed if kinds.suffix(path) in kinds.COMPILED_SUFFIXES]
+        binaries = [p for p in self.job.inputs.untracked if p.endswith(kinds.BINARY_SUFFIXES)]
+        if compiled and binaries and not self._rules.settings.build:
+            raise Refusal(
+                Reason.WRONG_CODE,
+                f"{some(compiled)} changed, but both sides would run the same {some(binaries, 1)}. "
+                "Set autoresearch_build to a command that builds in place, such as "
+                "`python setup.py build_ext --inplace --force`.",
+                files=compiled,
+            )
+
+    def share_tests(
+        self,
+        origin: str,
+        report: GateReport,
+        selection: Selection,
+        sides: Sequence[str] = (BASE, CANDIDATE),
+    ) -> list[str]:
+        """Give the sides one commit's tests. Returns the benchmarks that the base had besides."""
+        job = self.job
+        named = {module for module in map(module_of, selection.paths) if module.endswith(".py")}
+        modules, removed = report.test_modules | named, set()
+        if job.gate == GatePlace.NOWHERE:
+            modules |= self._test_modules(self._repo.paths(origin), named)
+        else:
+            older = (change.path for change in self.changes if change.old.mode != ABSENT)
+            edited = sorted(self._test_modules(older, named))
+            removed = self._benchmarks_in(BASE, edited) - self._benchmarks_in(CANDIDATE, edited)
+        protected = self.protected(modules, origin)
+
+        def is_test(path: str) -> bool:
+            return protected.covers(path) or is_named_as_test(path, self._rules)
+
+        if self.changed and all(map(is_test, self.changed)):
+            self.notes.append("The two differ only in their tests, so both sides run one code.")
+        for name in sides:
+            commit = job.base if name == BASE else job.candidate
+            if tree := shared_tests.with_tests_of(self._repo, commit, origin, is_test):
+                self.sides.lay_out({name: tree})
+                self.with_other_tests.add(name)
+        return sorted(removed)
+
+    def _test_modules(self, paths: Iterable[str], named: set[str]) -> set[str]:
+        root = self._rules.root
+        inside = (path.removeprefix(root) for path in paths if path.startswith(root))
+        return {path for path in inside if path in named or is_named_as_test(path, self._rules)}
+
+    def _benchmarks_in(self, side: str, files: list[str]) -> set[str]:
+        with suppress(Failure):  # The comparison itself reports a side that cannot run.
+            if files:
+                tree = self.sides.side(side)
+                return set(collect_alone(self.launcher, tree, Selection(files), may_fail=True))
+        return set()
