@@ -8,6 +8,8 @@ import unicodedata
 import zlib
 from collections.abc import Iterable
 
+from pytest_autoresearch.passwords import masked_text
+
 # Terminal controls, bidirectional overrides, and the surrogates that stand for undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~#!$@:]")
@@ -17,8 +19,9 @@ BYTES_PER = {"B": 1.0, "kB": 1e3, "KiB": 2.0**10, "MB": 1e6, "MiB": 2.0**20, "Gi
 
 
 def printable(text: str) -> str:
-    """Keep lines and tabs; show every other control character as its escape."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    """Keep lines and tabs; show every other control character as its escape. Mask passwords."""
+    text = masked_text(text).replace("\r\n", "\n")
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str, width: int | None = None) -> str:
@@ -54,6 +57,7 @@ def short(name: str, width: int = 160) -> str:
     """A long name loses its middle, and gains a checksum that tells it from its like."""
     if len(name) <= width:
         return name
+    name = masked_text(name)  # Cut in two, a password could no longer be found.
     checksum = zlib.crc32(name.encode(errors="replace"))
     return f"{name[: width // 2]}…{checksum:08x}…{name[-(width // 5) :]}"
 
