@@ -3,14 +3,13 @@
 import os
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from pytest_autoresearch.agents import note
 from pytest_autoresearch.agents.program import runnable
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
@@ -23,6 +22,10 @@ _GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.5
 _MAX_OUTPUT_BYTES = 16 * 2**20
 _TAIL_BYTES = 2000
+
+
+class NotStarted(AutoresearchError):
+    """The agent's program could not be run."""
 
 
 @dataclass(frozen=True)
@@ -43,38 +46,43 @@ def split_command(files: SessionFiles, command: str) -> list[str]:
     return runnable(files.root, words, PLACEHOLDER)
 
 
+def transcript_paths(files: SessionFiles) -> tuple[Path, Path]:
+    """For the next brief, and for its agent's output."""
+    folder = files.runtime / "agents"
+    taken = (int(path.stem) for path in folder.glob("*.md") if path.stem.isdecimal())
+    name = f"{max(taken, default=0) + 1:04}"
+    return folder / f"{name}.md", folder / f"{name}.log"
+
+
 def run_agent(
     files: SessionFiles,
     children: Children,
     command: str,
+    folder: Path,
+    variables: Mapping[str, str],
     brief: Path,
     output: Path,
     timeout: float,
-    on_start: Callable[[psutil.Process], object],
-    clone: tuple[SessionFiles, Mapping[str, str]] | None = None,
 ) -> Turn:
-    """With a `clone`, it runs among those files, with those variables added."""
     words, text = split_command(files, command), brief.read_text(encoding="utf-8")
     as_argument = any(PLACEHOLDER in word for word in words)
     inherited = {name: value for name, value in os.environ.items() if name != runtime.LOOPS_OWN_RUN}
-    if clone:
-        # A script beside the user's project need not be in the clone.
-        words[0] = str(files.root / words[0]) if os.path.dirname(words[0]) else words[0]
-        files, inherited = clone[0], inherited | dict(clone[1])
+    # A script beside the user's project need not be in the clone.
+    words[0] = str(files.root / words[0]) if os.path.dirname(words[0]) else words[0]
     began = time.monotonic()
     # Files, not pipes: an agent that reads nothing, or writes without end, blocks nobody.
     with brief.open("rb") as source, output.open("a+b", buffering=0) as sink:
         try:
             process = children.start(
                 [word.replace(PLACEHOLDER, text) for word in words],
-                cwd=files.root,
-                env=inherited | {note.VARIABLE: str(note.note_path(files))},
+                cwd=folder,
+                env=inherited | dict(variables),
                 stdin=subprocess.DEVNULL if as_argument else source,
                 stdout=sink,
                 stderr=subprocess.STDOUT,
             )
         except OSError as error:
-            raise AutoresearchError(
+            raise NotStarted(
                 f"--agent: {words[0]!r} could not be started ({error.strerror}). "
                 f"Check that it runs by hand in {files.root}."
             ) from None
@@ -82,7 +90,6 @@ def run_agent(
         offspring: set[psutil.Process] = set()
         try:
             agent = psutil.Process(process.pid)
-            on_start(agent)
             while process.poll() is None and (left := began + timeout - time.monotonic()) > 0:
                 with suppress(psutil.Error):
                     offspring.update(agent.children(recursive=True))

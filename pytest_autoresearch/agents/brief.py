@@ -7,7 +7,6 @@ from pytest_autoresearch.agents import facts, history, hot_spots, note, prompt
 from pytest_autoresearch.agents.holdout import FAILED, Holdout
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import read_ideas
-from pytest_autoresearch.journal.records import Attempt
 from pytest_autoresearch.journal.session import STALE_NUDGE, Run, Segment, Session
 from pytest_autoresearch.journal.whereabouts import mark_reverts
 from pytest_autoresearch.text import count, one_line, printable
@@ -108,8 +107,8 @@ def _loop_task(files: SessionFiles, backlog: str) -> list[str]:
         f"2. Write your hypothesis as the first line of {path} (${note.VARIABLE}). Below it, add "
         "`direction: <the family of ideas, in a few words>`, `learned: <what the next agent "
         "should know>` and `next_action_hint: <what to try if this fails>`, one a line.",
-        "3. Exit. The loop then runs the tests, measures, and commits or reverts.",
-        "Do not commit or switch branches. For you, `pytest --autoresearch` is only a dry run. "
+        "3. Exit. The loop then runs the tests, measures, and keeps or discards the change.",
+        "You work in a clone, and need not commit. `pytest --autoresearch` is a dry run for you. "
         "`git add` a new data file that your change needs, and remove your scratch files. "
         f"Add ideas that you leave untried to {backlog}.",
     ]
@@ -141,11 +140,10 @@ def _standing(segment: Segment) -> list[str]:
 
 
 def _trouble(session: Session) -> list[str]:
-    events = history.since_last_iteration(session)
-    lines, output = [event.message for event in events], ""
+    lines, output = [], ""
     last = session.runs[-1] if session.runs else None
-    if events and isinstance(attempt := events[-1], Attempt):
-        output = attempt.output
+    if attempt := history.last_attempt(session):
+        lines, output = [attempt.message], attempt.output
         if attempt.description:
             lines.append(f"It was trying: {attempt.description}")
     elif last and last.status in ("crash", "checks_failed"):

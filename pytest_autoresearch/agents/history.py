@@ -1,10 +1,9 @@
 """What the log says about where to look next: directions tried, repeats and near misses."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pytest_autoresearch.journal.records import Attempt, Undo
+from pytest_autoresearch.journal.records import Attempt
 from pytest_autoresearch.journal.session import Run, Segment, Session
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.text import as_number, change, one_line, quantity
@@ -91,13 +90,10 @@ def unjudged(session: Session) -> list[Attempt]:
     ]
 
 
-def since_last_iteration(session: Session) -> Sequence[Attempt | Undo]:
-    """The loop's own entries about its latest iteration, if nothing has been judged since."""
-    latest = [event for runs_before, event in session.events if runs_before == len(session.runs)]
-    if attempts := [event for event in latest if isinstance(event, Attempt)]:
-        return attempts[-1:]
-    last = session.next_number - 1
-    return [event for event in latest if isinstance(event, Undo) and event.about == last]
+def last_attempt(session: Session) -> Attempt | None:
+    """The loop's latest iteration, if it got no verdict and nothing has been judged since."""
+    latest = (event for runs, event in reversed(session.events) if runs == len(session.runs))
+    return next((event for event in latest if isinstance(event, Attempt)), None)
 
 
 def outcome(run: Run, segment: Segment) -> str:

@@ -25,6 +25,10 @@ def recall(files: SessionFiles) -> Profile | None:
     return stored if isinstance(stored, Profile) else None
 
 
+def is_of(files: SessionFiles, commit: str) -> bool:
+    return (recall(files) or Profile()).commit == commit
+
+
 def is_renewable(files: SessionFiles, session: Session) -> bool:
     """Whether the stored profile is out of date, with no loop to see to that."""
     return (
@@ -34,14 +38,12 @@ def is_renewable(files: SessionFiles, session: Session) -> bool:
     )
 
 
-def bring_up_to_date(
-    files: SessionFiles, children: Children, commit: str, timeout: float = float("inf")
-) -> None:
+def bring_up_to_date(files: SessionFiles, children: Children, commit: str) -> None:
     """A commit that cannot be profiled is not tried again."""
-    if (recall(files) or Profile()).commit == commit:
+    if is_of(files, commit):
         return
     flags = ["--autoresearch-profile", f"--autoresearch-candidate={commit}"]
-    record, _ = run_pytest(files, flags, children, timeout)
+    record, _ = run_pytest(files, flags, children)
     if not (record and record.reason in (Reason.LOCKED, Reason.INTERRUPTED)):
         remember(files, record if isinstance(record, Profile) else Profile(), commit)
 

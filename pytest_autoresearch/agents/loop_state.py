@@ -1,23 +1,26 @@
 """What a loop leaves on disk so that it can be watched, stopped, and resumed after a kill."""
 
-import json
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import msgspec
+from msgspec import Struct, field
+
+from pytest_autoresearch.agents import mailbox
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.storage import Json, read_state, write_atomically
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.run.merge_queue import Proposal
+from pytest_autoresearch.storage import read_state, to_json, write_atomically
 
 BEAT_SECONDS = 1.0
 # For any step that has no limit of its own, such as a git command.
 _STEP_SECONDS = 600.0
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     agent: str
     iterations: int = 200
     agent_timeout: float = 1800.0
@@ -29,45 +32,54 @@ class Options:
     cost_pattern: str | None = None
 
 
-@dataclass
-class State:
+class Iteration(Struct):
+    """One that is under way."""
+
+    number: int = field(name="iteration")
+    # `preparing`, then `agent` with a base, then `judging` with a proposal.
+    phase: str = "preparing"
+    base: str = ""
+    proposal: Proposal | None = None
+
+
+class State(Struct):
     options: Options
-    session: str
     branch: str
     # A watchdog under cron has a PATH of its own, on which the agent may not be.
     search_path: str
-    outcomes: dict[str, int] = field(default_factory=dict)
+    session: str = ""
+    outcomes: dict[str, int] = {}
     seconds: float = 0.0
     quick_failures: int = 0
     # Why the loop ended. One that is gone without a reason was killed.
     ended: str | None = None
-    # The iteration under way: `agent`, `referee`, or `retry` for a run cut short once.
-    phase: str | None = None
-    base: str = ""
-    first_new_run: int = 0
-    agent_pid: int = 0
-    agent_started: float = 0.0
     # In US dollars. None until an agent has reported one.
     cost: float | None = None
-    in_clones: bool = False
     begun: int = 0
-    # With clones, by the agent's number: its `iteration`, `phase` and `base`, and its `proposal`.
-    agents: dict[str, Json] = field(default_factory=dict)
+    # By the agent's number.
+    agents: dict[int, Iteration] = {}
 
     @property
     def done(self) -> int:
         return sum(self.outcomes.values())
 
     def save(self, files: SessionFiles) -> None:
-        write_atomically(_state_path(files), json.dumps(asdict(self)))
+        write_atomically(_state_path(files), to_json(self))
 
     @classmethod
     def load(cls, files: SessionFiles) -> "State | None":
-        stored = read_state(_state_path(files)) or {}
         try:
-            return cls(Options(**stored.pop("options")), **stored)
-        except (KeyError, TypeError):
+            return msgspec.convert(read_state(_state_path(files)), cls, str_keys=True)
+        except msgspec.ValidationError:
             return None
+
+
+def killed_loop(files: SessionFiles) -> State | None:
+    """The state of a loop of this session that has neither finished nor been stopped."""
+    state = State.load(files)
+    if state is None or state.ended or mailbox.stop_request(files).exists():
+        return None
+    return state if state.session == Session(files.log).name else None
 
 
 class Heartbeat:

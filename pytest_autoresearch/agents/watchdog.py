@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 
 from pytest_autoresearch.agents import loop_state
-from pytest_autoresearch.agents.loop import killed_loop
+from pytest_autoresearch.agents.loop_state import killed_loop
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.errors import AutoresearchError
@@ -29,8 +29,6 @@ def check(files: SessionFiles, interval: float) -> str | None:
         # SIGTERM would count as being stopped. The loop's own reaper ends what it started.
         with suppress(psutil.NoSuchProcess):
             psutil.Process(loop["pid"]).kill()
-        # Its agent may have been at work until now, and those edits are not a person's.
-        loop_state.beat(files)
         _wait_for_death(files)
     # It may have finished in the meantime.
     return _restart(files, trouble) if killed_loop(files) else None

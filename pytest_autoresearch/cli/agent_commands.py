@@ -58,7 +58,7 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     option("--agent-timeout", metavar="S", type=_seconds, help="seconds an agent (default 1800)")
     option("--max-time", metavar="S", type=_seconds, help="seconds in all")
     option("--target", metavar="X", help="end at this value of the metric, such as 1.5ms")
-    add_executor_options(option, "run N agents at once, each in a clone of its own")
+    add_executor_options(option, "run N agents at once (default 1)")
     option("--max-cost", metavar="USD", type=_dollars, help="end when the agents have cost this")
     option("--cost-pattern", metavar="REGEX", type=_pattern, help="group 1 is an agent's cost")
     option("--resume", action="store_true", help="go on with a killed loop, under its options")
@@ -168,7 +168,6 @@ def _init(files: SessionFiles, options: argparse.Namespace) -> int:
 
 def _brief(files: SessionFiles, _options: argparse.Namespace) -> int:
     from pytest_autoresearch.agents import brief, hot_spots, mailbox, prompt
-    from pytest_autoresearch.agents.iteration import run_timeout
     from pytest_autoresearch.process.children import Children, terminate_as_interrupt
 
     session = _existing_session(files)
@@ -176,7 +175,7 @@ def _brief(files: SessionFiles, _options: argparse.Namespace) -> int:
         prompt.refresh(files, session)
     if hot_spots.is_renewable(files, session):
         with terminate_as_interrupt(), Children() as children:
-            hot_spots.bring_up_to_date(files, children, session.commit or "", run_timeout(session))
+            hot_spots.bring_up_to_date(files, children, session.commit or "")
     print(brief.build(files, session, mailbox.waiting(files).values()), end="")
     return 0
 

@@ -8,7 +8,7 @@ from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.locks import holder_of
 from pytest_autoresearch.storage import Json
 
-# Set for the loop's own runs, which alone may judge the tree while it runs.
+# Set for the runs that a loop starts, and not for its agents.
 LOOPS_OWN_RUN = "AUTORESEARCH_LOOP"
 
 
@@ -34,6 +34,6 @@ def require_no_loop(files: SessionFiles) -> None:
     if loop := living_loop(files):
         raise Refusal(
             Reason.LOCKED,
-            f"`autoresearch loop` (process {loop['pid']}) owns this working tree, and has every "
-            "change judged itself. `autoresearch stop` ends it.",
+            f"`autoresearch loop` (process {loop['pid']}) is at work in this session. "
+            "`autoresearch stop` ends it, and `--autoresearch-dry-run` works beside it.",
         )

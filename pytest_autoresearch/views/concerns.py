@@ -16,13 +16,8 @@ def concerns(
     files: SessionFiles, session: Session, holder: Json | None, loop: Json | None
 ) -> list[str]:
     """`holder` is the note beside a run's lock, and `loop` a living loop, if there is one."""
-    if loop and loop["in_clones"]:
+    if loop:
         now = _out_of_step(files, session)
-    elif loop:
-        now = [
-            f"A loop is at work (process {loop['pid']}), and takes any edit in this working tree "
-            "for its agent's. `autoresearch stop` ends it after this iteration."
-        ]
     elif holder and holder["alive"]:
         # HEAD and the log disagree for a moment during every keep, so git is not asked now.
         now = [
@@ -31,9 +26,8 @@ def concerns(
         ]
     elif iteration := killed_in(files, session):
         now = [
-            f"A loop was cut short in {iteration}, and its agent's edits may still be in the "
-            "working tree. Go on with `autoresearch loop --resume`, or give it up with "
-            "`autoresearch stop`.",
+            f"A loop was cut short in {iteration}. Go on with `autoresearch loop --resume`, or "
+            "give it up with `autoresearch stop`.",
             *_out_of_step(files, session),
         ]
     else:

@@ -13,17 +13,16 @@ def running_loop(files: SessionFiles) -> Json | None:
     if not (holder := runtime.living_loop(files)):
         return None
     state = _unfinished(files)
-    phase = {"agent": "agent", "referee": "judging", "retry": "judging"}.get(state.get("phase", ""))
     what = "autoresearch loop"
     description = f"{what}, {_iteration(state)}" if state else what
     agents = [
         {"agent": int(number), "iteration": each.get("iteration"), "phase": each.get("phase")}
         for number, each in state.get("agents", {}).items()
     ]
-    if agents:
-        phase = ", ".join(f"{n} {name}" for name, n in Counter(a["phase"] for a in agents).items())
+    phases = Counter(each["phase"] for each in agents)
+    phase = ", ".join(f"{n} {name}" if agents[1:] else name for name, n in phases.items())
     facts = {"phase": phase or "preparing", "description": description, "agents": agents}
-    return holder | {"what": what, "in_clones": bool(state.get("in_clones")), **facts}
+    return holder | {"what": what, **facts}
 
 
 def killed_in(files: SessionFiles, session: Session) -> str | None:

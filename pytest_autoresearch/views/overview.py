@@ -39,9 +39,6 @@ def present(files: SessionFiles, session: Session) -> Json:
         running = {key: busy.get(key) for key in ("pid", "what", "phase", "description")}
         running["started"] = round(busy["started"] * 1000)
         running["agents"] = busy.get("agents", [])
-        if loop and not loop["in_clones"] and holder and holder["alive"]:
-            running["phase"] = holder.get("phase")
-            running["description"] = f"{loop['description']}: {holder.get('description', '')}"
     return {"running": running, "warnings": concerns(files, session, holder, loop)}
 
 

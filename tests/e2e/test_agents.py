@@ -68,19 +68,24 @@ def test_each_change_is_judged_and_the_next_agent_learns_of_it(project):
     assert "STALLED" in agent.brief(3)
     assert "test_work" in agent.brief(3)
     assert session.read(".auto/runtime/agents/0001.log") == "thinking aloud\n"
-    assert "The loop owns the branch main" in output
+    assert "main follows the keeps" in output
     assert "3 iterations" in output
 
 
-def test_a_candidate_that_takes_pytest_down_is_recorded_and_reverted(project):
+def test_a_candidate_that_takes_the_referee_down_is_recorded_and_saved(project):
     session = with_session(project)
     before = session.files()
-    supervisor = 'json.load(open(".auto/runtime/lock.json"))["pid"]'
-    agent = Agent(session, edit(f"import json, os\nos.kill({supervisor}, 9)\nos._exit(1)"), "")
+    killer = """if True:
+        import psutil
+        for each in reversed(psutil.Process().parents()):
+            if "pytest_autoresearch.referee" in each.cmdline():
+                each.kill()
+    """
+    agent = Agent(session, edit(killer), "")
     agent.loop()
 
     attempt = entries(session, "attempt")[0]
     assert attempt["reason"] == "no_verdict"
-    assert "os.kill" in session.git("show", f"{attempt['saved'][0]}:lib.py")
+    assert "each.kill" in session.git("show", f"{attempt['saved'][0]}:lib.py")
     assert "before it gave a verdict" in agent.brief(2)
     assert session.files() == before

@@ -128,20 +128,6 @@ def test_keeps_wait_on_a_ref_while_they_would_touch_an_edit(sized):
     assert_in_agreement(sized)
 
 
-def test_a_killed_loop_saves_half_done_work_and_accounts_for_every_iteration(sized):
-    hang = "echo 'SIZE = 1' > b.py; echo $$ > $HERE/p; mv $HERE/p $HERE/pid; exec sleep 600"
-    arguments = agents(sized, hang, "echo 'SIZE = 60' > a.py")
-    with sized.start("pytest_autoresearch", *arguments[:-1], 1, "--jobs", 1) as process:
-        wait_until((pid := sized.root.parent / "agent/pid").exists)
-        assert "iteration 1, agent" in sized.cli("status").output
-        process.kill()
-    wait_until(lambda: not is_running(int(pid.read_text())))
-    loop(sized, "loop", "--resume")
-    assert outcomes(sized) == [("attempt", "interrupted"), ("keep", "improved")]
-    assert sized.cli("restore", "attempt-1").code == 0
-    assert sized.read("b.py") == "SIZE = 1\n"
-
-
 def test_held_out_tests_gate_every_keep_and_no_agent_sees_them(sized):
     sized.commit({"tests/test_hidden.py": "import a\ndef test_unseen(): assert a.SIZE != 60\n"})
     sized.configure(holdout="test_hidden.py")

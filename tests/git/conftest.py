@@ -9,4 +9,4 @@ from projects import PLUGINS
 @pytest.fixture(autouse=True)
 def stand_ins(isolated_environment, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "support"))
-    monkeypatch.setenv("PYTEST_PLUGINS", f"{PLUGINS},stand_ins")
+    monkeypatch.setenv("PYTEST_PLUGINS", f"{PLUGINS},stand_ins,referee_in_process")

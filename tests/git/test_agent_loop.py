@@ -1,6 +1,6 @@
-import os
+"""`autoresearch loop`, with scripted agents."""
+
 import signal
-import time
 
 import pytest
 from logs import view_json
@@ -42,47 +42,39 @@ def test_a_crash_a_hang_and_idling_are_saved_recorded_and_told(session):
     assert not is_running(int((agent.folder / "child").read_text()))
 
 
-def test_an_agents_commit_is_undone_and_judged_without_the_users_files(session):
+def test_an_agents_commit_is_judged_while_the_user_goes_on_editing(session):
     base = session.head
     session.write({".env": "secret", ".auto/prompt.md": "my rules"})
-    commit = "git switch -q -c side; git add -A; git commit -q -m mine"
-    agent = Agent(session, edit(FASTER, "spin less") + commit)
-    output = agent.loop()
+    commit = "git switch -q -c side; git add -A; git commit -q -m mine\n"
+    meanwhile = "echo '# mine' | tee -a $PROJECT/tests/test_lib.py > $PROJECT/draft.py"
+    Agent(session, edit(FASTER, "spin less") + commit + meanwhile).loop()
 
-    assert session.git("branch", "--show-current") == "main"
-    assert session.git("rev-parse", "HEAD^") == base
+    assert session.git("branch") == "* main"
+    assert (session.git("rev-parse", "HEAD^"), session.head) == (base, session.runs[1]["candidate"])
     assert session.git("show", "--format=", "--name-only") == "lib.py"
-    assert session.status == "?? .auto/\n?? .env\n?? scratch.py"
-    [undo] = entries(session, "undo")
-    assert session.git("log", "-1", "--format=%s", undo["saved"][0]) == "mine"
-    assert undo["saved"][0] in output
-    assert "switched to side and committed" in session.cli("brief").output
-    assert_in_agreement(session)
+    left = ["tests/test_lib.py", ".auto/", ".env", "draft.py", "scratch.py"]
+    assert session.status.split()[1::2] == left
 
 
-def test_edits_to_protected_files_are_saved_and_undone(session):
+def test_edits_to_protected_files_are_saved_and_the_sessions_own_have_no_effect(session):
     before = session.files()
     forged = '{"run":2,"status":"keep","metric":1}'
-    new_config = "pytest.toml" if pytest.version_tuple >= (9,) else "tests/pytest.ini"
     agent = Agent(
         session,
         edit(FASTER) + edit("", path="tests/test_lib.py"),
-        edit(FASTER) + edit("exit 0", path=".auto/checks.sh") + edit("x", path=".auto/new.sh"),
-        f"echo '{forged}' >> .auto/log.jsonl",
-        edit(FASTER) + edit("[pytest]", path=new_config),
-        edit(FASTER) + """echo '{"type":"config","metricName":"other"}' >> .auto/log.jsonl""",
-        edit(FASTER) + edit("1", path="tests/data.txt"),
+        edit(FASTER) + edit("1", path="tests/data.txt") + "git add tests",
+        edit("exit 0", path=".auto/checks.sh") + edit("x", path=".auto/new.sh"),
+        f"""printf '%s\\n' '{forged}' '{{"type":"config"}}' >> .auto/log.jsonl""",
     )
     agent.loop()
 
     attempts = entries(session, "attempt")
-    assert [attempt["reason"] for attempt in attempts] == ["referee_changed"] * 6
-    assert len(entries(session, "config")) == 1
-    assert len(session.runs) == 1
+    assert [each["reason"] for each in attempts] == ["referee_changed"] * 2 + ["no_change"] * 2
+    assert (len(entries(session, "config")), len(session.runs)) == (1, 1)
     assert session.files() == before
     assert session.read(".auto/checks.sh") == "true\n"
     assert not (session.root / ".auto/new.sh").exists()
-    assert session.git("show", f"{attempts[1]['saved'][0]}:.auto/checks.sh") == "exit 0"
+    assert session.git("show", f"{attempts[0]['saved'][0]}:tests/test_lib.py") == ""
     assert "tests/test_lib.py" in agent.brief(2).partition("went wrong")[2].partition("## ")[0]
 
 
@@ -91,21 +83,14 @@ def test_an_agents_new_files_share_the_fate_of_its_change(session):
     reads += "# Private although named: server.pem\n"
     agent = Agent(
         session,
-        edit("junk", path="tests/junk.txt") + "sleep 0.1; echo >> scratch.py; exit 1",
         edit("a thought", path="notes.txt"),
         edit(reads) + "echo 1 | tee table.json .env run.log server.pem",
     )
-    output = agent.loop()
+    agent.loop()
 
-    failed, idle = entries(session, "attempt")
-    assert (failed["reason"], idle["reason"]) == ("agent_failed", "no_change")
-    assert session.git("show", f"{failed['saved'][0]}:tests/junk.txt") == "junk"
-    assert "untracked scratch.py changed" in agent.brief(2)
+    assert [attempt["reason"] for attempt in entries(session, "attempt")] == ["no_change"]
     assert session.git("show", "--format=", "--name-only").split() == ["lib.py", "table.json"]
-    left = [".auto/", ".env", "notes.txt", "run.log", "scratch.py", "server.pem"]
-    assert session.status.split()[1::2] == left
-    for told in (output, session.cli("brief").output):
-        assert "left in the tree: .env, run.log, server.pem" in told
+    assert session.status.split()[1::2] == [".auto/", "scratch.py"]
     assert_in_agreement(session)
 
 
@@ -113,41 +98,37 @@ def test_a_note_outside_the_scope_is_left_out_but_a_file_that_the_code_names_is_
     project.configure(editable="lib.py")
     agent = Agent(
         project,
-        edit(FASTER + "# reads table.json") + edit("1", path="table.json"),
+        edit(FASTER + "open('table.json')") + edit("1", path="table.json"),
         edit(WRONG) + edit("a thought", path="notes.txt"),
-    )
-    output = agent.loop()
-
-    assert [attempt["reason"] for attempt in entries(project, "attempt")] == ["out_of_scope"]
-    assert (project.runs[-1]["reason"], project.runs[-1]["files"]) == ("tests", ["lib.py"])
-    assert project.status == "?? notes.txt"
-    assert "left in the tree: notes.txt" in output
-
-
-def test_the_loop_survives_whatever_an_agent_does_to_git(session):
-    session.git("switch", "-q", "-c", "other")
-    session.write({"lib.py": "theirs"})
-    session.git("commit", "-qam", "theirs")
-    other = session.head
-    session.git("switch", "-q", "main")
-    before = session.files()
-    agent = Agent(
-        session,
-        edit("ours") + "git commit -qam ours; git merge other; true",
-        edit("ours") + "git commit -qam ours; git rebase other; true",
-        "git switch -q --orphan elsewhere",
-        "git commit -q --amend -m rewritten",
-        "git clean -q -fdx .auto",
-        edit("half") + "touch .git/index.lock; kill -9 $$",
     )
     agent.loop()
 
+    assert [attempt["reason"] for attempt in entries(project, "attempt")] == ["out_of_scope"]
+    assert (project.runs[-1]["reason"], project.runs[-1]["files"]) == ("tests", ["lib.py"])
+    assert project.status == ""
+
+
+def test_nothing_that_an_agent_does_to_git_or_to_files_reaches_the_users(session):
+    session.git("branch", "mine")
+    session.write({"notes/today.txt": "mine"})
+    before = session.files(), session.git("for-each-ref", "refs/heads", "refs/stash")
+    rivals = "git switch -qc other; echo > lib.py; git commit -qam theirs; git switch -q -\n"
+    rivals += edit(WRONG) + "git commit -qam ours\n"
+    agent = Agent(
+        session,
+        rivals + "git merge other; git checkout --ours lib.py",
+        rivals + "git rebase other; git checkout --theirs lib.py",
+        "git commit -q --amend -m rewritten; echo theirs > scratch.py; git stash -uq",
+        "git add -A; git reset -q --hard; git clean -qfdx; git branch -qD mine; rm -rf .git",
+        edit("half") + "touch .git/index.lock $PROJECT/.git/index.lock; kill -9 $$",
+    )
+    agent.loop()
+
+    assert [run["reason"] for run in session.runs[1:]] == ["tests"] * 2
     reasons = [attempt["reason"] for attempt in entries(session, "attempt")]
-    assert reasons == [*["git_state"] * 4, "referee_changed", "agent_failed"]
-    assert session.files() == before
-    assert session.git("branch", "--show-current") == "main"
-    assert session.git("rev-parse", "other") == other
-    assert_in_agreement(session)
+    assert reasons == ["no_change", "no_change", "agent_failed"]
+    assert (session.files(), session.git("for-each-ref", "refs/heads", "refs/stash")) == before
+    assert (session.root / ".git/index.lock").exists()
 
 
 def test_an_agent_that_calls_the_referee_gets_one_verdict_for_one_change(session):
@@ -179,12 +160,16 @@ def test_rules_that_no_agent_can_meet_end_the_loop(session):
     agent = Agent(session, *[edit(FASTER)] * 10)
 
     assert ".auto/checks.sh changed" in agent.loop(code=4).splitlines()[-1]
-    assert agent.turns == 3
+    assert not (agent.folder / "turns").exists()
 
 
 def test_a_message_reaches_one_iteration_and_stop_lets_the_current_one_finish(session):
     agent = Agent(
-        session, "autoresearch steer 'try a set'", "", "autoresearch stop\n" + edit(WRONG), ""
+        session,
+        "autoresearch -C $PROJECT steer 'try a set'",
+        "",
+        "autoresearch -C $PROJECT stop\n" + edit(WRONG),
+        "",
     )
     output = agent.loop()
 
@@ -205,8 +190,7 @@ def test_the_loop_ends_at_a_target_after_its_time_and_past_twenty_stale(session)
 
 
 def test_a_killed_loop_leaves_no_agent_and_resumes_where_it_was(session):
-    before = session.files()
-    agent = Agent(session, "", edit("half done: table.json") + edit("1", path="table.json") + HANG)
+    agent = Agent(session, "", edit("half done") + HANG)
     with agent.start() as loop:
         pid = agent.hanging()
         at_work = view_json(session.root, "status")
@@ -214,20 +198,23 @@ def test_a_killed_loop_leaves_no_agent_and_resumes_where_it_was(session):
         loop.kill()
     wait_until(lambda: not is_running(pid))
     killed = view_json(session.root, "status")
+    session.write({"scratch.py": "my morning's work"})
+    before = session.files()
     output = agent.loop()
 
     assert (at_work["running"]["pid"], at_work["running"]["phase"]) == (loop.pid, "agent")
-    assert "autoresearch stop" in at_work["warnings"][0]
+    assert at_work["running"]["agents"] == [{"agent": 1, "iteration": 2, "phase": "agent"}]
     assert killed["running"] is None
     assert "loop was cut short in iteration 2 of 2" in killed["warnings"][0]
     assert view_json(session.root, "status")["warnings"] == []
 
     _, cut_short, _ = entries(session, "attempt")
     assert cut_short["reason"] == "interrupted"
-    assert session.git("show", f"{cut_short['saved'][0]}:lib.py") == "half done: table.json"
     assert session.files() == before
     assert agent.turns == 3
     assert "2 iterations" in output
+    assert session.cli("restore", "attempt-1").code == 0
+    assert session.read("lib.py") == "half done"
 
 
 def test_a_change_whose_verdict_a_kill_cut_short_is_judged_on_resuming(session):
@@ -246,19 +233,6 @@ def test_a_change_whose_verdict_a_kill_cut_short_is_judged_on_resuming(session):
     assert_in_agreement(session)
 
 
-def test_edits_made_after_the_loop_died_are_a_persons_and_stay(session):
-    agent = Agent(session, HANG)
-    with agent.start() as loop:
-        agent.hanging()
-        loop.kill()
-    an_hour_ago = time.time() - 3600
-    os.utime(session.root / ".auto/runtime/heartbeat", (an_hour_ago, an_hour_ago))
-    session.write({"lib.py": "my morning's work"})
-
-    assert "uncommitted changes in lib.py" in agent.loop(code=4)
-    assert session.read("lib.py") == "my morning's work"
-
-
 def test_an_interrupt_ends_the_agent_and_leaves_a_clean_tree(session):
     agent = Agent(session, edit("half done") + HANG)
     with agent.start() as loop:
@@ -275,7 +249,9 @@ def test_an_interrupt_ends_the_agent_and_leaves_a_clean_tree(session):
 
 
 def test_the_brief_can_be_an_argument_and_a_missing_baseline_is_recorded(project):
-    command = """sh -c 'printf %s "$0" > ../given; cat > ../piped' {prompt}"""
+    command = (
+        f"""sh -c 'cd "$1"; printf %s "$0" > ../given; cat > ../piped' {{prompt}} {project.root}"""
+    )
     assert project.cli("loop", "--agent", command, "--iterations", 1).code == 0
     assert project.read("../given") == project.read(".auto/runtime/agents/0001.md")
     assert project.read("../piped") == ""
@@ -308,19 +284,6 @@ def test_an_agent_that_never_started_leaves_no_iteration_to_finish(session):
 
     assert (result.code, "could not be started" in result.output) == (4, True)
     assert "cut short" not in Agent(session, "").loop()
-
-
-@pytest.mark.parametrize(
-    "deed", ["git clean -fdq", "git stash -uq", "git add -A; git reset -q --hard"]
-)
-def test_the_users_untracked_files_are_put_back_and_a_moved_branch_is_named(session, deed):
-    session.git("branch", "mine")
-    session.write({"notes/today.txt": "mine"})
-    before = session.files()
-    output = Agent(session, f"{deed}; git branch -qD mine").loop()
-    assert session.files() == before
-    assert "untracked notes/today.txt, scratch.py, which was put back" in output
-    assert f"mine (from {session.head[:7]}) moved" in output
 
 
 def test_the_loop_ends_at_its_cost_and_warns_where_none_arrives(session):

@@ -36,7 +36,7 @@ class Agent:
         for number, turn in enumerate(turns, 1):
             (self.folder / f"turn{number}.sh").write_text(turn)
         (self.folder / "agent.sh").write_text(
-            f"HERE={shlex.quote(str(self.folder))}\n"
+            f"HERE={shlex.quote(str(self.folder))}; PROJECT={shlex.quote(str(project.root))}\n"
             'echo >> "$HERE/turns"; n=$(($(wc -l < "$HERE/turns")))\n'
             'cat > "$HERE/brief$n"\n'
             'if [ -f "$HERE/turn$n.sh" ]; then . "$HERE/turn$n.sh"; fi\n'
