@@ -31,6 +31,7 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
 def _finalize(files: SessionFiles, options: argparse.Namespace) -> int:
     from pytest_autoresearch.finalize.branches import finalize
     from pytest_autoresearch.finalize.groups import Group
+    from pytest_autoresearch.finalize.measuring import exit_code
     from pytest_autoresearch.finalize.wording import render_result
     from pytest_autoresearch.process.children import terminate_as_interrupt
 
@@ -46,4 +47,4 @@ def _finalize(files: SessionFiles, options: argparse.Namespace) -> int:
             files, session, wanted, onto=options.onto, dry_run=options.dry_run, progress=progress
         )
     print(json.dumps(result) if options.json else render_result(result))
-    return 0
+    return exit_code(result)

@@ -15,10 +15,14 @@ from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.run.invocation import read_invocation
 from pytest_autoresearch.run.jobs import make_inputs, make_rules, make_selection
 from pytest_autoresearch.storage import Json
+from pytest_autoresearch.views import checked
 from pytest_autoresearch.workspace import snapshot
 
 _FIGURES = ("ratio", "interval", "delta", "delta_interval")
 _CONDITIONS = ("guards", "checks")
+_NOT_BROKEN = (Status.PASS, Status.UNDECIDED)
+# The exit code that a status leads to. The lowest holds, as a failure matters most.
+_EXIT_CODES = {"fails": 1, "depends": 1, "regression": 10, "undecided": 11, "unmeasured": 11}
 
 # A guard or a check: the setting's name, and one line of it.
 Condition = tuple[str, str]
@@ -32,7 +36,13 @@ def planned(session: Session, like: Run) -> Json:
         about
         | dict.fromkeys((*_FIGURES, "message"))
         | {"unconfirmed": False, "notes": [], "benchmarks": {}, "tests_passed": None}
+        | {"checks": [], "checked": ""}
     )
+
+
+def exit_code(result: Json) -> int:
+    statuses = {each["status"] for each in (*result["branches"], result["whole"])}
+    return min((_EXIT_CODES[each] for each in statuses & _EXIT_CODES.keys()), default=0)
 
 
 class BranchMeter:
@@ -61,6 +71,8 @@ class BranchMeter:
             "status": _status(verdict),
             "message": verdict.message,
             "notes": verdict.notes,
+            "checks": to_builtins(verdict.checks),
+            "checked": checked.of_one(verdict.checks),
         }
         told["benchmarks"] = to_builtins(verdict.measurement.benchmarks)
         told["tests_passed"] = sum(verdict.gate.passed.values())
@@ -69,12 +81,12 @@ class BranchMeter:
     def _judge_where_served(self, commit: str, pins: Pins) -> Verdict:
         applied = [each for each in _conditions(pins) if self._served.get(each, True)]
         verdict = self._judge(commit, pins, applied)
-        if verdict.status == Status.PASS:
+        if verdict.status in _NOT_BROKEN:
             return verdict
         # One that was added later may need a script or a metric that came with it.
         for each in applied:
             if each not in self._served:
-                self._served[each] = self._judge(self._start, pins, [each]).status == Status.PASS
+                self._served[each] = self._judge(self._start, pins, [each]).status in _NOT_BROKEN
         served = [each for each in applied if self._served[each]]
         return verdict if served == applied else self._judge(commit, pins, served)
 
@@ -113,6 +125,8 @@ def _status(verdict: Verdict) -> str:
             return "unmeasured"
         case Status.REFUSED:
             raise AutoresearchError(f"No branch was made. {verdict.message}")
+        case Status.PASS if not verdict.measurement.pairs:
+            return "unmeasured"
         case Status.PASS:
             return "improved" if verdict.measurement.improved else "no_effect"
         case Status.REGRESSION:

@@ -9,7 +9,6 @@ from pytest_autoresearch.text import count, markdown, one_line, some
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.facts import run_facts
 from pytest_autoresearch.views.markdown_report import benchmark_table
-from pytest_autoresearch.views.totals import checked
 
 _MEANING = {
     "improved": "a confirmed gain",
@@ -28,7 +27,7 @@ def finding(measured: Json) -> str:
     change = phrases.measured_change(measured, measured["unit"])
     if measured["status"] == "improved" and measured["unconfirmed"]:
         meaning = "a gain in one sample"
-    if change != phrases.NOTHING:
+    if change != phrases.NOTHING and measured["status"] not in ("fails", "depends", "undecided"):
         return f"{measured['metric']} {change}: {meaning}."
     return f"{meaning}. {measured['message'] or ''}".strip()
 
@@ -61,15 +60,12 @@ def pull_request(branch: Json, base: str, session: Session) -> str:
         blocks.append(
             markdown(
                 f"This branch ({branch['commit'][:7]}) alone was measured side by side with its "
-                f"base ({base[:7]}), in fresh pairs of processes, on {machine()}. "
-                f"{count(branch['tests_passed'], 'test')} passed on it."
+                f"base ({base[:7]}), in fresh pairs of processes, on {machine()}."
             )
         )
         commits = f"{base[:7]} {branch['commit'][:7]}"
         blocks.append(f"To measure it again: `autoresearch compare {commits}`")
-    if runs:
-        blocks.append(markdown(f"For each change, as it was made: {checked(session.pinned)}."))
-    blocks += map(markdown, branch["notes"])
+    blocks += map(markdown, [branch["checked"], *branch["notes"]])
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

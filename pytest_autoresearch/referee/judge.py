@@ -75,7 +75,9 @@ class _Comparison:
         job, prepared, gating = self._job, self._prepared, self._gating
         before_measuring: Checks = {
             Check.GATE: self._gate,
-            Check.NAMES: lambda _: names.check(prepared.bench.repo, job, prepared.changes),
+            Check.NAMES: lambda _: names.check(
+                prepared.bench.repo, job.candidate, prepared.changes
+            ),
         }
         after_measuring: Checks = {
             Check.DRIFT: lambda so_far: drift.check(job, prepared, self._selection(), so_far),

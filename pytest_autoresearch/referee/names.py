@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from pytest_autoresearch.git.repo import ABSENT, SYMLINK, Blob, Change, Repo
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
-from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.referee.python_source import parsed
 from pytest_autoresearch.text import some
 
@@ -28,7 +27,7 @@ class _Module(NamedTuple):
     is_open: bool
 
 
-def check(repo: Repo, job: Job, changes: list[Change]) -> list[CheckResult]:
+def check(repo: Repo, candidate: str, changes: list[Change]) -> list[CheckResult]:
     lost, unknown, gone = list[str](), list[str](), dict[str, set[str]]()
     if not (sources := [change for change in changes if change.path.endswith(".py")]):
         return []
@@ -49,7 +48,7 @@ def check(repo: Repo, job: Job, changes: list[Change]) -> list[CheckResult]:
                 (lost if is_sure and name in defined else unknown).append(
                     f"`{name}` at {path}:{line}"
                 )
-    lost += _still_imported(repo, job.candidate, gone)
+    lost += _still_imported(repo, candidate, gone)
 
     results = []
     if lost:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Rules, Selection
 from pytest_autoresearch.model.outcomes import Reason
@@ -65,16 +66,16 @@ def differences(then: Mapping[str, object], now: Mapping[str, object]) -> list[s
 
 
 def changed_rules(rules: Rules, pinned: Pins) -> list[str]:
-    now = rules.settings.pinned()
+    # A setting that is newer than the baseline had its default then.
+    then, now = settings.parse({}).pinned() | pinned.settings, rules.settings.pinned()
     found = differences(
-        {f"autoresearch_{name}": value for name, value in pinned.settings.items()},
-        {f"autoresearch_{name}": now.get(name) for name in pinned.settings},
+        {f"autoresearch_{name}": value for name, value in then.items()},
+        {f"autoresearch_{name}": value for name, value in now.items()},
     )
     name = "pytest's configuration file"
     found += differences({name: pinned.inifile}, {name: _own_inifile(rules)})
     found += differences(pinned.options, rules.options)
-    if pinned.configuration is not None:
-        found += differences(pinned.configuration, rules.configuration)
+    found += differences(pinned.configuration or {}, rules.configuration)
     return found + [f"{name} changed" for name in _differing(pinned.scripts, rules.scripts)]
 
 

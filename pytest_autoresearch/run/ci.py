@@ -94,3 +94,4 @@ def publish(record: Comparison, metric: str, unit: str) -> None:
         regression, ratio = str(record.regression).lower(), record.ratio
         with open(name, "a", encoding="utf-8") as outputs:
             outputs.write(f"regression={regression}\nratio={'' if ratio is None else ratio}\n")
+            outputs.write(f"status={record.status}\n")

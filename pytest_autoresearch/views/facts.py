@@ -4,10 +4,13 @@ import math
 from collections import Counter
 from typing import Any
 
+from msgspec import to_builtins
+
 from pytest_autoresearch.journal.session import STATUSES, Run, Segment, Session, confidence
 from pytest_autoresearch.model.verdict import Change
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import as_number
+from pytest_autoresearch.views import checked
 
 _DEEPEST = 20
 
@@ -79,6 +82,8 @@ def run_details(run: Run) -> Json:
     return {
         "message": record.message or None,
         "notes": record.notes,
+        "checks": to_builtins(record.checks),
+        "checked": checked.of_one(record.checks) or None,
         "output": record.output or None,
         "files": record.files,
         "metrics": _valid_json(record.metrics),

@@ -2,7 +2,7 @@
 
 from pytest_autoresearch.journal.records import Comparison
 from pytest_autoresearch.text import markdown, short
-from pytest_autoresearch.views import causes
+from pytest_autoresearch.views import causes, checked
 from pytest_autoresearch.views.phrases import value
 from pytest_autoresearch.views.run_report import change_of, most_changed_first
 
@@ -16,7 +16,8 @@ def render(record: Comparison, metric: str, unit: str, room: int) -> str:
         f"\n### autoresearch: {markdown(record.status)}\n\n"
         f"Against {record.base[:7]}: {markdown(record.message)}\n\n"
     )
-    head += "".join(f"{markdown(note)}\n\n" for note in record.notes)
+    told = [*record.notes, checked.of_one(record.checks)]
+    head += "".join(f"{markdown(note)}\n\n" for note in filter(None, told))
     why = causes.as_markdown(record.why or [], unit)
     head += why if len(why.encode()) < room / 2 else ""
     rows = [

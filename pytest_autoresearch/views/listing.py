@@ -29,6 +29,7 @@ def render_run(run: Json, segment: Json, why: str = "") -> str:
         ("Status", phrases.outcome(run)),
         ("Why", run["message"]),
         *(("Also", note) for note in run["notes"]),
+        ("Checks", run["checked"]),
         (segment["metric"], phrases.value(run["metric"], unit)),
         ("Change", phrases.measured_change(run, unit)),
         *((name, phrases.note(value)) for name, value in run["metrics"].items()),

@@ -55,7 +55,7 @@ def _totals(total: Json, metric: str) -> list[str]:
         f"{amount}from {markdown(total['base'][:7])} to {markdown(total['candidate'][:7])}",
         benchmark_table(total["benchmarks"], total["unit"]),
         markdown(f"Each change is the product of the paired measurements in between.{where}"),
-        markdown(f"For each keep: {total['checked']}."),
+        *([markdown(f"For each keep. {total['checked']}")] if total["checked"] else []),
     ]
 
 

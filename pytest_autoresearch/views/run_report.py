@@ -14,11 +14,11 @@ from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Change, Row
 from pytest_autoresearch.text import change, one_line, printable, short
-from pytest_autoresearch.views import causes, phrases
+from pytest_autoresearch.views import causes, checked, phrases
 
 MOST_ROWS = 20
 _OUTPUT_LINES = 15
-_COLOURS = {"keep": 32, "pass": 32, "measured": 1, "discard": 33}
+_COLOURS = {"keep": 32, "pass": 32, "measured": 1, "discard": 33, "undecided": 33}
 _UNBREAKABLE = "\0"
 _TWO_SCALES = "(As timed just now. Figures below are on the scale of the session's baseline.)"
 
@@ -63,6 +63,8 @@ def render(record: Judged, context: Context, width: int = 80) -> list[str]:
     )
     lines += [f"  | {line}" for line in output]
     notes = [record.message, *record.notes, *context.notes]
+    if record.status == Status.PASS:
+        notes.append(checked.of_one(record.checks))
     if record.status != Status.KEEP and context.stale >= STALE_NUDGE:
         notes.append(
             f"{context.stale} runs in a row kept nothing. Try a structurally different direction; "

@@ -1,14 +1,12 @@
 """Each benchmark from the session's start to its last keep, as a chain of paired measurements."""
 
 import math
-import shlex
 from dataclasses import dataclass, field
 
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.model.pins import Pins
-from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
+from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.storage import Json
-from pytest_autoresearch.text import some
+from pytest_autoresearch.views import checked
 
 
 @dataclass
@@ -47,7 +45,7 @@ def totals(session: Session) -> Json | None:
         "ratio": session.total_ratio,
         "unit": session.segment.unit,
         "machine": session.pinned.machine,
-        "checked": checked(session.pinned),
+        "checked": checked.of_each([run.record.checks for run in runs if not run.is_baseline]),
         "benchmarks": {name: _row(chain) for name, chain in chains.items()},
     }
 
@@ -71,15 +69,3 @@ def _row(chain: _Chain) -> Json:
         "delta_interval": None,
         "steps": chain.steps,
     }
-
-
-def checked(pins: Pins) -> str:
-    settings = pins.settings
-    parts = [f"the tests passed, run as {shlex.join(['pytest', *pins.args])}"]
-    answers = settings.get("answers", Answers.NOTE)
-    if answers == Answers.SAME or (answers is None and settings.get("metric") in (TIME, MEMORY)):
-        parts.append("each benchmark's answer was held against the base's")
-    for name in ("checks", "guards"):
-        if settings.get(name):
-            parts.append(f"the {name} {some(settings[name], 10)} held")
-    return "; ".join(parts)

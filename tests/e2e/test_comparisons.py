@@ -7,6 +7,7 @@ import sys
 from projects import SLOWER, TESTS, library
 
 BASE = ("--autoresearch-base", "main")
+SPEED = "tests/test_lib.py::test_speed"
 
 
 def test_a_regression_fails_the_job_and_is_published(project, tmp_path):
@@ -21,7 +22,11 @@ def test_a_regression_fails_the_job_and_is_published(project, tmp_path):
     assert (entry["regression"], entry["base"]) == (True, fork)
     assert (project.head, project.status) == (head, "")
     assert [line["type"] for line in project.log] == ["comparison"]
-    assert (tmp_path / "out").read_text() == f"regression=true\nratio={entry['ratio']}\n"
+    assert (tmp_path / "out").read_text().split() == [
+        "regression=true",
+        f"ratio={entry['ratio']}",
+        "status=regression",
+    ]
     assert "| tests/test\\_lib.py\\:\\:test\\_speed |" in (tmp_path / "summary").read_text()
 
     (figures,) = json.loads((tmp_path / "b.json").read_text())["benchmarks"]
@@ -46,11 +51,42 @@ def test_the_requests_benchmarks_run_on_both_sides(project):
     assert entry["new"] == ["tests/test_lib.py::test_novel"]
     assert entry["removed"] == ["tests/test_lib.py::test_old"]
 
+    # Now the base can run none of these tests, but it has one of its own.
     project.commit({"tests/conftest.py": "import lib\nlib.novel()"})
-    result = project.run(*BASE).expect(0, "pass", None)
-    assert "Warning: nothing was compared" in result.output
+    result = project.run(*BASE).expect(10, "regression", None)
     assert "'novel'" in result.output
-    assert len(result.entry["new"]) == 3
+    assert (list(result.entry["benchmarks"]), len(result.entry["new"])) == ([SPEED], 2)
+
+
+def test_a_renamed_function_is_held_against_the_bases_own_test(project):
+    steady = "def test_steady(benchmark): benchmark(sorted, range(1000))\n"
+    project.configure(max_regression="50%")
+    project.commit({"tests/test_lib.py": TESTS + steady})
+    renamed = {"lib.py": SLOWER, "tests/test_lib.py": TESTS + steady}
+    renamed = {name: text.replace("work", "labour") for name, text in renamed.items()}
+    entry = project.propose(renamed).expect(10, "regression", None).entry
+    assert (entry["decided_by"], entry["new"], len(entry["benchmarks"])) == (SPEED, [], 2)
+
+
+def test_a_first_benchmark_for_new_code_passes(project):
+    project.commit({"tests/test_lib.py": TESTS.partition("def test_speed")[0]})
+    tests = TESTS.replace("import work", "import novel, work").replace("(work, 5)", "(novel)")
+    result = project.propose(
+        {"tests/test_lib.py": tests, "lib.py": library(top="def novel(): ...")}
+    )
+    assert result.expect(0, "pass", None).entry["new"] == [SPEED]
+
+
+def test_a_benchmark_that_both_have_and_that_is_not_measured_leaves_it_undecided(project):
+    steady = "def test_steady(benchmark): benchmark(sorted, range(1000))\n"
+    project.configure(max_regression="50%")
+    project.commit({"tests/test_lib.py": TESTS + steady})
+    skipped = "import pytest\n" + TESTS.replace(
+        "def test_speed", "@pytest.mark.skip\ndef test_speed"
+    )
+    result = project.propose({"lib.py": SLOWER, "tests/test_lib.py": skipped + steady})
+    assert "only the candidate skips it" in result.expect(11, "undecided", None).entry["message"]
+    assert (result.entry["regression"], result.verdict.split()[0]) == (False, "undecided")
 
 
 UPDATING = """

@@ -1,10 +1,12 @@
 """`finalize` after real sessions, with the referee judging each branch."""
 
+import json
 import signal
+from pathlib import Path
 
 import pytest
 from logs import record, view, view_json
-from projects import Project, wait_until
+from projects import FASTER, Project, wait_until
 
 # A counted cost, so that each expected ratio is exact.
 TESTS = """\
@@ -87,6 +89,7 @@ def test_a_group_that_fails_alone_depends_on_the_others_and_an_interrupt_leaves_
     assert (process.returncode, state(begun)) == (2, before)
 
     done = view(begun.root, "finalize")
+    assert done.returncode == 1
     _, first, second, closing = done.stdout.split("\n\n")
     assert "cost -30.0% (unconfirmed): a gain in one sample" in first
     assert "it fails alone, and depends on the other branches" in second
@@ -111,3 +114,25 @@ def test_guards_and_checks_that_the_first_commit_cannot_serve_are_skipped(begun)
     assert (branch["status"], branch["ratio"]) == ("improved", pytest.approx(0.6))
     [warning] = result["warnings"]
     assert "`accuracy >= 0.9`, `sh lint.sh`" in warning
+
+
+@pytest.mark.parametrize(("marker", "code"), [("", 1), ("answer=False", 0)])
+def test_another_answer_fails_a_branch_and_the_body_claims_only_what_was_checked(
+    project, marker, code
+):
+    tests = project.read("tests/test_lib.py")
+    marked = f"@pytest.mark.autoresearch({marker})\ndef test_speed"
+    project.commit({".gitignore": "__pycache__/\n.auto/\n"})
+    project.commit(
+        {"tests/test_lib.py": "import pytest\n" + tests.replace("def test_speed", marked)}
+    )
+    project.baseline()
+    record(project, 1, {"lib.py": FASTER.replace("n * 2", "n + 2")})
+
+    done = view(project.root, "finalize", "--json")
+
+    [branch] = json.loads(done.stdout)["branches"]
+    assert (done.returncode, branch["status"]) == (code, "fails" if code else "improved")
+    body = Path(branch["body"]).read_text().replace("\\", "")
+    assert f"{'Failed' if code else 'Not checked'}: the answers (tests/test_lib.py" in body
+    assert "answers were the base's" not in body

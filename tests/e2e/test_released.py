@@ -116,9 +116,11 @@ def test_a_stored_session_opens_whole(stored):
     assert stored.read("lib.py") == work(16000, factor=3)
 
 
-def test_a_stored_session_goes_on_under_its_rules(stored):
+def test_a_stored_session_goes_on_under_todays_rules(stored):
     before = stored.read(".auto/log.jsonl")
     stored.attempt(work(1000), "-k", "speed").expect(4, "refused", "referee_changed")
+    for looser in (("-o", "autoresearch_answers=off"), ("--runxfail",)):
+        stored.run(*looser).expect(4, "refused", "referee_changed")
     stored.write({"other.py": ""})
     stored.run().expect(4, "refused", "out_of_scope")
     stored.write({"other.py": None})

@@ -46,7 +46,7 @@ function drawTotals({ total, cost_usd: cost, cost_per_keep_usd: each }, segment)
   );
   const facts = [
     shown.length < rows.length && `The ${shown.length} of ${rows.length} that changed most.`,
-    `For each keep: ${total.checked}.`,
+    total.checked && `For each keep. ${total.checked}`,
     total.machine && `Measured on ${total.machine}.`,
     cost !== null && `The agents cost ${cost.toFixed(2)} USD${each === null ? "" : `, ${each.toFixed(2)} a keep`}.`,
   ];
