@@ -4,6 +4,7 @@ Everything that is stored or shown has `***` in a password's place, and only the
 real text back. Like a logging filter, what has been learnt holds for the whole process.
 """
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count
@@ -33,7 +34,7 @@ _IS_PLACEHOLDER = re.compile(r"\$\w+|\$?\{.*\}|\$\(.*|%s|%\(\w+\)s|%\w+%|<\w+>")
 # A shorter one, standing alone, could be any word or number.
 _LEAST_ALONE = 6
 # In a record, these hold sentences and output. All else may be an id or a path, and is read back.
-_PROSE = frozenset({"message", "output", "notes", "description", "asi", "checks"})
+_PROSE = frozenset({"message", "output", "notes", "evidence", "description", "name", "asi"})
 
 # Each password with the words that mark it as one, such as `--token=abc`, and its masked form.
 _masks: dict[str, str] = {}
@@ -50,6 +51,11 @@ def learn(value: object) -> None:
             forms = (f"{before}{MASK}{n if n > 1 else ''}{after}" for n in count(1))
             _masks[found[0]] = next(form for form in forms if form not in _masks.values())
         _learn_alone(found[group])
+
+
+def learn_run(args: list[str], settings: Mapping[str, object]) -> None:
+    """From pytest's arguments, and from those of our settings that hold commands."""
+    learn([args, *([settings.get(name)] for name in ("build", "checks", "command"))])
 
 
 def learn_environment(environment: Mapping[str, str]) -> None:
@@ -108,15 +114,25 @@ def masked_text(text: str) -> str:
 
 def masked_entry(entry: dict[str, Any]) -> dict[str, Any]:
     """A record of the log, or a result."""
+    return dict(_with_masked_prose(masked(entry)))
+
+
+def _with_masked_prose(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_with_masked_prose, value))
+    if not isinstance(value, dict):
+        return value
     return {
-        key: _each_text(value, masked_text) if key in _PROSE else value
-        for key, value in masked(entry).items()
+        key: _each_text(each, masked_text) if key in _PROSE else _with_masked_prose(each)
+        for key, each in value.items()
     }
 
 
 def may_be_in(line: bytes) -> bool:
-    """A quick test, which spares most lines of a long log the rest."""
-    return bool(_masks or _alone) or b"://" in line
+    """A quick test of a line of JSON, which spares most of a long log the rest."""
+    words = (word.rpartition("\0")[2] for word in (*_masks, *_alone))
+    spelt = (json.dumps(word, ensure_ascii=False)[1:-1].encode(errors="replace") for word in words)
+    return (b"@" in line and b"://" in line) or any(word in line for word in spelt)
 
 
 def _masked_url(found: re.Match[str]) -> str:

@@ -6,6 +6,7 @@ import shutil
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +24,11 @@ def to_json(value: object) -> str:
 
 def from_json(text: str | bytes, kind: type[T]) -> T:
     return msgspec.convert(json.loads(text), kind)
+
+
+def converted(value: T, change: Callable[[Any], Any]) -> T:
+    """A typed value, after a change to its JSON."""
+    return msgspec.convert(change(msgspec.to_builtins(value)), type(value))
 
 
 def read_state(path: Path) -> Json | None:

@@ -3,10 +3,14 @@ import shutil
 import pytest
 from projects import Project, isolate, template_folder
 
+from pytest_autoresearch import passwords
+
 
 @pytest.fixture(autouse=True)
 def isolated_environment(monkeypatch, tmp_path):
     isolate(monkeypatch, tmp_path)
+    monkeypatch.setattr(passwords, "_masks", {})
+    monkeypatch.setattr(passwords, "_alone", set())
 
 
 @pytest.fixture

@@ -13,6 +13,8 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from pytest_autoresearch import passwords
+from pytest_autoresearch.journal import password_store
 from pytest_autoresearch.journal.records import TYPED, Header, Judged, Other, Record, RunRecord
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.storage import Json
@@ -61,6 +63,18 @@ def read(path: Path) -> Iterator[tuple[int, Record | None]]:
 
 
 def parse(line: bytes) -> Record | None:
+    """With masks for its passwords, also if it was written without."""
+    if record := _parse(line):
+        password_store.recall(record)
+        if passwords.may_be_in(line):
+            with suppress(RecursionError):
+                entry = json.loads(line.decode(errors="replace"))
+                if (masked := passwords.masked_entry(entry)) != entry:
+                    return _parse(json.dumps(masked).encode())
+    return record
+
+
+def _parse(line: bytes) -> Record | None:
     # Most lines are runs that we wrote, which need none of the leniency below.
     if line.startswith(b'{"run":') and b'"type"' not in line:
         with suppress(ValueError, RecursionError, msgspec.MsgspecError):
@@ -118,8 +132,8 @@ def as_json(record: Record) -> Json:
         fields = _without_blanks(fields) | ({"benchmarks": table} if table else {})
     fields = {key: fields[key] for key in _LEADING if key in fields} | fields
     if record.line:
-        return dict(_overlaid(json.loads(record.line.decode(errors="replace")), fields))
-    return dict(fields)
+        fields = _overlaid(json.loads(record.line.decode(errors="replace")), fields)
+    return passwords.masked_entry(fields)
 
 
 def _without_blanks(fields: Json) -> Json:
@@ -149,6 +163,8 @@ def encode(record: Record) -> bytes:
 
 def append(path: Path, *records: Record) -> None:
     """Add records durably, on a line of their own even after a torn one."""
+    for record in records:
+        password_store.keep(record)
     stamped = (structs.replace(each, timestamp=each.timestamp or now()) for each in records)
     lines = b"".join(map(encode, stamped))
     path.parent.mkdir(parents=True, exist_ok=True)

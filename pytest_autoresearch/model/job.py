@@ -79,6 +79,8 @@ class Rules(Struct, frozen=True):
     # Workers run as under `--codspeed`, which some suites need to be collected at all.
     codspeed: bool = False
     timeout: float = TIMEOUT_WITHOUT_BASELINE
+    # What the masks in the arguments and settings stand for. This is never logged.
+    passwords: dict[str, str] = {}
 
 
 class Inputs(Struct, frozen=True):

@@ -7,14 +7,16 @@ from typing import Any
 
 from msgspec import Struct
 
+from pytest_autoresearch.passwords import masked, unmasked
+
 
 def pack(value: object) -> str:
     """Lists that grow with the project are packed, to keep the log small."""
-    return base64.b64encode(zlib.compress(json.dumps(value).encode())).decode()
+    return base64.b64encode(zlib.compress(json.dumps(masked(value)).encode())).decode()
 
 
 def _unpack(packed: str) -> Any:
-    return json.loads(zlib.decompress(base64.b64decode(packed))) if packed else ()
+    return unmasked(json.loads(zlib.decompress(base64.b64decode(packed)))) if packed else ()
 
 
 class Pins(Struct, frozen=True):

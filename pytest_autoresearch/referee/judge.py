@@ -5,6 +5,7 @@ from contextlib import closing
 
 from msgspec import structs
 
+from pytest_autoresearch import passwords
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import (
@@ -23,6 +24,7 @@ from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.gating import Gating
 from pytest_autoresearch.referee.measuring import measure
 from pytest_autoresearch.referee.prepared import PreparedJob
+from pytest_autoresearch.storage import converted
 from pytest_autoresearch.text import some
 
 # Each gets the verdict so far, which still stands.
@@ -30,7 +32,14 @@ Checks = dict[Check, Callable[[Verdict], list[CheckResult]]]
 
 
 def judge(job: Job, bench: Bench) -> Verdict:
-    """A refusal and a failure are verdicts too."""
+    """A refusal and a failure are verdicts too. Only in here are passwords not masked."""
+    if not job.rules.passwords:
+        return _verdict(job, bench)
+    passwords.adopt(job.rules.passwords)
+    return converted(_verdict(converted(job, passwords.unmasked), bench), passwords.masked)
+
+
+def _verdict(job: Job, bench: Bench) -> Verdict:
     try:
         with closing(PreparedJob(job, bench)) as prepared:
             match job:

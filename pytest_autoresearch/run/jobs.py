@@ -8,6 +8,7 @@ from pathlib import Path
 from _pytest.mark.expression import Expression
 from msgspec import structs
 
+from pytest_autoresearch import passwords
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.git.submodules import submodules
 from pytest_autoresearch.journal.files import SessionFiles
@@ -20,6 +21,7 @@ from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.referee.pinning import digests
 from pytest_autoresearch.run.invocation import Invocation
 from pytest_autoresearch.sides.imports import roots_among
+from pytest_autoresearch.storage import converted
 from pytest_autoresearch.workspace.snapshot import Snapshot
 
 _LEAST_TIMEOUT, _TIMEOUT_FACTOR = 60.0, 10
@@ -57,7 +59,7 @@ def make_rules(
         options.autoresearch_new_segment or options.autoresearch_base
     )
     usual = max(_LEAST_TIMEOUT, _TIMEOUT_FACTOR * baseline.seconds)
-    return Rules(
+    rules = Rules(
         settings=settings,
         root=f"{relative(invocation.rootdir)}/".lstrip("/"),
         folder=relative(invocation.cwd),
@@ -77,6 +79,21 @@ def make_rules(
         accept_neutral=invocation.options.autoresearch_accept_neutral,
         timeout=settings.timeout or (usual if baseline.settings else TIMEOUT_WITHOUT_BASELINE),
     )
+    return _with_masks(rules)
+
+
+def _with_masks(rules: Rules) -> Rules:
+    passwords.learn_run(rules.args, structs.asdict(rules.settings))
+    passwords.learn_environment(os.environ)
+    rules = converted(rules, passwords.masked)
+    typed = [rules.args, rules.settings.checks, rules.settings.command, [rules.settings.build]]
+    if lacking := passwords.unknown(typed):
+        raise Refusal(
+            Reason.BAD_SETTING,
+            f"The password in `{lacking[0]}` is kept only where it was typed, and is not known "
+            "here. Run `pytest --autoresearch --autoresearch-new-segment` with the real one.",
+        )
+    return structs.replace(rules, passwords=passwords.behind(typed))
 
 
 def _wants_codspeed(

@@ -7,12 +7,6 @@ import pytest
 from pytest_autoresearch import passwords, text
 
 
-@pytest.fixture(autouse=True)
-def nothing_learnt(monkeypatch):
-    monkeypatch.setattr(passwords, "_masks", {})
-    monkeypatch.setattr(passwords, "_alone", set())
-
-
 @pytest.mark.parametrize(
     ("typed", "shown"),
     [
