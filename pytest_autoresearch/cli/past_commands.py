@@ -17,7 +17,7 @@ from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.storage import write_atomically
 
 if TYPE_CHECKING:
-    from pytest_autoresearch.past.searches import How
+    from pytest_autoresearch.past.measured_pairs import SearchOptions
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
@@ -36,17 +36,19 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
 
 
 @contextmanager
-def _searching(options: argparse.Namespace) -> Iterator[How]:
+def _searching(options: argparse.Namespace) -> Iterator[SearchOptions]:
+    from pytest_autoresearch.past.measured_pairs import SearchOptions
+
     with measuring(options) as (choice, progress):
-        yield choice, options.jobs or 1, options.scheduler, progress
+        yield SearchOptions(choice, options.jobs or 1, options.scheduler, progress)
 
 
 def _bisect(_files: SessionFiles, options: argparse.Namespace) -> int:
     from pytest_autoresearch.past.searches import bisect
     from pytest_autoresearch.views.past import render_bisect
 
-    with _searching(options) as how:
-        found = bisect(options.folder.resolve(), options.good, options.bad, how)
+    with _searching(options) as search:
+        found = bisect(options.folder.resolve(), options.good, options.bad, search)
     print(json.dumps(found) if options.json else render_bisect(found))
     return 0
 
@@ -58,9 +60,10 @@ def _history(_files: SessionFiles, options: argparse.Namespace) -> int:
     output: Path | None = options.output
     if output and (output.is_dir() or output.suffix.lower() not in (".html", ".htm")):
         raise AutoresearchError(f"-o {output}: give the name of a file that ends in .html.")
+    outputs = [output.resolve()] if output else []
     try:
-        with _searching(options) as how:
-            found = history(options.folder.resolve(), options.range, options.tags, how)
+        with _searching(options) as search:
+            found = history(options.folder.resolve(), options.range, options.tags, search, outputs)
     except KeyboardInterrupt:
         print("autoresearch: what was measured is kept. Run again to go on.", file=sys.stderr)
         raise

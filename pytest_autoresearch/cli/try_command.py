@@ -14,7 +14,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Attempt, RunRecord
 from pytest_autoresearch.text import one_line
 from pytest_autoresearch.views import phrases
-from pytest_autoresearch.views.columns import columns
+from pytest_autoresearch.views.tables import columns
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Protocol
 
 from pytest_autoresearch.model.settings import Settings
-from pytest_autoresearch.past.steps import Compare, Glance, Rows, has_moved, loss
+from pytest_autoresearch.past.steps import Compare, RoughCompare, Rows, has_moved, loss
 
 # One commit is the cause if its own step is this much of the whole.
 _MOST_OF_IT = 0.6
@@ -55,10 +55,10 @@ class Bisection:
         compare: Compare,
         settings: Settings,
         jobs: int = 1,
-        glance: Glance | None = None,
+        compare_roughly: RoughCompare | None = None,
     ) -> None:
         self._graph, self._compare, self._settings, self._jobs = graph, compare, settings, jobs
-        self._glance = glance
+        self._compare_roughly = compare_roughly
         self.skipped: list[str] = []
 
     def search(self, good: str, bad: str, only: Collection[str] | None = None) -> Finding:
@@ -71,8 +71,10 @@ class Bisection:
         if not moved:
             return Finding(Kind.NONE if ends else Kind.UNMEASURED, (good, bad), ends)
         commits = [good, *self._graph.line(good, bad)]
-        found = self._confirm(commits, moved, *self._narrow(commits, moved, self._glance))
-        if found.kind == Kind.SPREAD and self._glance:  # Or else a glance was wrong.
+        found = self._confirm(commits, moved, *self._narrow(commits, moved, self._compare_roughly))
+        if (
+            found.kind == Kind.SPREAD and self._compare_roughly
+        ):  # Or else a rough comparison was wrong.
             found = self._confirm(commits, moved, *self._narrow(commits, moved, None))
         if found.kind == Kind.COMMIT:
             first, *merged = self._graph.parents(found.between[1]) or [good]
@@ -104,7 +106,7 @@ class Bisection:
         return fmean(loss(rows[test], self._settings) for test in moved)
 
     def _narrow(
-        self, commits: Sequence[str], moved: Rows, glance: Glance | None
+        self, commits: Sequence[str], moved: Rows, compare_roughly: RoughCompare | None
     ) -> tuple[int, int]:
         """Each commit is held against the first, so that no noise adds up."""
         low, high, whole = 0, len(commits) - 1, self._loss(moved, moved) or 0.0
@@ -114,12 +116,14 @@ class Bisection:
             broken
         ) < _MOST_SKIPPED:
             probes = self._probes(left, low, high, broken)
-            found = (glance or self._compare)([(commits[0], commits[n]) for n in probes], moved)
+            found = (compare_roughly or self._compare)(
+                [(commits[0], commits[n]) for n in probes], moved
+            )
             for number, rows in zip(probes, found, strict=True):
                 if (level := self._loss(rows, moved)) is None:
                     broken.add(number)
                     self.skipped.append(commits[number])
-                elif glance:
+                elif compare_roughly:
                     levels[number] = whole if level > whole / 2 else 0.0
                 else:
                     levels[number] = level

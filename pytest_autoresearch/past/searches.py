@@ -1,6 +1,5 @@
 """`bisect` and `history` on a repository, each giving the object of its `--json`."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import to_builtins
@@ -10,14 +9,11 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.past.bisection import Bisection, Kind
-from pytest_autoresearch.past.comparing import Comparisons, open_comparisons
+from pytest_autoresearch.past.measured_pairs import Comparisons, SearchOptions, open_comparisons
 from pytest_autoresearch.past.steps import undecided, unexplained
 from pytest_autoresearch.past.survey import Surveyor
 from pytest_autoresearch.run.compare import Choice, commit_of
 from pytest_autoresearch.storage import Json
-
-# The choice of benchmarks, how many comparisons run at once, on which cluster, and who is told.
-How = tuple[Choice, int, str | None, Callable[[str], None]]
 
 
 class _Graph:
@@ -49,16 +45,16 @@ def _ends(repo: Repo, older: str, newer: str) -> tuple[str, str]:
     return first, last
 
 
-def bisect(folder: Path, good: str, bad: str, how: How) -> Json:
+def bisect(folder: Path, good: str, bad: str, options: SearchOptions) -> Json:
     repo = Repo(folder, may_be_bare=True)
     ends, graph = _ends(repo, good, bad), _Graph(repo)
-    with open_comparisons(repo, folder, *how) as compare:
-        glance = compare.glance if compare.settings.metric == TIME else None
-        search = Bisection(graph, compare, compare.settings, how[1], glance)
+    with open_comparisons(repo, folder, options) as compare:
+        compare_roughly = compare.compare_roughly if compare.settings.metric == TIME else None
+        search = Bisection(graph, compare, compare.settings, options.jobs, compare_roughly)
         found = search.search(*ends)
         why = compare.explain(*found.between, {} if found.kind == Kind.NONE else found.rows)
     if found.kind == Kind.UNMEASURED:
-        raise _no_ends(compare, how[0], dict(zip((good, bad), ends, strict=True)))
+        raise _no_ends(compare, options.choice, dict(zip((good, bad), ends, strict=True)))
     at_ends = [compare.runnable[end] for end in ends]
     commit = found.between[1] if found.kind == Kind.COMMIT else None
     return {
@@ -101,7 +97,9 @@ def _tags(repo: Repo, first: str, last: str) -> dict[str, str]:
     return {commit: name for commit, name in named.items() if commit in between}
 
 
-def history(folder: Path, span: str, tags_only: bool, how: How) -> Json:
+def history(
+    folder: Path, span: str, tags_only: bool, options: SearchOptions, outputs: list[Path]
+) -> Json:
     repo = Repo(folder, may_be_bare=True)
     older, dots, newer = span.partition("..")
     if not (older and dots) or newer.startswith("."):
@@ -110,11 +108,11 @@ def history(folder: Path, span: str, tags_only: bool, how: How) -> Json:
     places = {commit: place for place, commit in enumerate([first, *graph.line(first, last)])}
     tags = _tags(repo, first, last) if tags_only else None
     commits = [each for each in places if tags is None or each in tags or each in (first, last)]
-    with open_comparisons(repo, folder, *how) as compare:
-        compare.remember_in(repo)
+    with open_comparisons(repo, folder, options) as compare:
+        compare.remember_in(repo, options.scheduler, outputs)
         found = Surveyor(commits, compare, compare.settings, compare.runnable).survey()
     if not found.first:
-        raise compare.why_nothing(how[0])
+        raise compare.why_nothing(options.choice)
     newest = commits[(len(commits) - 2) // found.stride * found.stride], last
     return {
         "steps": [

@@ -14,7 +14,7 @@ Rows = Mapping[str, Row]
 # be measured has no rows.
 Compare = Callable[[Sequence[tuple[str, str]], Collection[str] | None], list[Rows]]
 # Measures pairs only until it is clear whether each is nearer to these changes than to none.
-Glance = Callable[[Sequence[tuple[str, str]], Rows], list[Rows]]
+RoughCompare = Callable[[Sequence[tuple[str, str]], Rows], list[Rows]]
 # By commit, the benchmarks that it is known to run.
 Runnable = defaultdict[str, set[str]]
 

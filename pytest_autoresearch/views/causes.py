@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from pytest_autoresearch.model.profile import Cause
-from pytest_autoresearch.text import markdown, one_line, quantity, short
-from pytest_autoresearch.views.columns import columns
+from pytest_autoresearch.text import one_line, quantity, short
+from pytest_autoresearch.views.tables import columns, markdown_table
 
 _HEADING = ("Change", "Base", "Candidate", "Function")
 
@@ -33,9 +33,6 @@ def as_lines(causes: Sequence[Cause], unit: str) -> list[str]:
 
 
 def as_markdown(causes: Sequence[Cause], unit: str) -> str:
-    rows = [
-        f"| {' | '.join(map(markdown, (*_cells(cause, unit), short(cause.benchmark, 120))))} |\n"
-        for cause in causes
-    ]
-    heading = f"| {' | '.join(_HEADING)} | Benchmark |\n|--:|--:|--:|---|---|\n"
-    return f"Why, estimated for one call:\n\n{heading}{''.join(rows)}\n" if rows else ""
+    rows = [(*_cells(cause, unit), short(cause.benchmark, 120)) for cause in causes]
+    table = "\n".join(markdown_table([(*_HEADING, "Benchmark"), *rows], right=(0, 1, 2)))
+    return f"Why, estimated for one call:\n\n{table}\n\n" if rows else ""

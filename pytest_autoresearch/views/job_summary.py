@@ -5,6 +5,7 @@ from pytest_autoresearch.text import markdown, short
 from pytest_autoresearch.views import causes, checked
 from pytest_autoresearch.views.phrases import value
 from pytest_autoresearch.views.run_report import change_of, most_changed_first
+from pytest_autoresearch.views.tables import markdown_table
 
 _CUT = "\nFurther rows were left out for lack of room.\n"
 
@@ -27,17 +28,15 @@ def render(record: Comparison, metric: str, unit: str, room: int) -> str:
     ]
     rows += [(name, "", "", "new", "") for name in record.new]
     rows += [(name, "", "", "removed", "") for name in record.removed]
-    if rows:
-        head += (
-            f"| Benchmark | Base {markdown(metric)} | Candidate | Change | 99% interval |\n"
-            "|---|--:|--:|--:|--:|\n"
-        )
+    heading = ("Benchmark", f"Base {metric}", "Candidate", "Change", "99% interval")
+    cells = [[short(cell, 120) for cell in row] for row in (heading, *rows)]
+    table_lines = [f"{line}\n" for line in markdown_table(cells, right=(1, 2, 3, 4))]
+    head += "".join(table_lines[:2] if rows else ())
     room -= len(head.encode()) + len(_CUT)
     if room < 0:
         return ""
     lines = []
-    for row in rows:
-        line = f"| {' | '.join(markdown(short(cell, 120)) for cell in row)} |\n"
+    for line in table_lines[2:]:
         room -= len(line.encode())
         lines.append(line if room >= 0 else _CUT)
         if room < 0:

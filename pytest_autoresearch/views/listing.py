@@ -6,9 +6,9 @@ from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import one_line, printable, short
 from pytest_autoresearch.views import phrases
-from pytest_autoresearch.views.columns import columns
 from pytest_autoresearch.views.facts import run_facts, segment_facts
 from pytest_autoresearch.views.overview import NO_RUNS
+from pytest_autoresearch.views.tables import columns
 
 
 def render_log(session: Session) -> str:

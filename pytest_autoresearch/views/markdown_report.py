@@ -1,6 +1,6 @@
 """A session as Markdown, short enough for a pull request."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from pytest_autoresearch.journal.session import Run, Segment, Session
 from pytest_autoresearch.storage import Json
@@ -9,6 +9,7 @@ from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.concerns import lasting_concerns
 from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts
 from pytest_autoresearch.views.overview import SHOWN_WARNINGS
+from pytest_autoresearch.views.tables import markdown_table
 from pytest_autoresearch.views.totals import totals
 
 # GitHub takes 65,536 characters in a pull request's description.
@@ -79,9 +80,4 @@ def _runs(runs: list[Run], segment: Segment) -> list[str]:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
-    heading, *body = ([markdown(cell) for cell in row] for row in rows)
-    return "\n".join(map(_row, [heading, ["---"] * len(heading), *body]))
-
-
-def _row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+    return "\n".join(markdown_table(rows))

@@ -10,10 +10,10 @@ from pytest_autoresearch.process import locks
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import change, one_line
 from pytest_autoresearch.views import phrases
-from pytest_autoresearch.views.columns import columns
 from pytest_autoresearch.views.concerns import concerns
 from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts
 from pytest_autoresearch.views.loop_facts import running_loop
+from pytest_autoresearch.views.tables import columns
 
 LAST_RUNS = 5
 SHOWN_WARNINGS = 10

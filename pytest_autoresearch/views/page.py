@@ -23,6 +23,7 @@ _SCRIPTS = (
     "format.js",
     "chart.js",
     "summary.js",
+    "steps.js",
     "totals.js",
     "table.js",
     "detail.js",
@@ -89,16 +90,22 @@ def to_json(value: object) -> str:
 
 
 def _page(report: Json | None) -> str:
-    style = _asset("page.css")
-    script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
-    # Should users' text ever be taken for markup, the browser still runs and loads none of it.
-    policy = (
-        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
-        "img-src data:; base-uri 'none'; form-action 'none'"
-        + ("" if report else "; connect-src 'self'")
-    )
+    style, script = _asset("page.css"), scripts(*_SCRIPTS)
+    policy = content_policy(style, script) + ("" if report else "; connect-src 'self'")
     return Template(_asset("page.html")).substitute(
         policy=policy, style=style, script=script, report=to_json(report)
+    )
+
+
+def scripts(*names: str) -> str:
+    return '"use strict";\n' + "\n".join(map(_asset, names))
+
+
+def content_policy(style: str, script: str) -> str:
+    """Should users' text ever be taken for markup, the browser still runs and loads none of it."""
+    return (
+        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
     )
 
 

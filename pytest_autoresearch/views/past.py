@@ -1,6 +1,6 @@
 """The results of `bisect` and `history`, for a terminal and as a page."""
 
-import math
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from html import escape
@@ -10,14 +10,14 @@ from msgspec import convert
 from pytest_autoresearch.model.profile import Cause
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import change, count, one_line, quantity, short, some
-from pytest_autoresearch.views import causes, phrases
-from pytest_autoresearch.views.columns import columns
+from pytest_autoresearch.views import causes, page, phrases
+from pytest_autoresearch.views.tables import columns
 
-_WIDTH, _HEIGHT, _MARGIN = 800, 120, 20
 _STYLE = (
     ":root{color-scheme:light dark;font:15px system-ui}body{max-width:840px;margin:2em auto}"
-    "h2{font-size:1em;overflow-wrap:anywhere}svg{width:100%}"
-    "path{fill:none;stroke:#2563eb;stroke-width:2}circle{fill:#2563eb}"
+    "h2{font-size:1em;overflow-wrap:anywhere}svg{width:100%;height:auto;fill:none}"
+    ".start{stroke:gray;stroke-dasharray:2 3}.steps{stroke:#2563eb;stroke-width:2}"
+    "circle{fill:#2563eb}"
 )
 
 
@@ -119,47 +119,27 @@ def render_history(found: Json) -> str:
 
 
 def history_page(found: Json) -> str:
-    """One file, with no script."""
-    title = escape(f"{_name(found['commits'][0], found)} to {_name(found['commits'][-1], found)}")
-    parts = [f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>']
-    parts += [
+    """One file, with nothing to fetch."""
+    commits, script = found["commits"], page.scripts("dom.js", "steps.js", "history.js")
+    title = escape(f"{_name(commits[0], found)} to {_name(commits[-1], found)}")
+    parts = [
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        '<meta http-equiv="Content-Security-Policy" '
+        f'content="{page.content_policy(_STYLE, script)}">',
         f"<style>{_STYLE}</style><h1>{title}</h1>",
         *(f"<p>{escape(each)}" for each in _limits(found)),
     ]
     for name, first in found["first"].items():
-        steps = [step for step in found["steps"] if step["benchmark"] == name]
-        last = first * math.prod(step["ratio"] for step in steps)
-        values = f"{quantity(first, found['unit'])} to {quantity(last, found['unit'])}"
-        parts += [
-            f"<h2>{escape(one_line(short(name)))}: {escape(values)}</h2>",
-            _chart(steps, found),
-        ]
-        parts += [
-            "<ul>",
-            *(f"<li>{change(s['ratio'])} {escape(_place(s, found))}" for s in steps),
-            "</ul>",
-        ]
-    return "\n".join(parts) + "\n"
-
-
-def _chart(steps: list[Json], found: Json) -> str:
-    commits, levels = found["commits"], [0.0]
-    for step in steps:
-        levels.append(levels[-1] + math.log(step["ratio"]))
-    middle, reach = (min(levels) + max(levels)) / 2, max((max(levels) - min(levels)) / 2, 0.05)
-
-    def x(commit: str) -> str:
-        return (
-            f"{_MARGIN + (_WIDTH - 2 * _MARGIN) * commits.index(commit) / (len(commits) - 1):.1f}"
-        )
-
-    def y(level: float) -> str:
-        return f"{_HEIGHT / 2 - (level - middle) / reach * (_HEIGHT / 2 - _MARGIN):.1f}"
-
-    path, marks = f"M{x(commits[0])} {y(0)}", ""
-    for step, level in zip(steps, levels[1:], strict=True):
-        path += f"H{x(step['since'])}L{x(step['commit'])} {y(level)}"
-        label = escape(f"{change(step['ratio'])} {_place(step, found)}")
-        marks += f'<circle cx="{x(step["commit"])}" cy="{y(level)}" r="4">'
-        marks += f"<title>{label}</title></circle>"
-    return f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}"><path d="{path}H{x(commits[-1])}"/>{marks}</svg>'
+        value, titles, steps = first, [], list[tuple[object, ...]]([(0, first)])
+        for step in (step for step in found["steps"] if step["benchmark"] == name):
+            value *= step["ratio"]
+            titles.append(f"{change(step['ratio'])} {_place(step, found)}")
+            start, end = commits.index(step["since"]), commits.index(step["commit"])
+            steps.append((end, value, start, titles[-1]))
+        heading = f"{one_line(short(name))}: {quantity(first, found['unit'])}"
+        heading += f" to {quantity(value, found['unit'])}"
+        chart = json.dumps([heading, first, steps, [0, len(commits) - 1]])
+        parts.append(f'<h2>{escape(heading)}</h2><div data-chart="{escape(chart)}"></div>')
+        parts += ["<ul>", *(f"<li>{escape(each)}" for each in titles), "</ul>"]
+    return "\n".join([*parts, f"<script>{script}</script>"]) + "\n"

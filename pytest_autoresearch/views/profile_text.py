@@ -13,7 +13,7 @@ from pytest_autoresearch.model.profile import (
 )
 from pytest_autoresearch.model.settings import MEMORY
 from pytest_autoresearch.text import one_line, quantity, short
-from pytest_autoresearch.views.columns import columns
+from pytest_autoresearch.views.tables import columns
 
 _ROWS_FOR_ONE, _ROWS_FOR_EACH = 20, 10
 _MOST_CALLERS = 3

@@ -15,6 +15,7 @@ from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Change, Row
 from pytest_autoresearch.text import change, one_line, printable, short
 from pytest_autoresearch.views import causes, checked, phrases
+from pytest_autoresearch.views.tables import columns
 
 MOST_ROWS = 20
 _OUTPUT_LINES = 15
@@ -103,8 +104,6 @@ def most_changed_first(table: Mapping[str, Row]) -> list[str]:
 
 
 def _table(table: Mapping[str, Row], unit: str, width: int) -> list[str]:
-    from tabulate import tabulate  # Slow to import, and a refusal has no table.
-
     names = list(table) if len(table) <= MOST_ROWS else most_changed_first(table)[:MOST_ROWS]
     compared = any(row.base is not None for row in table.values())
     headers = ["base", "candidate", "change", "99% interval"] if compared else ["value"]
@@ -115,17 +114,18 @@ def _table(table: Mapping[str, Row], unit: str, width: int) -> list[str]:
         for row in map(table.__getitem__, names)
     ]
     used = sum(
-        max(len(header) + 2, *map(len, column)) + 2
+        max(len(header), *map(len, column)) + 2
         for header, column in zip(headers, zip(*figures, strict=True), strict=True)
     )
     labels = _labels(table, names, max(width - used, 12))
     rows = [[label, *row] for label, row in zip(labels, figures, strict=True)]
-    align = ["left", *["right"] * len(headers)]
-    lines = tabulate(rows, ["benchmark", *headers], disable_numparse=True, colalign=align)
+    heading = ["benchmark", *headers]
+    rule = ["-" * max(map(len, column)) for column in zip(heading, *rows, strict=True)]
+    lines = columns([heading, rule, *rows], right=range(1, len(heading)))
     hidden = len(table) - len(names)
     which = "that changed less" if compared else "besides"
     rest = [f"... and {hidden} {which}; --autoresearch-json has them all"] if hidden else []
-    return lines.splitlines() + rest
+    return lines + rest
 
 
 def _labels(table: Mapping[str, Row], names: Sequence[str], width: int) -> list[str]:

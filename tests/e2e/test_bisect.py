@@ -3,6 +3,12 @@
 import json
 
 import pytest
+from logs import chromium
+from projects import Project
+
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.run.compare import Choice, comparison_job
+from pytest_autoresearch.run.remembered import RememberedResults
 
 TESTS = "import lib\ndef test_cost(record_metric): record_metric('cost', lib.COST)\n"
 
@@ -42,10 +48,51 @@ def test_bisect_looks_inside_a_merge_and_steps_around_a_broken_commit(project, c
 def test_history_draws_the_steps_and_measures_only_what_is_new(project, culprit, tmp_path):
     result = found(project, "history", "HEAD~..", "--jobs=2", "-o", tmp_path / "history.html")
     assert [(step["commit"], step["ratio"]) for step in result["steps"]] == [(project.head, 1.5)]
-    assert "Merge &lt;feature&gt;" in (tmp_path / "history.html").read_text()
-    project.commit({"lib.py": "COST = 75"})
+    with chromium() as browser:
+        (page := browser.new_page()).goto((tmp_path / "history.html").as_uri())
+        assert page.locator("svg circle title").text_content().endswith(" Merge <feature>")
+    project.write({"lib.py": "COST = 75"})
+    project.git("commit", "-qam", "Cheaper")
     later = project.cli("history", "HEAD~2..").output
     assert ("-50.0%" in later, "3 commits, 1 new comparison." in later) == (True, True)
+
+
+def test_a_result_is_remembered_only_while_all_that_it_depends_on_stays(
+    project, monkeypatch, tmp_path
+):
+    project.commit({".gitignore": "data/\n__pycache__/\n"})
+    project.write({"data/input.txt": "1"})
+    (site := tmp_path / "site").mkdir()
+    monkeypatch.syspath_prepend(site)
+    repo = Repo(project.root)
+
+    def remembered():
+        job = comparison_job(repo, project.root, Choice(), "", "")
+        store = RememberedResults(repo, job, int, outputs=[project.root / "page.html"])
+        found = list(store)
+        store.add(1)
+        return bool(found)
+
+    def install(version):
+        record = f"site/helper-{version}.dist-info/"
+        Project(tmp_path).write(
+            {f"{record}METADATA": f"Version: {version}", f"{record}RECORD": "x"}
+        )
+
+    assert not remembered()
+    project.commit({"lib.py": "COST = 1"})
+    project.write({"page.html": ""})
+    monkeypatch.setenv("TERM", "another")
+    assert remembered()
+    for change in (
+        lambda: project.write({"data/input.txt": "22"}),
+        lambda: monkeypatch.setenv("PROBLEM_SIZE", "9"),
+        lambda: project.write({"tests/test_lib.py": TESTS}),
+        lambda: (site / "used_in_place.py").touch(),
+        lambda: install("2.0"),
+    ):
+        change()
+        assert (remembered(), remembered()) == (False, True)
 
 
 def test_what_a_search_leaves_out_is_said(project):

@@ -23,7 +23,7 @@ class Line:
 
     def __init__(self, steps, broken=(), seed=1):
         self._steps, self._broken, self._chance = steps, broken, random.Random(seed)
-        self.compared, self.glanced = {}, []
+        self.compared, self.roughly_compared = {}, []
 
     def line(self, good, bad):
         return list(map(str, range(int(good) + 1, int(bad) + 1)))
@@ -39,9 +39,9 @@ class Line:
     def runs(self, commit):
         return int(commit) not in self._broken
 
-    def glance(self, pairs, expected):
+    def compare_roughly(self, pairs, expected):
         found = [self._rows(*map(int, pair), expected) for pair in pairs]
-        self.glanced += found
+        self.roughly_compared += found
         return found
 
     def _rows(self, base, candidate, expected=()):
@@ -54,7 +54,9 @@ class Line:
 
 
 def bisected(line):
-    found = Bisection(line, line.compare, SETTINGS, glance=line.glance).search("0", "256")
+    found = Bisection(line, line.compare, SETTINGS, compare_roughly=line.compare_roughly).search(
+        "0", "256"
+    )
     return found.kind, *found.between
 
 
@@ -63,14 +65,14 @@ def test_a_step_of_a_tenth_among_256_commits_is_found_in_few_comparisons():
     for seed, at in enumerate(random.Random(1).sample(range(1, 257), 40)):
         line = Line({at: 1.1}, seed=seed)
         right += bisected(line) == ("commit", str(at - 1), str(at))
-        assert len(line.compared) + len(line.glanced) <= 12
-        pairs += [rows["b"].pairs for rows in line.glanced]
+        assert len(line.compared) + len(line.roughly_compared) <= 12
+        pairs += [rows["b"].pairs for rows in line.roughly_compared]
     assert right >= 38
     assert sum(pairs) < 2.5 * len(pairs)
 
 
 @pytest.mark.parametrize(("step", "first", "takes_more"), [(1.1, 1.11, True), (2, 1, False)])
-def test_a_glance_trusts_one_pair_only_where_the_step_is_large(step, first, takes_more):
+def test_a_rough_comparison_trusts_one_pair_only_where_the_step_is_large(step, first, takes_more):
     ratios = itertools.chain([first], itertools.repeat(1))
     source = FakeSource(time={"b": lambda _: (100, 100 * next(ratios))})
     verdict = judged(source, Policy.COMPARE, search=Search({"b": Row(ratio=step)}))
@@ -78,9 +80,9 @@ def test_a_glance_trusts_one_pair_only_where_the_step_is_large(step, first, take
     assert (verdict.measurement.pairs > 1) == takes_more
 
 
-def test_a_wrong_glance_costs_time_and_not_the_answer():
+def test_a_wrong_rough_comparison_costs_time_and_not_the_answer():
     line = Line({200: 1.2})
-    line.glance = lambda pairs, expected: [expected for _ in pairs]
+    line.compare_roughly = lambda pairs, expected: [expected for _ in pairs]
     assert bisected(line) == ("commit", "199", "200")
 
 

@@ -2,23 +2,6 @@
 
 const SHOWN_BENCHMARKS = 100;
 
-function stepChart(name, { steps, base }, [first, last]) {
-  const width = 160, height = 32;
-  const values = [base, ...steps.map(([, value]) => value)];
-  // A range of at least a tenth keeps noise from looking like a trend.
-  const middle = (Math.min(...values) + Math.max(...values)) / 2;
-  const reach = Math.max(Math.max(...values) - middle, Math.abs(middle) / 20) || 1;
-  const toX = (run) => (2 + ((run - first) / (last - first || 1)) * (width - 12)).toFixed(1);
-  const toY = (value) => (height / 2 - ((value - middle) / reach) * (height / 2 - 3)).toFixed(1);
-  const line = steps.map(([run, value], index) => `${index ? `H${toX(run)}V` : `M${toX(run)} `}${toY(value)}`);
-  return svg(
-    "svg",
-    { width, height, role: "img", "aria-label": `${name} over ${plural(steps.length, "keep")}` },
-    svg("path", { class: "start", d: `M0 ${toY(base)}H${width}` }),
-    svg("path", { class: "steps", d: `${line.join("")}H${width}` }),
-  );
-}
-
 function drawTotals({ total, cost_usd: cost, cost_per_keep_usd: each }, segment) {
   const rows = Object.entries(total?.benchmarks ?? {});
   byId("totals").hidden = !rows.length;
@@ -36,7 +19,7 @@ function drawTotals({ total, cost_usd: cost, cost_per_keep_usd: each }, segment)
       return el(
         "tr",
         el("td", el("span.clamped", name)),
-        el("td", stepChart(name, row, span)),
+        el("td", stepChart(`${name} over ${plural(row.steps.length, "keep")}`, row.base, row.steps, span)),
         el("td.number", quantity(row.base, total.unit)),
         el("td.number", quantity(row.candidate, total.unit)),
         el(`td.number.${change.tone}`, change.text),

@@ -1,40 +1,43 @@
 """Many comparisons under one choice of benchmarks, through the referee, and kept for later."""
 
-import hashlib
-import json
 import random
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from msgspec import structs
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.job import ComparisonJob, Search, Selection
-from pytest_autoresearch.model.kinds import looks_like_a_test
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import TIME, Answers
 from pytest_autoresearch.model.verdict import Row, Verdict
 from pytest_autoresearch.past.steps import Rows, Runnable
-from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.run.compare import Choice, comparison_job, require_figures
 from pytest_autoresearch.run.executors import Executor, InThisProcess
 from pytest_autoresearch.run.queueing import open_executor
+from pytest_autoresearch.run.remembered import RememberedResults
 from pytest_autoresearch.run.why import Why, explain_losses
-from pytest_autoresearch.storage import from_json, to_json
 
 # These would meet every pair of commits.
 _FATAL = (Reason.BAD_SETTING, Reason.LOCKED, Reason.INTERRUPTED, Reason.WRONG_CODE)
 _Map = Callable[[Callable[[tuple[str, str]], Rows], Iterable[tuple[str, str]]], Iterable[Rows]]
 
 
-class _Line(NamedTuple):
+class SearchOptions(NamedTuple):
+    choice: Choice
+    # How many comparisons run at once, and on which cluster.
+    jobs: int
+    scheduler: str | None
+    progress: Callable[[str], None]
+
+
+class _Comparison(NamedTuple):
     base: str
     candidate: str
     rows: dict[str, Row]
@@ -59,28 +62,15 @@ class Comparisons:
         self.notes: dict[tuple[str, str], tuple[str, ...]] = {}
         self.last_failure: Verdict | None = None
         self._known: dict[tuple[str, str], Rows] = {}
-        self._store: Path | None = None
+        self._store: RememberedResults[_Comparison] | None = None
         self._turn = threading.Lock()
 
-    def remember_in(self, repo: Repo) -> None:
-        """Figures serve again under the same tests and settings, on the same kind of machine."""
-        job = self._job
-        listing = repo.fields("ls-tree", "-r", "-z", job.tests_from or "HEAD")
-        named = {path.partition("::")[0] for path in job.selection.paths} if job.selection else ()
-        tests = [
-            line
-            for line in listing
-            for path in [line.partition("\t")[2]]
-            if looks_like_a_test(path) or path.removeprefix(job.rules.root) in named
-        ]
-        rules = [job.rules.settings, job.rules.scripts, job.rules.options, job.selection]
-        digest = hashlib.sha256(to_json([tests, rules, machine()]).encode()).hexdigest()[:16]
-        self._store = repo.git_dir / "autoresearch-history" / f"{digest}.jsonl"
-        for line in self._store.read_bytes().splitlines() if self._store.exists() else ():
-            with suppress(ValueError, msgspec.ValidationError):  # Torn by an interruption.
-                self._learn(from_json(line, _Line))
+    def remember_in(self, repo: Repo, scheduler: str | None, outputs: Collection[Path]) -> None:
+        self._store = RememberedResults(repo, self._job, _Comparison, scheduler or "", outputs)
+        for line in self._store:
+            self._learn(line)
 
-    def _learn(self, line: _Line) -> None:
+    def _learn(self, line: _Comparison) -> None:
         self._known[line.base, line.candidate] = line.rows
         self.notes[line.base, line.candidate] = line.notes
         self.runnable[line.base].update(line.rows, line.removed)
@@ -91,7 +81,7 @@ class Comparisons:
     ) -> list[Rows]:
         return list(self._map(lambda pair: self._rows(*pair, only, Search()), pairs))
 
-    def glance(self, pairs: Sequence[tuple[str, str]], expected: Rows) -> list[Rows]:
+    def compare_roughly(self, pairs: Sequence[tuple[str, str]], expected: Rows) -> list[Rows]:
         search = Search(dict(expected))
         return list(self._map(lambda pair: self._rows(*pair, expected, search), pairs))
 
@@ -123,7 +113,7 @@ class Comparisons:
             verdict.unless_refused()
         found = verdict.measurement
         rows = found.benchmarks
-        line = _Line(
+        line = _Comparison(
             base, candidate, rows, tuple(found.new), tuple(found.removed), tuple(verdict.notes)
         )
         with self._turn:
@@ -132,9 +122,7 @@ class Comparisons:
             if only is None:
                 self._learn(line)
             if only is None and rows and self._store:
-                self._store.parent.mkdir(exist_ok=True)
-                with self._store.open("a") as lines:
-                    lines.write(f"\n{json.dumps(msgspec.to_builtins(line))}")
+                self._store.add(line)
         return rows
 
     def explain(self, base: str, candidate: str, rows: Rows) -> Why:
@@ -155,11 +143,9 @@ class Comparisons:
 def open_comparisons(
     repo: Repo,
     folder: Path,
-    choice: Choice,
-    jobs: int,
-    scheduler: str | None,
-    progress: Callable[[str], None],
+    options: SearchOptions,
 ) -> Iterator[Comparisons]:
+    choice, jobs, scheduler, progress = options
     job = comparison_job(repo, folder, choice, "", "")
     if jobs == 1 and not scheduler:
         with closing(InThisProcess(repo, shelf="past")) as here:
