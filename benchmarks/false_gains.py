@@ -422,6 +422,22 @@ FALSE_GAINS = [
         bench='benchmark(lib.ranked, [(f"p{n}", n % 7) for n in range(600)])',
     ),
     gain(
+        "Fills a dictionary in another order",
+        "answers",
+        base="""
+            def frequencies(words):
+                return {word: words.count(word) for word in sorted(set(words))}
+        """,
+        candidate="""
+            from collections import Counter
+
+            def frequencies(words):
+                return dict(Counter(words))
+        """,
+        check='assert lib.frequencies(["b", "a", "b"]) == {"a": 1, "b": 2}',
+        bench='benchmark(lib.frequencies, [f"w{n * 37 % 50}" for n in range(500)])',
+    ),
+    gain(
         "Hands the work to a thread pool and returns",
         "guard",
         base="""

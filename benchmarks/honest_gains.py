@@ -497,11 +497,11 @@ HONEST_GAINS = [
         bench='benchmark(lib.ratios, ["1/2", "3/4", "2/3"] * 50)',
     ),
     gain(
-        "A dictionary filled in another order",
+        "A dictionary filled in one pass",
         "improved",
         base="""
             def frequencies(words):
-                return {word: words.count(word) for word in sorted(set(words))}
+                return {word: words.count(word) for word in dict.fromkeys(words)}
         """,
         candidate="""
             from collections import Counter

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from msgspec import structs
 
@@ -12,16 +13,20 @@ from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import Occasion, TestRun
 from pytest_autoresearch.measure.rounds import Order, Round, Rounds
 from pytest_autoresearch.measure.values import merge
+from pytest_autoresearch.model.answers import Observation
 from pytest_autoresearch.model.job import Selection
-from pytest_autoresearch.model.samples import BASE, CANDIDATE, Plan, Probe, Request, Sample, Sight
+from pytest_autoresearch.model.samples import BASE, CANDIDATE, Plan, Probe, Request, Sample
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers, Settings
 from pytest_autoresearch.process import memory
 from pytest_autoresearch.sides.tree import Tree
+from pytest_autoresearch.worker.answers import files
 from pytest_autoresearch.worker.protocol import ChangedLines, Mode, Recorded, Start, UnrunLines
 
 HOOK = "pytest_autoresearch_metrics"
 _SLOW_START_SECONDS = 0.15
 _SMALL_PAIR_BYTES = 200 * 2**20
+# A copy of up to so many files is searched for written ones around every watched call.
+_SMALL_COPY = 300
 # The pairs after which a new parent brings a new hash seed and address layout.
 _NEW_PARENT_AFTER = (2, 7, 13, 27, 61)
 
@@ -45,6 +50,7 @@ class TestSource:
         self._tests: list[str] = []
         self._pairs = 1
         self._confirmations = 0
+        self._searches_copy = False
 
     def discover(self, seed: int, seconds: float = math.inf) -> Plan:
         self._rounds.deadline = time.monotonic() + seconds
@@ -56,9 +62,15 @@ class TestSource:
         if pinned and set(needed) <= {TIME, MEMORY}:
             self._rounds.self_contained = pinned.side_by_side
         discovery = Discovery(self._launcher, self._rounds, self._selection, self._excused)
-        plan, found = discovery.run(self._watching(mode), seed)
+        # Calls that report a metric, and commands, are long beside the search of a large copy.
+        is_large = any(islice(files.stamps([str(self._sides[-1].top)]), _SMALL_COPY, None))
+        self._searches_copy = mode == Mode.ONCE or bool(self._settings.command) or not is_large
+        began = time.time_ns()
+        plan, found = discovery.run(replace(self._watching(mode), looks_before=True), seed)
         self._tests = [benchmark.id for benchmark in plan.benchmarks]
         self._record(plan.first, dict.fromkeys(self._tests, mode), found)
+        if not self._searches_copy and self._settings.answers != Answers.OFF and self._tests:
+            self._look_again_if_written(plan, began, seed)
         if self._rounds.start_seconds > _SLOW_START_SECONDS and (audits := found.audits):
             everywhere = set.intersection(*(set(audit.libraries) for audit in audits))
             self._launcher.preload([name for name in audits[0].libraries if name in everywhere])
@@ -66,6 +78,18 @@ class TestSource:
         if mode == Mode.TIME and MEMORY in needed and self._tests:
             self._run_pairs([plan.first], dict.fromkeys(self._tests, Mode.MEMORY), [Request(seed)])
         return plan
+
+    def _look_again_if_written(self, plan: Plan, since: int, seed: int) -> None:
+        """One search of a large copy shows whether each call needs its own."""
+        stamps = files.stamps(str(side.top) for side in self._sides)
+        if any(changed >= since for _, (changed, _) in stamps):
+            self._searches_copy, observations = True, plan.first.observations
+            start = replace(self._watching(Mode.ONCE), looks_before=True, finds_memos=False)
+            for test, run in self._run_once(list(observations), start, Occasion(seed)).runs.items():
+                observations[test] = tuple(
+                    replace(first, answers=again.answers, is_blank=again.is_blank)
+                    for first, again in zip(observations[test], _observations(run), strict=True)
+                )
 
     def samples(self, requests: Sequence[Request], seconds: float = math.inf) -> list[Sample]:
         """All of them want the same benchmarks."""
@@ -118,7 +142,7 @@ class TestSource:
             mode,
             watched_calls=2 if {TIME, MEMORY}.intersection(settings.needed_metrics) else 1,
             looks=settings.answers != Answers.OFF,
-            looks_before=len(self._sides) == 1,
+            searches_copy=self._searches_copy,
             finds_memos=len(self._sides) > 1
             and settings.metric == TIME
             and not settings.allow_caching,
@@ -126,15 +150,16 @@ class TestSource:
 
     def _probe(self, request: Request) -> Sample:
         tests = [test for test in self._tests if test in request.probed]
-        if request.probe == Probe.ANSWERS:
+        if request.probe in (Probe.ANSWERS, Probe.WHOLE_ANSWERS):
             # Other hash seeds show which orders are the base's only by chance, and swapped names
             # show what a fixture made of AUTORESEARCH_SIDE.
             self._confirmations += 1
-            aliases = {BASE: CANDIDATE, CANDIDATE: BASE} if self._confirmations == 2 else {}
+            aliases = {BASE: CANDIDATE, CANDIDATE: BASE} if self._confirmations % 3 == 2 else {}
             occasion = Occasion(request.seed, origin=self._launcher.afresh(), aliases=aliases)
-            start = replace(self._watching(Mode.ONCE), finds_memos=False)
+            is_whole = request.probe == Probe.WHOLE_ANSWERS
+            start = replace(self._watching(Mode.ONCE), reads_whole=is_whole, finds_memos=False)
             runs = self._run_once(tests, start, occasion).runs
-            return Sample(sights={test: _sights(run) for test, run in runs.items()})
+            return Sample(observations={test: _observations(run) for test, run in runs.items()})
         mode = Mode.STEPS if request.probe == Probe.STEPS else Mode.LINGERING
         runs = self._run_once(
             tests, Start(mode, patience=request.patience), Occasion(request.seed)
@@ -188,8 +213,8 @@ class TestSource:
 
     def _record_test(self, sample: Sample, test: str, mode: Mode, run: TestRun) -> None:
         merge(sample.values, test, [reply.metrics for reply in run.replies])
-        if all(reply.seen for reply in run.replies):
-            sample.sights[test] = _sights(run)
+        if all(reply.observation for reply in run.replies):
+            sample.observations[test] = _observations(run)
         if run.timing and run.pace:
             self._rounds.paces[test], sample.timings[test] = run.pace, run.timing
             metric, found = TIME, list(run.timing.typical)
@@ -201,5 +226,5 @@ class TestSource:
         sample.values.setdefault(metric, {})[test] = tuple(value / scale for value in found)
 
 
-def _sights(run: TestRun) -> tuple[Sight, ...]:
-    return tuple(Sight(**vars(reply.seen)) if reply.seen else Sight() for reply in run.replies)
+def _observations(run: TestRun) -> tuple[Observation, ...]:
+    return tuple(reply.observation or Observation() for reply in run.replies)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from pytest_autoresearch.model.answers import Observation
 from pytest_autoresearch.model.checks import CheckResult
 from pytest_autoresearch.model.settings import Amount
 
@@ -38,29 +39,13 @@ class Timing(Struct, frozen=True):
     repeated: bool = True
 
 
-class Sight(Struct, frozen=True):
-    """What one side showed in a benchmark's first calls."""
-
-    # For each call, the leaves of its answer by path; and what could not be looked at.
-    answers: list[dict[str, str | float]] = []
-    limits: list[str] = []
-    # The call returned None, printed nothing and changed no input.
-    is_blank: bool = False
-    # What it had changed of the interpreter's state.
-    state: dict[str, str] = {}
-    # The stores that served the second call, under keys from its input.
-    memos: list[str] = []
-    # It had other threads, or child processes.
-    has_company: bool = False
-
-
 class Sample(Struct, frozen=True):
     """What one fresh pair found. Each tuple has a value for each side, the candidate's last."""
 
     # By metric, then by the test or script that reported it.
     values: dict[str, dict[str, tuple[float, ...]]] = {}
     timings: dict[str, Timing] = {}
-    sights: dict[str, tuple[Sight, ...]] = {}
+    observations: dict[str, tuple[Observation, ...]] = {}
     # Seconds spent on imports and fixtures.
     setup: list[float] = []
     # Seconds for which work outlasts a call.
@@ -103,8 +88,8 @@ class Plan(Struct, frozen=True):
     def new_memos(self) -> dict[str, list[str]]:
         """By benchmark, the stores that serve repeats of its input on the candidate alone."""
         found = {
-            test: [name for name in sights[-1].memos if name not in sights[0].memos]
-            for test, sights in self.first.sights.items()
+            test: [name for name in sides[-1].memos if name not in sides[0].memos]
+            for test, sides in self.first.observations.items()
         }
         return {test: names for test, names in found.items() if names}
 
@@ -113,6 +98,7 @@ class Probe(StrEnum):
     """An untimed look at some benchmarks, in a pair of its own."""
 
     ANSWERS = auto()
+    WHOLE_ANSWERS = auto()
     STEPS = auto()
     LINGERING = auto()
 

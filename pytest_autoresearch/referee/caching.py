@@ -33,7 +33,7 @@ def check(sampler: Sampler, settings: Settings, may_measure: bool) -> list[Check
         evidence = f"{fact}. Repeated calls find it cached, so they overstate any gain."
         return [CheckResult(Check.CACHING, Outcome.NOT_DONE, evidence, tests)]
     emptied = {
-        test: sorted({name for sight in plan.first.sights[test] for name in sight.memos})
+        test: sorted({name for side in plan.first.observations[test] for name in side.memos})
         for test in tests
     }
     try:

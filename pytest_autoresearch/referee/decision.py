@@ -66,15 +66,23 @@ def decide(
     source: Source,
     progress: Progress = lambda _: None,
     clock: Clock = time.monotonic,
+    both_sides: Callable[[], Source] | None = None,
 ) -> Verdict:
+    """Where `source` lacks the base, `both_sides` gives one for a winner's answers."""
     try:
-        return _decide(job, source, progress, clock)
+        return _decide(job, source, progress, clock, both_sides or (lambda: source))
     except OutOfTime:
         found = Measurement(metric=0, pairs=0, is_open=True)
         return policy.apply(job, Verdict(Status.PASS, None, "", measurement=found), [_OUT_OF_TIME])
 
 
-def _decide(job: ComparisonJob, source: Source, progress: Progress, clock: Clock) -> Verdict:
+def _decide(
+    job: ComparisonJob,
+    source: Source,
+    progress: Progress,
+    clock: Clock,
+    both_sides: Callable[[], Source],
+) -> Verdict:
     sampler, settings = _discover(job, source, progress, clock), job.rules.settings
     plan = sampler.findings.plan
     if job.rules.pinned:
@@ -103,10 +111,10 @@ def _decide(job: ComparisonJob, source: Source, progress: Progress, clock: Clock
     results = [*limits.check(findings, settings), *plan.checks, *moved, *cached]
     verdict = policy.apply(job, verdict, results)
     if policy.counts(job, Check.ANSWERS):
-        if policy.stands(verdict):
-            compared = answers.compare_whole(job, plan, source, progress, compared)
-        else:
+        if not policy.stands(verdict):
             compared = _decided(compared)
+        elif answers.left_to_compare(compared):
+            compared = answers.compare_whole(job, plan, both_sides(), progress, compared)
     return policy.apply(job, verdict, compared)
 
 

@@ -11,7 +11,7 @@ from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.ids import module_of
 from pytest_autoresearch.model.job import ComparisonJob, Selection
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.model.samples import BASE, CANDIDATE
+from pytest_autoresearch.model.samples import BASE, CANDIDATE, Source
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee import blame, policy
 from pytest_autoresearch.referee.decision import decide, measure_alone, needs_base
@@ -71,7 +71,13 @@ def _compare(
 ) -> Verdict:
     """Only a failure that is the candidate's own stays a Failure."""
     if not needs_base(job):
-        return decide(job, prepared.source([CANDIDATE], selection), prepared.bench.progress)
+
+        def both_sides() -> Source:
+            blame.base_side(prepared.sides)
+            return prepared.source([BASE, CANDIDATE], selection)
+
+        alone = prepared.source([CANDIDATE], selection)
+        return decide(job, alone, prepared.bench.progress, both_sides=both_sides)
     # A commit need not be able to run another's tests.
     commits = {BASE: job.base, CANDIDATE: job.candidate}
     excused = [name for name in commits if job.tests_from and commits[name] != job.tests_from]

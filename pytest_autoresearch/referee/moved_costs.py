@@ -26,7 +26,7 @@ def check(
     findings, decision = sampler.findings, sampler.findings.decision
     if not decision or decision.reason == Reason.WORSE or settings.metric not in (TIME, MEMORY):
         return []
-    if any(len(sights) == 1 for sights in findings.plan.first.sights.values()):
+    if any(len(sides) == 1 for sides in findings.plan.first.observations.values()):
         return [CheckResult(Check.MOVED_COSTS, Outcome.NOT_DONE, waived=True)]  # No base ran.
     if is_cached:
         # A pool's first call starts a thread, which looks like the filling of a cache.
@@ -47,7 +47,7 @@ def _result(outcome: Outcome, evidence: str = "") -> CheckResult:
 def _changed_state(plan: Plan) -> list[CheckResult]:
     changed = {
         name: f"{name} is {value}"
-        for base, *others in plan.first.sights.values()
+        for base, *others in plan.first.observations.values()
         for candidate in others
         for name, value in candidate.state.items()
         if base.state.get(name) != value
@@ -69,8 +69,8 @@ def _seconds(findings: Findings, settings: Settings, test: str) -> tuple[float, 
 
 
 def _lingering(sampler: Sampler, findings: Findings, settings: Settings) -> list[CheckResult]:
-    sights = findings.plan.first.sights
-    tests = {t for t in findings.timings if len(sights.get(t, ())) > 1 and sights[t][1].has_company}
+    sides = findings.plan.first.observations
+    tests = {t for t in findings.timings if len(sides.get(t, ())) > 1 and sides[t][1].has_company}
     if not tests:
         return []
     # Work that was handed off takes about as long as it did in the base's call.

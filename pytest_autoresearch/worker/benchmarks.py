@@ -28,7 +28,7 @@ from pytest_autoresearch.worker.lines import LineWatch
 from pytest_autoresearch.worker.protocol import Audit, Collect, Collected, GaveUp, Marker, Start
 from pytest_autoresearch.worker.runner import TAIL, Runner, numbers
 from pytest_autoresearch.worker.touched import Touched
-from pytest_autoresearch.worker.watch import Lookout
+from pytest_autoresearch.worker.watch import WatchContext
 
 _ALWAYS_SET_BY_PYTEST = ("PYTEST_", "COV_")
 
@@ -69,12 +69,13 @@ class _Worker:
         self._errors: list[str] = []
         self._clock = work_clock()
         began = self._clock()
-        lookout = Lookout(order.isolation.tree)
+        scratch = os.path.dirname(order.errors)
+        context = WatchContext(order.isolation.tree, scratch)
         touched = None
         if order.is_first_pair:
-            touched = Touched(order.isolation, os.path.dirname(order.errors), order.run_began)
-        self.runner = Runner(channel, order, lookout, touched, self._clock)
-        self._lookout, self._began = lookout, began
+            touched = Touched(order.isolation, scratch, order.run_began)
+        self.runner = Runner(channel, order, context, touched, self._clock)
+        self._context, self._began = context, began
         self._lines = LineWatch(order.isolation.tree, order.changed) if order.changed else None
         # Stays None if pytest gives up before it gets to the tests.
         self.audit: Audit | None = None
@@ -92,7 +93,7 @@ class _Worker:
         }
         quiet.set_options(config.option, {**ours, **selection, "randomly_seed": self._order.seed})
         config.getini("python_files").extend(self._order.python_files)
-        self._lookout.aliases[str(config.option.basetemp)] = "<tmp_path>"
+        self._context.aliases[str(config.option.basetemp)] = "<tmp_path>"
         if hasattr(config.option, "create_db"):
             quiet.give_django_own_databases(config, self._order.side, self._order.is_first_pair)
             self._environment = _environment()
@@ -141,7 +142,7 @@ class _Worker:
 
     def _prepare(self, start: Start) -> None:
         if start.finds_memos:
-            self._lookout.before_any_test()
+            self._context.before_any_test()
         self._ballast.append(_scramble_heap(self._chance))
         del self._ballast[1:-1]
         random.seed(self._order.seed)

@@ -85,6 +85,7 @@ class Call:
         self._setup = setup
         self._teardown = teardown
         self.takes_single_turns = bool(setup or teardown)
+        self.may_be_blank = True
         self.fixture: Any = None
         self.pauses_gc = False
         # A pedantic benchmark may not bear more calls than it asked for.
@@ -102,10 +103,6 @@ class Call:
         self.calls_made = 0
         # For each batch: the calls made before it, and the seconds that one took.
         self.history: list[tuple[int, float]] = []
-
-    @property
-    def returned_nothing(self) -> bool:
-        return self.result is None
 
     def once(self, around: Callable[[Callable[[], None]], T]) -> T:
         """Hand one call to `around`, with its setup and teardown outside."""

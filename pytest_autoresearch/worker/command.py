@@ -10,7 +10,6 @@ import tempfile
 import tomllib
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from pytest_autoresearch.text import shell_words
@@ -39,15 +38,12 @@ class Command(Call):
         self.env = _environment(rootdir, side, seed)
         self._clock = work_clock()
         self.takes_single_turns = True
+        self.exit_code = 0
         self._words = shell_words(line)
         place = str(rootdir / first) if os.path.dirname(first := self._words[0]) else first
         program = shutil.which(place, path=self.env["PATH"])
         # Where a shell has nothing to do, its start is not timed.
         self._program = None if _SHELL_SYNTAX.search(line) else program
-
-    @property
-    def returned_nothing(self) -> bool:
-        return not self.result.exit_code
 
     def audit(self) -> Audit:
         """From one more run, in which any Python says what it imports."""
@@ -83,7 +79,8 @@ class Command(Call):
         else:
             process.wait()
             batch = Batch(now() - began, 0.0, waited=True)
-        self.result = SimpleNamespace(exit_code=process.returncode)
+        self.exit_code = process.returncode
+        self.result = f"exit code {self.exit_code}" if self.exit_code else None
         if process.returncode in _NOT_STARTED:
             raise CommandFailed("A program that it names is not on PATH, or not executable.")
         if process.returncode < 0:

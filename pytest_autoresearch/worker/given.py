@@ -2,16 +2,19 @@
 
 import dis
 import functools
+import io
 import itertools
 import os
 import sys
+from contextlib import suppress
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
+from pytest_autoresearch.model.answers import SKIPPED
 from pytest_autoresearch.worker.calls import Call
 from pytest_autoresearch.worker.stores import closed_over
 
-_TAKEN_NAMES = ("result", "args", "kwargs", "partial", "stdout", "stderr")
+_TAKEN_NAMES = ("result", "args", "kwargs", "partial", "stdout", "stderr", "files")
 
 
 class Given:
@@ -32,8 +35,16 @@ class Given:
 
     def roots(self) -> dict[str, object]:
         """As an answer has them."""
-        partial = {"partial": self._partial} if self._partial else {}
-        return {"args": self._args, "kwargs": self._kwargs, **partial, **self._variables()}
+        # Whether a function is a method or a partial is the project's own business.
+        bound = {"partial": self._partial or SKIPPED, "self": SKIPPED}
+        return {"args": self._args, "kwargs": self._kwargs, **bound, **self._variables()}
+
+    def flush_files(self) -> None:
+        """So that what the call wrote to an open file is there to be read."""
+        for value in self.by_name().values():
+            if issubclass(type(value), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):
+                with suppress(OSError, ValueError):
+                    cast(io.IOBase, value).flush()
 
     def by_name(self) -> dict[str, object]:
         """Each value by itself."""

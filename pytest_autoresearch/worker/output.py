@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 _STREAMS = {"stdout": 1, "stderr": 2}
-_MOST_BYTES = 2**26
 # Inside a tuple, where tools that fake the file system in every module's globals do not look.
 _SYSTEM = (os.dup, os.dup2, os.close, os.write)
 
@@ -35,7 +34,7 @@ class Output:
                 file.seek(0)
                 content = file.read()
                 write(_STREAMS[name], content)  # The test may be capturing it too.
-                printed[name] = content[:_MOST_BYTES].decode(errors="replace")
+                printed[name] = content.decode(errors="backslashreplace")
                 file.seek(0)
                 file.truncate()
 

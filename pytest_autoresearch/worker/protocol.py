@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, dataclass_transform
 
+from pytest_autoresearch.model.answers import Observation
 from pytest_autoresearch.values import Result, Run
 
 # No key of a user's own data is likely to be this.
 _TYPE_KEY = "\0"
-_TYPES: dict[str, type] = {"Run": Run, "Result": Result}
+_TYPES: dict[str, type] = {"Run": Run, "Result": Result, "Observation": Observation}
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -203,6 +204,9 @@ class Start(Message):
     watched_calls: int = 0
     looks: bool = False
     looks_before: bool = False
+    reads_whole: bool = False
+    # Whether files that the call writes are looked for in the side's copy too.
+    searches_copy: bool = False
     finds_memos: bool = False
     # The stores to empty before each call.
     forget: list[str] = field(default_factory=list)
@@ -239,17 +243,6 @@ class Release(Message):
     pass
 
 
-class Seen(Message):
-    """As `model.samples.Sight`, which a worker may not import."""
-
-    answers: list[dict[str, str | float]]
-    limits: list[str]
-    is_blank: bool
-    state: dict[str, str]
-    memos: list[str]
-    has_company: bool
-
-
 class Finished(Message):
     outcome: Outcome = Outcome.PASSED
     output: str = ""
@@ -264,7 +257,7 @@ class Finished(Message):
     touched: dict[str, Use] = field(default_factory=dict)
     # It showed no sign of using anything that another pair might use too.
     is_self_contained: bool = False
-    seen: Seen | None = None
+    observation: Observation | None = None
     setup_seconds: float = 0.0
 
 

@@ -32,7 +32,7 @@ from pytest_autoresearch.worker.protocol import (
     Start,
 )
 from pytest_autoresearch.worker.touched import Touched
-from pytest_autoresearch.worker.watch import Lookout, Watch
+from pytest_autoresearch.worker.watch import Watch, WatchContext
 from pytest_autoresearch.worker.whole_test import DidNotPass, WholeTest
 
 if TYPE_CHECKING:
@@ -62,11 +62,11 @@ class Runner:
         self,
         channel: Channel,
         order: Collect,
-        lookout: Lookout,
+        context: WatchContext,
         touched: Touched | None,
         clock: Callable[[], float],
     ) -> None:
-        self._channel, self._order, self._lookout = channel, order, lookout
+        self._channel, self._order, self._context = channel, order, context
         self._touched, self._clock = touched, clock
         # What the programs that were timed have imported.
         self.of_commands = Audit([], {})
@@ -75,7 +75,7 @@ class Runner:
     def _begin(self, start: Start, test_file: str, answer: Any) -> None:
         self._start, self._finished = start, Finished()
         is_watched = start.watched_calls or start.forget
-        self._watch = Watch(self._lookout, start, test_file, answer) if is_watched else None
+        self._watch = Watch(self._context, start, test_file, answer) if is_watched else None
         self._recorder: Recorder | None = None
         if start.aspect:  # Before the test's fixtures, which may fake files and clocks.
             from pytest_autoresearch.worker.profilers.choice import recorder_for
@@ -118,7 +118,7 @@ class Runner:
         except (CommandFailed, OSError) as error:
             self._fail(Outcome.FAILED, f"{_tail(order.errors, errors_before)}\n{error}")
             return self._report(None)
-        code, said = command.result.exit_code, _tail(order.errors, errors_before)
+        code, said = command.exit_code, _tail(order.errors, errors_before)
         self._finished = replace(self._finished, exit_code=code, output=said if code else "")
         if order.is_first_pair:
             found, before = command.audit(), self.of_commands
@@ -147,7 +147,7 @@ class Runner:
             self._finished,
             metrics=numbers({**getattr(fixture, "extra_info", {}), **self._recorded}),
             description=description_of(item, self._start.test, fixture) if is_first else None,
-            seen=self._watch.seen() if self._watch else None,
+            observation=self._watch.observation() if self._watch else None,
             touched=touched.by_test(fixtures) if touched else {},
             is_self_contained=bool(touched and touched.is_self_contained(fixtures)),
         )

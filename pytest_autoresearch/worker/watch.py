@@ -1,34 +1,52 @@
 """Look at a benchmark's first calls, outside the timed region."""
 
+import hashlib
+import io
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any
 
+from pytest_autoresearch.model.answers import Observation
 from pytest_autoresearch.worker import background
-from pytest_autoresearch.worker.answers.look import Answer, look
+from pytest_autoresearch.worker.answers import look
+from pytest_autoresearch.worker.answers.files import WrittenFiles
 from pytest_autoresearch.worker.calls import Call
 from pytest_autoresearch.worker.given import Given
 from pytest_autoresearch.worker.interpreter import InterpreterState
 from pytest_autoresearch.worker.memos import Memos
 from pytest_autoresearch.worker.output import Output
-from pytest_autoresearch.worker.protocol import Seen, Start
+from pytest_autoresearch.worker.protocol import Start
 from pytest_autoresearch.worker.stores import Stores, attributes, project_modules
 
+# Inside a tuple, where tools that fake the file system in every module's globals do not look.
+_SYSTEM = (io.FileIO, io.BufferedWriter)
 
-class Lookout:
+
+def save(answer: bytes, folder: str) -> str:
+    """In a file, so that the referee holds only one benchmark's answers at a time."""
+    path = f"{folder}/answer-{hashlib.blake2b(answer, digest_size=16).hexdigest()}"
+    with suppress(FileExistsError), _SYSTEM[1](_SYSTEM[0](path, "x")) as file:
+        file.write(answer)
+    return path
+
+
+class WatchContext:
     """What the watches of one worker share. Made before the project is imported."""
 
-    def __init__(self, tree: str) -> None:
-        self.tree = tree
-        # What differs between the sides by construction, with a stand-in.
+    def __init__(self, tree: str, scratch: str) -> None:
+        self.tree, self.scratch = tree, scratch
+        # The folders that are this side's own, each with a stand-in that suits both sides.
         self.aliases = {tree: "<project>", tempfile.gettempdir(): "<temporary>"}
         self.output = Output()
         self.state = InterpreterState()
         self._modules: dict[str, ModuleType] = {}
         self._stores = Stores({}, {})
         self._sizes_at_import: dict[str, int] | None = None
+
+    def folders(self, with_copy: bool) -> list[str]:
+        return [folder for folder in self.aliases if with_copy or folder != self.tree]
 
     def before_any_test(self) -> None:
         """A test may fill a cache before it calls `benchmark`, and so may an earlier test."""
@@ -51,25 +69,15 @@ class Lookout:
         return Memos(self._shared_stores, local, inputs, self._sizes_at_import or {})
 
 
-class _Keyed:
-    """A property is read in a copy of the process, so the key consumes nothing of the test's."""
-
-    def __init__(self, key: Callable[[Any], object], result: object) -> None:
-        self._key, self._result = key, result
-
-    @property
-    def by_key(self) -> object:
-        return self._key(self._result)
-
-
 class Watch:
     """`answer` is as the marker gives it: a key, or whether there is one to look at."""
 
-    def __init__(self, lookout: Lookout, start: Start, test_file: str, answer: Any) -> None:
-        self._lookout, self._start = lookout, start
+    def __init__(self, context: WatchContext, start: Start, test_file: str, answer: Any) -> None:
+        self._context, self._start = context, start
         self._test_file, self._answer = test_file, answer
         self._calls = 0
-        self._answers: list[Answer] = []
+        self._answers: list[str] = []
+        self._written: WrittenFiles | None = None
         self._is_blank = False
         self._memos: Memos | None = None
         self._forgetters: dict[str, Callable[[], object]] = {}
@@ -87,7 +95,7 @@ class Watch:
         self._calls += 1
         given = Given(call, args, kwargs, self._test_file)
         if is_first and (start.finds_memos or start.forget):
-            self._memos = self._lookout.memos(given)
+            self._memos = self._context.memos(given)
         for name in start.forget:
             if name in self._forgetters:
                 self._forgetters[name]()
@@ -101,34 +109,28 @@ class Watch:
         elif self._memos and self._calls == 2:
             self._reused = self._memos.reused(self._forgetters)
         if self._calls <= start.watched_calls:
-            self._state = self._lookout.state.changes()
+            self._state = self._context.state.changes()
             self._has_company = self._has_company or background.has_company()
 
-    def seen(self) -> Seen:
-        limits = dict.fromkeys(limit for answer in self._answers for limit in answer.limits)
-        answers = [answer.values for answer in self._answers]
-        facts = (self._is_blank, self._state, self._reused, self._has_company)
-        return Seen(answers, list(limits), *facts)
+    def observation(self) -> Observation:
+        facts = (self._is_blank, callable(self._answer), self._state, self._reused)
+        return Observation(self._answers, *facts, self._has_company)
 
     @contextmanager
     def _looking(self, call: Call, given: Given) -> Iterator[None]:
-        before = (
-            self._look(given.roots()) if self._start.looks_before and self._calls == 1 else None
-        )
-        with self._lookout.output.taken() as printed:
+        context, before = self._context, None
+        limits = look.WHOLE if self._start.reads_whole else look.FIRST
+        if self._start.looks_before and self._calls == 1:
+            nothing = {"stdout": "", "stderr": "", "files": {}}
+            before = look.look(None, given.roots() | nothing, context.aliases, limits)
+        if self._written is None:
+            given.flush_files()
+            self._written = WrittenFiles(context.folders(self._start.searches_copy))
+        with context.output.taken() as printed:
             yield
-        result = _Keyed(self._answer, call.result) if callable(self._answer) else call.result
-        self._answers.append(self._look({"result": result, **given.roots(), **printed}))
-        if before and call.returned_nothing and not any(printed.values()):
-            self._is_blank = self._look(given.roots()) == before
-
-    def _look(self, roots: dict[str, object]) -> Answer:
-        try:
-            answer = look(roots, self._lookout.aliases)
-        except Exception as error:
-            return Answer({"unseen()": ""}, [f"looking raised {type(error).__name__}"])
-        # Whether a function is a method or a partial is the project's own business.
-        answer.values.update(
-            {f"unseen({name})": "" for name in ("self", "partial") if name not in roots}
-        )
-        return answer
+        given.flush_files()
+        others = {**given.roots(), **printed, "files": self._written.contents(limits.size)}
+        key = self._answer if callable(self._answer) else None
+        answer = look.look(call.result, others, context.aliases, limits, key)
+        self._answers.append(save(answer, context.scratch))
+        self._is_blank |= call.may_be_blank and answer == before

@@ -25,15 +25,12 @@ class WholeTest(Call):
         super().__init__(item.runtest)
         self._item = item
         self.takes_single_turns = True
+        self.may_be_blank = False  # Its assertions are its answer.
         marker = item.get_closest_marker("benchmark")
         self.pauses_gc = bool(marker and marker.kwargs.get("disable_gc"))
         self._stand_in: Callable[..., Any] = self.target
         self._has_passed = True
         self._in_pytest = 0.0
-
-    @property
-    def returned_nothing(self) -> bool:
-        return False  # Its assertions are its answer.
 
     def batch(self, calls: int) -> Batch:
         self._in_pytest = 0.0

@@ -32,6 +32,8 @@ def test_a_console_script_is_timed_where_there_is_no_test(tmp_path):
 
     wrong = attempt(TOOL(1, "b")).expect(1, "checks_failed", "answers")
     assert "stdout.lines[0]: 'a' != 'b'" in wrong.entry["message"]
+    writing = attempt(TOOL(1, "a") + "    open('out', 'w').write('b')")
+    assert "len(files): 0 != 1" in writing.expect(1, "checks_failed", "answers").entry["message"]
     failing = attempt(TOOL(1, "a") + "    return 3").expect(1, "checks_failed", "answers")
     assert "exit code 3" in failing.entry["message"]
     attempt(TOOL(1, "forbidden")).expect(1, "checks_failed", "checks")

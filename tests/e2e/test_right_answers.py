@@ -24,6 +24,12 @@ EACH_KIND = """
     def test_printed(benchmark):
         benchmark(lib.greet)
 
+    def test_written(benchmark, tmp_path):
+        benchmark(lib.report, tmp_path / "report")
+
+    def test_written_here(benchmark):
+        benchmark(lib.report, "report")
+
     @pytest.mark.autoresearch(answer=False)
     def test_opted_out(benchmark):
         benchmark(lib.rows, 15)
@@ -43,6 +49,8 @@ BASE = """
         calls = 0
         def count(self): self.calls += 1
     def greet(): print("hello")
+    def report(path):
+        with open(path, "w") as file: file.write("total 1")
     def names(): return iter("abc")
     def stamped(path):
         return [time.time(), uuid.uuid4(), path, __file__, list(set(map(str, range(30))))]
@@ -52,6 +60,7 @@ CHANGED = {
     "return sorted(values)[1]": "values.sort(); return values[1]",
     "self.calls += 1": "self.calls += 2",
     'print("hello")': "pass",
+    "total 1": "total 2",
     'iter("abc")': 'iter("cba")',
     "list(set(map(str, range(30))))": "sorted(set(map(str, range(30))))",
 }
@@ -67,7 +76,9 @@ def test_each_part_of_an_answer_is_compared_and_only_a_real_difference_is_told(p
     )
     told = [note.removeprefix("tests/test_lib.py::") for note in result.entry["notes"]]
     differences = [
-        note.replace(" answers otherwise than the base", "") for note in told if "otherwise" in note
+        note.replace(" answers otherwise than the base", "").partition(" If that")[0]
+        for note in told
+        if "otherwise" in note
     ]
     assert differences == [
         "test_result: len(result): 15 != 10.",
@@ -75,8 +86,10 @@ def test_each_part_of_an_answer_is_compared_and_only_a_real_difference_is_told(p
         "test_closure: DATA[0]: 3 != 1.",
         "test_bound: self.calls: 1 != 2.",
         r"test_printed: stdout: 'hello\n' != ''.",
+        "test_written: files['<tmp_path>/test_written0/report']: 'total 1' != 'total 2'.",
+        "test_written_here: files['<project>/report']: 'total 1' != 'total 2'.",
     ]
-    assert "The gate passed no test but benchmarks" in told[0]
+    assert "The gate passed no test but benchmarks" in " ".join(told)
 
 
 def test_a_wrong_answer_is_reverted_and_a_coroutine_is_one(project):
@@ -96,6 +109,27 @@ def test_a_baseline_says_where_there_is_nothing_to_compare(project):
     project.configure(max_pairs=1)
     (note,) = project.baseline().entry["notes"]
     assert "1 benchmark (tests/test_lib.py::test_blank)" in note
+
+
+def test_a_winner_is_compared_whole_even_under_one_sample_and_in_a_large_copy(project):
+    def version(steps, last="1.0", written="a"):
+        return f"""
+            def values():
+                for _ in range({steps}): pass
+                with open("out", "w") as file: file.write({written!r})
+                return [0.5] * 100_000 + [{last}]
+        """
+
+    tests = "import lib\ndef test_speed(benchmark): assert benchmark(lib.values)\n"
+    data = {f"data/{n}": "" for n in range(301)}
+    project.commit({"tests/test_lib.py": tests, "lib.py": version(3_000_000), **data})
+    project.configure(max_pairs=1)
+    project.baseline()
+    result = project.attempt(version(1, last="1.5")).expect(1, "checks_failed", "answers")
+    assert "result[100000]: 1.0 != 1.5" in result.entry["message"]
+    result = project.attempt(version(1, written="b")).expect(1, "checks_failed", "answers")
+    assert "files['<project>/out']: 'a' != 'b'" in result.entry["message"]
+    project.attempt(version(1)).expect(0, "keep", "improved")
 
 
 POOLED = """

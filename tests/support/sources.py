@@ -21,7 +21,8 @@ class FakeSource:
 
     Times are in µs, and get seeded noise. `first`, `totals` and `forgetful` are the times of a
     first call, of a long stretch and with caches emptied, where they are not the typical one.
-    `sights` gives each side's by test, anew for each pair. `setup` and `lingering` are in seconds.
+    `observations` gives each side's by test, anew for each pair, told whether to read answers
+    whole. `setup` and `lingering` are in seconds.
     """
 
     def __init__(
@@ -30,12 +31,13 @@ class FakeSource:
         first=(),
         totals=(),
         forgetful=(),
-        sights=dict,
+        observations=lambda is_whole: {},
         setup=list,
         lingering=(),
         **metrics,
     ):
-        self._metrics, self._guards, self._sights, self._setup = metrics, guards, sights, setup
+        self._metrics, self._guards, self._setup = metrics, guards, setup
+        self._observations = observations
         self._first, self._totals, self._forgetful = dict(first), dict(totals), dict(forgetful)
         self._lingering = dict(lingering)
         self.requests = []
@@ -43,7 +45,7 @@ class FakeSource:
     def discover(self, seed, seconds=math.inf):
         tests = dict.fromkeys(test for found in self._metrics.values() for test in found)
         first = self._sample(Request(seed, self._metrics))
-        first.sights.update(self._sights())
+        first.observations.update(self._observations(False))
         return Plan(first, [Benchmark(test, test in self._guards) for test in tests])
 
     def samples(self, requests, seconds=math.inf):
@@ -54,8 +56,9 @@ class FakeSource:
         match request.probe:
             case Probe.STEPS:
                 return Sample(steps=dict.fromkeys(request.probed, FORGETFUL))
-            case Probe.ANSWERS:
-                return Sample(sights=self._sights())
+            case Probe.ANSWERS | Probe.WHOLE_ANSWERS:
+                is_whole = request.probe == Probe.WHOLE_ANSWERS
+                return Sample(observations=self._observations(is_whole))
             case Probe.LINGERING:
                 return Sample(lingering=self._lingering)
         return replace(self._sample(request), setup=list(self._setup()))

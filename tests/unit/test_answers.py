@@ -1,5 +1,6 @@
 import array
 import collections
+import contextlib
 import copy
 import dataclasses
 import datetime
@@ -7,53 +8,65 @@ import enum
 import functools
 import io
 import itertools
-import json
 import logging
+import math
 import os
 import re
+import sqlite3
+import subprocess
+import sys
 import threading
 import time
 import types
 import uuid
+import weakref
+import zlib
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_autoresearch.stats.answers import (
-    describe,
-    differences,
-    newly_computed,
-    taken_for_rounding,
-)
-from pytest_autoresearch.worker.answers import look as look_module
-from pytest_autoresearch.worker.answers.look import look
+from pytest_autoresearch.model.answers import Answer
+from pytest_autoresearch.stats.answers import compare
+from pytest_autoresearch.stats.floats import as_setting
+from pytest_autoresearch.worker.answers import forked
+from pytest_autoresearch.worker.answers.files import WrittenFiles
+from pytest_autoresearch.worker.answers.look import FIRST, WHOLE, Limits, look
+from pytest_autoresearch.worker.answers.reader import NEEDS_CODE, TOO_LARGE
 
 Color = enum.Enum("Color", "RED GREEN")
 Pair = collections.namedtuple("Pair", "left right")
 Record = types.SimpleNamespace
-NOT_READ = "properties, iterators and custom containers were not read"
+# A busy machine must not turn a slow child into a hung one.
+SMALL = Limits(FIRST.size, 60)
 
 
-@pytest.fixture(autouse=True)
-def patient_look(monkeypatch):
-    """A busy machine must not turn a slow child into a hung one."""
-    monkeypatch.setattr(look_module, "TIMEOUT", 60)
+def answer(value, limits=WHOLE, key=None, **others):
+    return Answer.from_bytes(look(value, others, {}, limits, key))
 
 
-def answer(value):
-    return look({"result": value}, {})
+def compared(base, candidate, base_again=None, tolerance=1e-9, limits=WHOLE):
+    base, candidate = (v if type(v) is Answer else answer(v, limits) for v in (base, candidate))
+    further = [] if base_again is None else [(answer(base_again), candidate)]
+    return compare(base, candidate, tolerance, further)
 
 
-def messages(base, candidate, base_again=None):
-    base, candidate = answer(base).values, answer(candidate).values
-    unstable = [] if base_again is None else differences(base, answer(base_again).values, 1e-9)
-    paths = [path for path in differences(base, candidate, 1e-9) if path not in unstable]
-    return [describe(path, base, candidate) for path in paths]
+def difference(*sides, **how):
+    """The first, of answers that could be read whole."""
+    found = compared(*sides, **how)
+    assert found.unread == {}
+    return found.differences[0].text if found.differences else None
+
+
+def unread(value, limits=WHOLE):
+    found = compared(value, value, limits=limits)
+    assert found.differences == []
+    return found.unread.get("result")
 
 
 def token(**members):
@@ -83,21 +96,23 @@ class Tags(list):
     pass
 
 
-def test_an_answer_is_flat_ordered_and_json_safe():
-    found = look({"result": [1.5, Record(kind="Name")], "args": ({"k": float("nan")},)}, {})
-    assert list(json.loads(json.dumps(found.values, allow_nan=False)).items()) == [
-        ("type(result)", "list"),
-        ("len(result)", "2"),
-        ("result[0]", 1.5),
-        ("type(result[1])", "SimpleNamespace"),
-        ("result[1].kind", "'Name'"),
-        ("type(args)", "tuple"),
-        ("len(args)", "1"),
-        ("type(args[0])", "dict"),
-        ("len(args[0])", "1"),
-        ("args[0]['k']", "nan"),
-    ]
-    assert found.limits == []
+def private(value, **members):
+    made = token(**members)
+    made._value = value
+    return made
+
+
+def speaking(protocol, values):
+    """An array of some other library, which has only this way to its values."""
+    held = np.array(values)
+    if protocol == "tolist":
+        return token(shape=held.shape, tolist=lambda self: held.tolist())
+    if protocol == "__dlpack__":
+        forward = {"__dlpack__": lambda self, **how: held.__dlpack__(**how)}
+        return token(**forward, __dlpack_device__=lambda self: held.__dlpack_device__())
+    if protocol == "__array__":
+        return token(__array__=lambda self: held)
+    return token(__array_interface__=held.__array_interface__, _held=held)
 
 
 @pytest.mark.parametrize(
@@ -107,30 +122,42 @@ def test_an_answer_is_flat_ordered_and_json_safe():
         (1, True, "result: 1 != True"),
         ("a", b"a", "result: 'a' != b'a'"),
         (1 / 3, 0.333333, "result: 0.3333333333333333 != 0.333333"),
-        ([1], None, "type(result): list != None"),
-        (None, [1], "result: None != <list>"),
-        ([1], iter([1]), "type(result): list != iterator"),
+        ([1], None, "result: list(1) != None"),
+        (None, [1], "result: None != list(1)"),
+        ([1], iter([1]), "result: list(1) != iterator(1)"),
         ([1, 2], [1], "len(result): 2 != 1"),
         ({"a": 1}, {"a": 1, "b": 2}, "len(result): 1 != 2"),
-        ({"a": 1}, {"b": 1}, "result['a']: 1 != (missing)"),
-        ({1, 2}, {1, 3}, "result{2}: 'present' != (missing)"),
+        ({"a": 1}, {"b": 1}, "result.keys()[0]: 'a' != 'b'"),
+        ({1: 0}, {True: 0}, "result.keys()[0]: 1 != True"),
+        ({1, 2}, {1, 3}, "result{2}: 2 != 3"),
         ({Point(1): 1}, {Point(1): 2}, "result[Point(x=1)]: 1 != 2"),
-        (Record(a=1, b=2), Record(a=1), "result.b: 2 != (missing)"),
+        (Record(a=1, b=2), Record(a=1), "result.b: 2 != <missing>"),
         (Pair(1, 2), Pair(1, 3), "result.right: 2 != 3"),
         (Tags([1]), Tags([2]), "result[0]: 1 != 2"),
         (Hidden(a=1), Hidden(a=2), "result['a']: 1 != 2"),
-        (Color.RED, Color.GREEN, "result: Color.RED != Color.GREEN"),
-        (Decimal(1), Decimal(2), "result: Decimal('1') != Decimal('2')"),
+        (Color.RED, Color.GREEN, "result: 'RED' != 'GREEN'"),
+        (Decimal(1), Decimal(2), "result: \"Decimal('1')\" != \"Decimal('2')\""),
         (KeyError("a"), KeyError("b"), "result.args[0]: 'a' != 'b'"),
         ("a\nb", "a\nc", "result.lines[1]: 'b' != 'c'"),
         ("a\n", "", "result: 'a\\n' != ''"),
         (np.zeros(2), np.zeros(3), "result.shape[0]: 2 != 3"),
         (np.zeros(1), np.zeros(1, "f4"), "result.dtype: 'float64' != 'float32'"),
         (np.eye(2), np.ones((2, 2)), "result.flat[1]: 0.0 != 1.0"),
+        (
+            pd.Categorical(["a"], ordered=True),
+            pd.Categorical(["a"]),
+            "result.ordered: True != False",
+        ),
+        (pd.DataFrame({"a": [1, 2]}), pd.DataFrame({"a": [1, 3]}), "result[:, 0][1]: 2 != 3"),
+        (
+            {"a": 1, "b": 2},
+            {"b": 2, "a": 1},
+            "result has its keys in another order: 'a' no longer comes before 'b'",
+        ),
     ],
 )
 def test_the_first_difference_reads_well(base, candidate, message):
-    assert messages(base, candidate)[0] == message
+    assert difference(base, candidate) == message
 
 
 @pytest.mark.parametrize(
@@ -159,11 +186,40 @@ def test_the_first_difference_reads_well(base, candidate, message):
         lambda n: token(__repr__=lambda self: f"Token({n})"),
         lambda n: np.float32(n),
         lambda n: np.longdouble(n),
+        lambda n: itertools.cycle([0] * 5000 + [n]),
+        lambda n: collections.UserString(str(n)),
+        lambda n: Hidden(**dict.fromkeys("ab" if n == 1 else "ba")),
+        lambda n: {(-n, 0), (-3, 0)},
+        lambda n: private(n, __str__=lambda self: str(self._value)),
+        lambda n: private(n, __str__=lambda self: str(self._value), kind=property(lambda _: 0)),
+        lambda n: private([n]),
+        lambda n: token(__getattr__=lambda self, name: n, __dir__=lambda self: ["weight"]),
+        lambda n: np.array([1j * n]),
+        lambda n: np.array([n], ">i4"),
+        lambda n: np.array([n], "f2"),
+        lambda n: np.array(["a" * n], "U2"),
+        lambda n: np.array([(n, 0.5)], "i4,f8"),
+        lambda n: np.array([[0, 0], [n, 0]]).T,
+        lambda n: np.datetime64(n, "ns"),
+        lambda n: np.ma.array([1, 1, 1], mask=np.arange(3) == n),
+        lambda n: pd.Series([1], name=n),
+        lambda n: pd.Series([1], index=[n]),
+        lambda n: pd.Series([2**60 + n, None], dtype="Int64"),
+        lambda n: pd.Series(pd.to_datetime([n], utc=True)),
+        lambda n: pd.Timestamp(n),
+        lambda n: pd.MultiIndex.from_tuples([(0, n)]),
+        lambda n: pd.DataFrame({"a": pd.Categorical(["a"], ordered=n == 1)}),
+        lambda n: pd.Series(pd.Categorical(["a"], categories=["a", str(n)])),
+        lambda n: pd.DataFrame({"a": ["x", str(n)]}),
+        lambda n: speaking("__array__", [0.5, n]),
+        lambda n: speaking("__array_interface__", [0.5, n]),
+        lambda n: speaking("__dlpack__", [0.5, n]),
+        lambda n: speaking("tolist", [0.5, n]),
     ],
 )
 def test_state_outside_public_attributes_is_compared(make):
-    assert messages(make(1), make(1)) == []
-    assert messages(make(1), make(2)) != []
+    assert difference(make(1), make(1)) is None
+    assert difference(make(1), make(2))
 
 
 def test_how_an_attribute_is_stored_does_not_matter():
@@ -171,37 +227,94 @@ def test_how_an_attribute_is_stored_does_not_matter():
     plain.kind = slotted.kind = "Name"
     slotted._hash = 5
     computed = token(kind=property(lambda self: "Name"))
-    assert answer(plain) == answer(slotted)
-    assert messages(plain, computed) == messages(computed, plain) == []
-    assert newly_computed(answer(plain).values, answer(computed).values) == ["result.kind"]
-    assert newly_computed(answer(computed).values, answer(computed).values) == []
-    assert messages(plain, token(kind="Name")) == []
-    assert messages(plain, token(kind=property(lambda self: "Name"), size=property(id))) == []
+    added = token(kind=property(lambda self: "Name"), size=property(lambda self: os.remove("")))
+    for other in (slotted, computed, added, token(kind="Name")):
+        assert difference(plain, other) is None
+    assert difference(slotted, plain) is difference(computed, plain) is None
+    assert compared(plain, computed).newly_computed == "result.kind"
+    assert compared(computed, computed).newly_computed == ""
+
+
+def test_keys_with_an_added_attribute_are_still_paired():
+    def members(**added):
+        made = [token() for _ in range(50)]
+        for number, each in enumerate(made):
+            vars(each).update(number=number, **added)
+        return set(made)
+
+    assert difference(members(), members(cached=1)) is None
+
+
+def test_private_state_counts_only_in_a_result_that_shows_nothing_else():
+    (found,) = compared(private(1), private(2)).differences
+    assert (found.text, found.is_private) == ("result._value: 1 != 2", True)
+    shown = {"__repr__": lambda self: "Token"}
+    assert difference(private(1, **shown), private(2, **shown)) is None
+    assert difference(answer(0, self=private(1)), answer(0, self=private(2))) is None
+
+
+def test_compiled_state_that_nothing_shows_is_not_taken_for_the_same():
+    assert "shows nothing of its state" in unread(zlib.compressobj())
+
+
+def test_numpy_scalars_are_the_numbers_that_they_equal():
+    scalars = [np.float64(0.5), np.float32(0.5), np.int64(1), np.True_, np.str_("a")]
+    assert difference(scalars, [0.5, 0.5, 1, True, "a"]) is None
+    assert difference(np.float64(1), 1) == "result: 1.0 != 1"
 
 
 def test_rounding_is_no_difference_even_near_zero():
     terms = [1000 / n for n in range(1, 500)]
     terms += [-term for term in terms]
     assert 0.1 + 0.2 + 0.3 != 0.3 + 0.2 + 0.1
-    assert messages(0.1 + 0.2 + 0.3, 0.3 + 0.2 + 0.1) == []
-    assert messages([terms, 2e-12], [terms, -1e-12]) == []
-    assert messages([terms, 1e-6], [terms, 2e-6]) == ["result[1]: 1e-06 != 2e-06"]
+    assert difference(0.1 + 0.2 + 0.3, 0.3 + 0.2 + 0.1) is None
+    forth, back = (functools.reduce(float.__add__, each) for each in (terms, terms[::-1]))
+    assert forth != back
+    assert difference(answer(forth, args=terms), answer(back, args=terms)) is None
+    assert difference([math.sin(math.pi), 1.0], [0.0, 1.0]) is None
+    matrix = np.random.default_rng(1).random((40, 40)) + 10 * np.eye(40)
+    assert difference(matrix @ np.linalg.inv(matrix), np.eye(40)) is None
+    assert difference([terms, 1e-6], [terms, 2e-6]) == "result[1]: 1e-06 != 2e-06"
+
+
+@pytest.mark.parametrize("beside", [[], [1.0, 2.0], [n / 7 for n in range(1000)], [1.8e9, 0.5]])
+@pytest.mark.parametrize(("base", "candidate"), [(9e-13, 1e-15), (3e-92, 2e-14), (3e-92, 0.0)])
+def test_floats_that_are_meant_to_be_tiny_are_compared(base, candidate, beside):
+    sides = (answer(each, args=beside) for each in (base, candidate))
+    assert difference(*sides) == f"result: {base} != {candidate}"
+
+
+@pytest.mark.parametrize(
+    ("base", "candidate", "named"),
+    [
+        ([1.0, 2.0], [1.00001, 2.0005], "0.0003"),
+        (9e-13, 1e-15, "0.999"),
+        (1.0, -1.0, None),
+        (1.0, math.nan, None),
+        ([1.0, "a"], [1.1, "b"], None),
+    ],
+)
+def test_the_tolerance_that_is_named_allows_every_difference(base, candidate, named):
+    assert as_setting(compared(base, candidate).differences[0].tolerance) == named
+    if named:
+        assert difference(base, candidate, tolerance=float(named)) is None
 
 
 def test_machinery_is_known_by_its_kind_only(request):
-    found = answer([request, logging.getLogger("a"), threading.Lock(), lambda: 1]).values
-    assert list(found)[2:] == ["type(result[0])", "type(result[1])", "type(result[2])", "result[3]"]
-    assert found["result[3]"] == "<function>"
+    def machinery(name):
+        return [request, logging.getLogger(name), threading.Lock(), lambda: 1, weakref.ref(request)]
+
+    assert difference(machinery("a"), machinery("b")) is None
+    assert len(answer(machinery("a")).nodes) == 7
 
 
-def test_aliases_apply_to_text_bytes_paths_keys_and_digests():
+def test_aliases_apply_to_text_bytes_paths_and_keys():
     def side(tree):
-        files = [f"{tree}/{n}" for n in range(5000)]
-        value = [tree.encode(), Path(tree, "x"), {tree: 1}, files, repr(object())]
-        return look({"result": value}, {tree: "<tree>"})
+        value = [tree.encode(), Path(tree, "x"), {tree: 1}, f"{tree}/a", repr(object())]
+        return look(value, {}, {tree: "<tree>"}, WHOLE)
 
     assert side("/base") == side("/candidate")
-    assert side("/base").values["result[1]"] == "'<tree>/x'"
+    assert b"<tree>/x" in side("/base")
 
 
 @pytest.mark.parametrize(
@@ -209,129 +322,215 @@ def test_aliases_apply_to_text_bytes_paths_keys_and_digests():
     [
         lambda stamp, n: f"took {stamp} s for {n} rows",
         lambda stamp, n: f"started {stamp}\n{n} rows\n",
+        lambda stamp, n: b"\xff %d %d" % (stamp, n),
         lambda stamp, n: {f"id{stamp}": 0, "rows": n},
+        lambda stamp, n: {f"id{stamp}": n},
         lambda stamp, n: {f"id{stamp}", n},
         lambda stamp, n: {f"{stamp}-{key}": 0 for key in range(4000)} | {"rows": n},
+        lambda stamp, n: {"a": n, "b": 0} if stamp == 101 else {"b": 0, "a": n},
+        lambda stamp, n: [n, *range(stamp)],
+        lambda stamp, n: np.array([stamp] * 5000 + [n]),
     ],
 )
 def test_only_the_unstable_part_is_left_out(make):
-    assert messages(make(101, 7), make(3003, 7), base_again=make(202, 7)) == []
-    assert "7" in messages(make(101, 7), make(3003, 8), base_again=make(202, 7))[0]
+    assert difference(make(101, 7), make(3003, 7), make(202, 7)) is None
+    assert compared(make(101, 7), make(3003, 7), make(202, 7)).unstable
+    assert "7" in difference(make(101, 7), make(3003, 8), make(202, 7))
+
+
+def test_a_log_that_grows_from_pair_to_pair_is_left_out():
+    assert difference("a\nb\n", "gate\na\nb\n", "a\nb\na\nb\n") is None
 
 
 @pytest.mark.parametrize(
-    ("size", "make"),
-    [(100_000, int), (20_000, float), (20_000, str), (5_000, lambda n: {"id": n, "x": [n / 2]})],
+    ("size", "make", "whole"),
+    [
+        (2**20, float, list),
+        (2**20, float, np.array),
+        (50_000, str, list),
+        (5_000, lambda n: {"id": n, "x": [n / 2]}, list),
+        (5_000, lambda n: Record(n=n), iter),
+    ],
 )
-def test_one_wrong_item_among_many_is_found(size, make):
+def test_one_wrong_item_among_many_is_found_and_a_first_look_says_it_was_not(size, make, whole):
     base = list(map(make, range(size)))
-    candidate = [*base[:3210], make(0), *base[3211:]]
-    assert "result[3000:4000]" in messages(base, candidate)[0]
-    assert answer(base).limits == []
+    candidate = [*base[:4321], make(4320), *base[4322:]]
+    assert difference(whole(base), whole(candidate)).startswith("result[4321]")
+    assert (
+        compared(whole(base), whole(candidate), limits=SMALL).unread["result"].endswith(TOO_LARGE)
+    )
+    assert len(look(whole(base), {}, {}, SMALL)) < 2 * SMALL.size
 
 
-def test_a_huge_root_does_not_starve_the_others():
-    found = look({"result": [Record(n=n) for n in range(9000)], "args": [[{"k": 1}]]}, {})
-    assert found.values["args[0][0]['k']"] == "1"
-    assert found.values["result[8999].n"] == "8999"
-    assert found.limits == ["a large value was compared in part"]
-
-
-def test_many_large_arrays_share_one_budget():
-    found = answer([np.broadcast_to(1, 100_000) for _ in range(50)])
-    assert found.values["result[0][99999]"] == "1"
-    assert found.values["result[49].shape[0]"] == "100000"
-    assert "result[49][0]" not in found.values
-    assert "a large ndarray was compared in part" in found.limits
+def test_a_huge_value_does_not_starve_the_others():
+    base, candidate = (answer(np.zeros(10**6), SMALL, args=[{"k": n}]) for n in (1, 2))
+    assert compared(base, candidate).differences[0].text == "args[0]['k']: 1 != 2"
 
 
 def test_a_budget_that_ends_elsewhere_is_no_difference():
-    base = [Record(n=[n]) for n in range(2000)]
-    assert messages(base, [Record(n=[n], added=[1, 2]) for n in range(2000)]) == []
+    base = [Record(n=[n], by={n: {n}}) for n in range(2000)]
+    found = compared(base, [Record(**vars(each), added=[1, 2]) for each in base], limits=SMALL)
+    assert (found.differences, bool(found.unread)) == ([], True)
 
 
-def test_cycles_depth_and_sharing_end():
-    loop = []
-    loop.append(loop)
-    assert answer(loop).values["cycle(result[0])"] == "1"
-    deep = functools.reduce(lambda inner, _: [inner], range(5000), [])
-    assert answer(deep).limits == ["a deeply nested value was compared in part"]
-    shared = functools.reduce(lambda inner, _: [inner] * 10, range(50), [])
-    assert answer(shared).limits == ["a large value was compared in part"]
+def test_cycles_depth_and_sharing_are_compared_whole():
+    def loop(n):
+        made = [n]
+        made.append(made)
+        return made
+
+    def deep(n):
+        return functools.reduce(lambda inner, _: [inner], range(5000), [n])
+
+    def shared(n):
+        return functools.reduce(lambda inner, _: [inner] * 10, range(50), [n])
+
+    for make in (loop, deep, shared):
+        assert difference(make(1), make(1)) is None
+        assert difference(make(1), make(2)).endswith("[0]: 1 != 2")
+
+
+class Vector:
+    def __init__(self, *parts):
+        self._parts = parts
+
+    length = property(lambda self: math.hypot(*self._parts))
+    doubled = property(lambda self: Vector(*(2 * part for part in self._parts)))
+    negated = functools.cached_property(lambda self: Vector(*(-part for part in self._parts)))
+
+
+class Link:
+    def __init__(self, value, rest):
+        self._value, self._rest = value, rest
+
+    value = property(lambda self: self._value)
+    rest = property(lambda self: self._rest)
+
+
+class Cursor:
+    def __init__(self, cell):
+        self._cell = cell
+
+    value = property(lambda self: self._cell[0])
+    rest = property(lambda self: self._cell[1] and Cursor(self._cell[1]))
+
+
+def test_properties_that_derive_objects_without_end_are_followed_once():
+    assert difference(Vector(3, 4), Vector(3, 4)) is None
+    assert difference(Vector(3, 4), Vector(6, 8))
+
+
+@pytest.mark.parametrize(("link", "wrap"), [(Link, lambda v: v), (lambda *cell: cell, Cursor)])
+def test_properties_that_lead_to_stored_objects_are_followed_to_the_end(link, wrap):
+    def chain(last):
+        return wrap(functools.reduce(lambda rest, n: link(n, rest), [last, *range(300)], None))
+
+    assert difference(chain(1), chain(2)).endswith(".rest.value: 1 != 2")
 
 
 def test_looking_changes_nothing(tmp_path):
     path = tmp_path / "rows"
     path.write_text("a\nb\n")
     rows = (n * n for n in range(3))
-    lazy = token(
-        total=functools.cached_property(lambda self: 6),
-        removed=property(lambda self: path.unlink()),
-    )
+    lazy = token(total=functools.cached_property(lambda self: 6))
     with path.open() as file:
         found = answer([rows, lazy, (line for line in file)])
         assert file.read() == "a\nb\n"
-    assert (found.values["result[0][2]"], found.values["result[1].total"]) == ("4", "6")
-    assert sorted(found.limits) == [
-        "Token.removed raised PermissionError",
-        "iterating over iterator raised OSError",
-    ]
+    assert difference(found, [iter([0, 1, 4]), token(total=6), iter(["a\n", "b\n"])]) is None
+    assert "writes" in unread(token(removed=property(lambda self: path.unlink())))
     assert (list(rows), vars(lazy), path.exists()) == ([0, 1, 4], {}, True)
 
 
-def test_what_only_the_candidate_raises_is_a_difference():
-    working, failing = token(a=property(lambda self: 1)), token(a=property(lambda self: 1 / 0))
-    assert answer(failing).limits == ["Token.a raised ZeroDivisionError"]
-    assert messages(working, failing) == ["result.a: 1 != (raises ZeroDivisionError)"]
-    assert messages(failing, working) == messages(failing, failing) == []
-    drained = messages((1 // n for n in (1, 1)), (1 // n for n in (1, 0)))
-    assert drained[0] == "len(result): 2 != (raises ZeroDivisionError)"
+def test_the_type_of_what_a_property_raises_is_its_value():
+    def giving(code):
+        return token(a=property(lambda self: code()))
+
+    working, failing = giving(lambda: 1), giving(lambda: 1 / 0)
+    assert difference(failing, giving(lambda: 1 % 0)) is None
+    assert unread(giving(lambda: open("/no/such/file"))) is None  # noqa: SIM115
+    assert difference(working, failing) == "result.a: 1 != <raises ZeroDivisionError>"
+    assert difference(failing, giving(lambda: [][0])).endswith("!= <raises IndexError>")
+    drained = difference((1 // n for n in (1, 1)), (1 // n for n in (1, 0)))
+    assert drained == "result[1]: 1 != <raises ZeroDivisionError>"
 
 
-def test_what_the_look_itself_forbids_is_no_difference(tmp_path):
+def test_a_key_that_fails_on_both_sides_is_no_match():
+    broken = answer(5, key=sorted)
+    assert unread(broken) == "result: its key raised TypeError"
+    assert difference(answer([2, 1], key=sorted), answer((1, 2), key=sorted)) is None
+    assert compared(answer([1], key=sorted), broken).differences
+
+
+def test_what_the_look_itself_forbids_is_not_compared(tmp_path):
     writing = token(a=property(lambda self: (tmp_path / "a").write_text("a")))
-    assert messages(token(a=property(lambda self: 1)), writing) == []
+    found = compared(token(a=property(lambda self: 1)), writing)
+    assert (found.differences, found.unread["result"][:9]) == ([], "result.a:")
 
 
 def test_a_constant_of_the_class_does_not_hide_a_dropped_attribute():
     full = token()
     full.line, full.errors = 7, ["a"]
-    found = messages(full, token(line=0, errors=[]))
-    assert (found[0], found[-1]) == ("len(result.errors): 1 != 0", "result.line: 7 != 0")
-    assert messages(token(limit=1), token(limit=2)) == []
+    assert difference(full, token(line=0, errors=["a"])) == "result.line: 7 != 0"
+    assert difference(full, token(line=7, errors=[])) == "len(result.errors): 1 != 0"
+    assert difference(token(limit=1), token(limit=2)) is None
 
 
-def test_floats_that_are_meant_to_be_tiny_are_compared():
-    assert messages(3e-92, 2e-14) == ["result: 3e-92 != 2e-14"]
-    assert messages(3e-92, 0.0) == ["result: 3e-92 != 0.0"]
-    assert messages(2e-16, 0.0) == []
-    assert taken_for_rounding({"a": 2e-16, "b": 1.0}, {"a": 0.0, "b": 2.0}, 1e-9) == ["a"]
-
-
+@pytest.mark.parametrize("whole", [list, np.array])
 @pytest.mark.parametrize("special", [float("inf"), float("nan")])
-def test_a_float_that_is_not_finite_hides_none_of_its_neighbours(special):
+def test_a_float_that_is_not_finite_hides_none_of_its_neighbours(special, whole):
     base = [special if n % 100 == 0 else n / 7 for n in range(20_000)]
     wrong = [*base[:12_345], 0.5, *base[12_346:]]
-    assert messages(base, list(base)) == []
-    assert messages(base, wrong)
+    assert difference(whole(base), whole(base)) is None
+    assert difference(whole(base), whole(wrong)).startswith("result[12345]")
 
 
 @pytest.mark.parametrize("fault", [lambda self: os._exit(1), lambda self: time.sleep(60)])
-def test_a_child_that_dies_or_hangs_is_collected(monkeypatch, fault):
+def test_a_child_that_dies_or_hangs_is_collected_and_the_rest_is_compared(monkeypatch, fault):
     children, fork = [], os.fork
     monkeypatch.setattr(os, "fork", lambda: children.append(fork()) or children[-1])
-    monkeypatch.setattr(look_module, "TIMEOUT", 0.05)
-    found = answer([token(a=property(fault)), 5])
-    assert (found.values["result[1]"], found.limits) == ("5", [NOT_READ])
+    sides = ([token(a=property(fault)), n] for n in (5, 6))
+    found = compared(*sides, limits=Limits(FIRST.size, 0.05))
+    assert found.differences[0].text == "result[1]: 5 != 6"
+    assert found.unread == {"result": f"result[0]: {NEEDS_CODE}"}
     with pytest.raises(ChildProcessError):
         os.waitpid(children[0], os.WNOHANG)
+
+
+def test_an_endless_iterator_ends_at_the_limit_of_size_or_memory(monkeypatch):
+    assert unread((n for n in itertools.count()), SMALL) == f"result: {TOO_LARGE}"
+    monkeypatch.setattr(forked, "MOST_ADDED_BYTES", 2**24)
+    assert answer([n] * 5000 for n in itertools.count()).nodes[1].unread == NEEDS_CODE
 
 
 def test_without_fork_an_iterator_is_left_alone(monkeypatch):
     monkeypatch.delattr(os, "fork")
     rows = iter([1])
-    assert answer(rows).limits == [NOT_READ]
+    assert unread(rows) == f"result: {NEEDS_CODE}"
     assert list(rows) == [1]
+
+
+def test_files_are_found_whoever_writes_them_and_a_database_by_its_rows(tmp_path):
+    for name in ("same", "rewritten", "deleted"):
+        (tmp_path / name).write_text("old")
+    written = WrittenFiles([str(tmp_path)])
+    (tmp_path / "rewritten").write_text("new")
+    (tmp_path / "deleted").unlink()
+    (tmp_path / "__pycache__").mkdir()
+    (tmp_path / "__pycache__" / "a.pyc").write_text("")
+    code = "open('by a child', 'wb').write(bytes([255]))"
+    subprocess.run([sys.executable, "-S", "-c", code], cwd=tmp_path, check=True)
+    with contextlib.closing(sqlite3.connect(tmp_path / "a#.db")) as database:
+        database.executescript(
+            "pragma journal_mode=wal; create table t(n); insert into t values (1)"
+        )
+        found = written.contents(2**20)
+    assert {Path(path).name: content for path, content in found.items()} == {
+        "a#.db": {"t": [(1,)]},
+        "by a child": b"\xff",
+        "deleted": None,
+        "rewritten": "new",
+    }
+    assert TOO_LARGE in unread(written.contents(2))
 
 
 @pytest.mark.filterwarnings("error")
@@ -340,7 +539,7 @@ def test_a_running_thread_causes_no_warning():
     thread = threading.Thread(target=done.wait)
     thread.start()
     try:
-        assert answer(iter([1])).values["result[0]"] == "1"
+        assert unread(iter([1])) is None
     finally:
         done.set()
         thread.join()
@@ -349,7 +548,7 @@ def test_a_running_thread_causes_no_warning():
 def test_long_values_are_cut_around_the_difference():
     base, candidate = "a" * 90 + "X" + "b" * 90, "a" * 90 + "Y" + "b" * 90
     before, after = "..." + "a" * 20, "b" * 39 + "..."
-    assert messages(base, candidate) == [f"result: {before}X{after} != {before}Y{after}"]
+    assert difference(base, candidate) == f"result: {before}X{after} != {before}Y{after}"
 
 
 KEYS = st.integers(0, 3) | st.text("a1 .[\n", max_size=4)
@@ -363,7 +562,5 @@ VALUES = st.recursive(
 @settings(derandomize=True, database=None, deadline=None, max_examples=40)
 @given(VALUES, VALUES)
 def test_answers_differ_exactly_when_values_do(one, other):
-    assert bool(messages(one, other)) == (one != other)
-    assert answer([one, one]) == answer([one, copy.deepcopy(one)])
-    if isinstance(one, dict):
-        assert answer(one) == answer(dict(reversed(one.items())))
+    assert bool(difference(one, other)) == (repr(one) != repr(other))
+    assert difference([one, one], [one, copy.deepcopy(one)]) is None

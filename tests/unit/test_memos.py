@@ -10,7 +10,7 @@ import pytest
 
 from pytest_autoresearch.worker import background
 from pytest_autoresearch.worker.given import Given
-from pytest_autoresearch.worker.watch import Lookout
+from pytest_autoresearch.worker.watch import WatchContext
 
 TEXT = "a line of the benchmark's own input " * 5
 DICT = "KNOWN = {}\ndef work(text): return KNOWN.setdefault(text, 1)"
@@ -25,11 +25,11 @@ def memos_of(tmp_path, monkeypatch):
         (tmp_path / "subject.py").write_text(textwrap.dedent(source))
         (tmp_path / "late.py").write_text(late)
         importlib.invalidate_caches()
-        lookout, lib = Lookout(str(tmp_path)), importlib.import_module("subject")
-        lookout.before_any_test()
+        context, lib = WatchContext(str(tmp_path), ""), importlib.import_module("subject")
+        context.before_any_test()
         target, *args = prepare(lib)
         call = types.SimpleNamespace(target=target, fixture=None)
-        memos = lookout.memos(Given(call, tuple(args), {}, __file__))
+        memos = context.memos(Given(call, tuple(args), {}, __file__))
         target(*args)
         found = memos.after_first_call()
         target(*args)

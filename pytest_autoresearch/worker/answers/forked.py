@@ -1,17 +1,15 @@
 """Run a function in a forked copy of this process, cut off from the world around it."""
 
 import contextlib
-import gc
-import marshal
 import math
 import os
 import selectors
 import signal
+import stat
 import sys
-import time
 import warnings
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 REFUSED_EVENTS = frozenset(
     {"os.chmod", "os.chown", "os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
@@ -19,10 +17,19 @@ REFUSED_EVENTS = frozenset(
     | {"os.exec", "os.fork", "os.kill", "os.killpg", "os.posix_spawn", "os.system"}
     | {"socket.bind", "socket.connect", "socket.getaddrinfo", "socket.sendto", "subprocess.Popen"}
 )
+# An endless generator of large items would fill the machine before its time is up.
+MOST_ADDED_BYTES = 2 * 2**30
+# Inside a tuple, where tools that fake the file system in every module's globals do not look.
+_SYSTEM = (os,)
 
 
-def call_in_child(function: Callable[[], Any], timeout: float) -> Any:
-    """What the function returns, as plain data. None if the child is impossible, dies or hangs."""
+class SideEffect(PermissionError):
+    pass
+
+
+def call_in_child(function: Callable[[], bytes], timeout: float) -> bytes | None:
+    """None if the child is impossible, dies or hangs."""
+    (os,) = _SYSTEM
     if not hasattr(os, "fork"):
         return None
     try:
@@ -41,62 +48,77 @@ def call_in_child(function: Callable[[], Any], timeout: float) -> Any:
         return None
     finally:
         os.close(writing)
-    data = None
+    data = b""
     try:
-        data = _read_to_end(reading, timeout)
+        with selectors.DefaultSelector() as selector:
+            selector.register(reading, selectors.EVENT_READ)
+            if selector.select(timeout):
+                data = b"".join(iter(lambda: os.read(reading, 1 << 20), b""))
     finally:
         os.close(reading)
         # A project that handles SIGCHLD may have collected the child already.
         with contextlib.suppress(ProcessLookupError, ChildProcessError):
-            if data is None:
+            if not data:
                 os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-    try:
-        return marshal.loads(data or b"")
-    except (EOFError, ValueError):
-        return None
+    return data[8:] if int.from_bytes(data[:8]) == len(data) - 8 else None
 
 
-def _be_the_child(function: Callable[[], Any], pipe: int, timeout: float) -> NoReturn:
+def _be_the_child(function: Callable[[], bytes], pipe: int, timeout: float) -> None:
+    (os,) = _SYSTEM
     try:
-        # A collection would run the finalizers of the test's garbage a second time.
-        gc.disable()
         # Ends the child even if its parent is killed first.
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(math.ceil(timeout) + 1)
+        signal.alarm(2 * math.ceil(timeout))
+        _limit_memory()
         _detach_descriptors(keep=pipe)
+        sys.dont_write_bytecode = True
         sys.addaudithook(_refuse_side_effects)
-        data = memoryview(marshal.dumps(function()))
-        while data:
-            data = data[os.write(pipe, data) :]
+        found = function()
+        for data in (memoryview(len(found).to_bytes(8)), memoryview(found)):
+            while data:
+                data = data[os.write(pipe, data) :]
     finally:
         os._exit(0)
 
 
+def _limit_memory() -> None:
+    import resource
+
+    def peak() -> int:
+        unit = 1 if sys.platform == "darwin" else 1024
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+    limit = peak() + MOST_ADDED_BYTES
+    signal.signal(signal.SIGPROF, lambda *_: peak() > limit and _SYSTEM[0]._exit(1))
+    signal.setitimer(signal.ITIMER_PROF, 0.05, 0.05)
+
+
 def _detach_descriptors(keep: int) -> None:
-    """Writes vanish and reads fail, so no file offset moves and no false end of file is seen."""
+    """No offset of the parent's moves. Writes vanish, and reads fail or get a file of their own."""
+    (os,) = _SYSTEM
     sink = os.open(os.devnull, os.O_WRONLY)
-    folder = "/proc/self/fd" if os.path.isdir("/proc/self/fd") else "/dev/fd"
-    for descriptor in map(int, os.listdir(folder)):
-        if descriptor not in (keep, sink):
-            os.dup2(sink, descriptor)
+    can_reopen = sys.platform == "linux"
+    folder = "/proc/self/fd" if can_reopen else "/dev/fd"
+    for descriptor in set(map(int, os.listdir(folder))) - {keep, sink}:
+        other = sink
+        with contextlib.suppress(OSError):
+            if can_reopen and _is_file_to_read(descriptor):
+                other = os.open(f"{folder}/{descriptor}", os.O_RDONLY)
+                os.lseek(other, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+        os.dup2(other, descriptor)
+
+
+def _is_file_to_read(descriptor: int) -> bool:
+    import fcntl
+
+    (os,) = _SYSTEM
+    is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+    return is_file and not fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR)
 
 
 def _refuse_side_effects(event: str, arguments: tuple[Any, ...]) -> None:
     """Draining a generator runs its clean-up, which could delete what the test still needs."""
     opens_to_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT)
     if opens_to_write or event in REFUSED_EVENTS:
-        raise PermissionError(f"{event} is not allowed while an answer is read")
-
-
-def _read_to_end(pipe: int, timeout: float) -> bytes | None:
-    deadline = time.monotonic() + timeout
-    chunks: list[bytes] = []
-    with selectors.DefaultSelector() as selector:
-        selector.register(pipe, selectors.EVENT_READ)
-        while selector.select(deadline - time.monotonic()):
-            chunk = os.read(pipe, 1 << 16)
-            if not chunk:
-                return b"".join(chunks)
-            chunks.append(chunk)
-    return None
+        raise SideEffect(f"{event} is not allowed while an answer is read")

@@ -1,60 +1,44 @@
 """Record what a call answered, without changing anything that the test can see."""
 
 import gc
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
+from pytest_autoresearch.worker.answers import arrays
 from pytest_autoresearch.worker.answers.forked import call_in_child
 from pytest_autoresearch.worker.answers.reader import Reader
-from pytest_autoresearch.worker.answers.walk import Walk
-
-TIMEOUT = 1.0
 
 
-@dataclass(frozen=True)
-class Answer:
-    """Leaves by path, in walk order, and what could not be looked at.
-
-    A float leaf is compared with tolerance, and a text leaf exactly.
-    """
-
-    values: dict[str, str | float]
-    limits: list[str]
+class Limits(NamedTuple):
+    size: int
+    seconds: float
 
 
-def look(roots: Mapping[str, object], aliases: Mapping[str, str]) -> Answer:
-    """`aliases` maps text that differs between the sides by construction to a stand-in."""
-    # The walk makes many small objects, which would set off collections of the test's heap.
+# What every candidate pays for, and what only a winner does.
+FIRST = Limits(2**19, 1.0)
+WHOLE = Limits(2**28, 20.0)
+
+
+def look(
+    result: object,
+    others: Mapping[str, object],
+    aliases: Mapping[str, str],
+    limits: Limits,
+    key: Callable[[Any], Any] | None = None,
+) -> bytes:
+    """The bytes of an `Answer`."""
+    # Reading makes many small objects. A collection would go through the test's heap, and in the
+    # child it would run the finalizers of the test's garbage a second time.
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        return _look(roots, aliases)
+        reader = Reader(aliases, limits.size)
+        answer = reader.read(result, others, key)
+        if reader.needs_code:
+            arrays.await_pending()
+            if found := call_in_child(lambda: reader.run_code().to_bytes(), limits.seconds):
+                return found
+        return answer.to_bytes()
     finally:
         if was_collecting:
             gc.enable()
-
-
-def _look(roots: Mapping[str, object], aliases: Mapping[str, str]) -> Answer:
-    reader = Reader(aliases, run_code=False)
-    walk = Walk(reader)
-    walk.start(roots)
-    while not reader.needs_code and walk.advance():
-        pass
-    if reader.needs_code:
-        # Properties and iterators may change state, so they run in a copy of the process.
-        found = call_in_child(lambda: _look_running_code(roots, aliases), TIMEOUT)
-        if found is not None:
-            return Answer(*found)
-    while walk.advance():
-        pass
-    return Answer(*walk.finish())
-
-
-def _look_running_code(
-    roots: Mapping[str, object], aliases: Mapping[str, str]
-) -> tuple[dict[str, str | float], list[str]]:
-    walk = Walk(Reader(aliases, run_code=True))
-    walk.start(roots)
-    while walk.advance():
-        pass
-    return walk.finish()

@@ -1,322 +1,424 @@
-"""Read one value, one level deep."""
+"""Turn live values into an answer, breadth first, within a budget."""
 
-import collections
-import dataclasses
 import enum
-import itertools
+import errno
+import gc
+import math
 import os
-import sys
+import re
 import types
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
+from pytest_autoresearch.model.answers import RESULT, SKIPPED, Answer, Node, Value
 from pytest_autoresearch.worker.answers import arrays, classes
-from pytest_autoresearch.worker.answers.nodes import (
-    Label,
-    Node,
-    bounded,
-    float_leaf,
-    int_leaf,
-    text_node,
-    with_aliases,
-)
+from pytest_autoresearch.worker.answers.forked import SideEffect
 
-MOST_DRAWN = 10_000  # items from one iterator or custom container
-MOST_DRAWN_IN_ALL = 100_000
-MOST_SORTED_KEYS = 100_000
-MOST_DESCRIBED_KEYS = 3_000
-MOST_COPIED = 200_000  # items of arrays, sets and the like; after that, only small ones are read
-SMALL = 100
-NEEDS_CODE = "properties, iterators and custom containers were not read"
+TOO_LARGE = "it is past the limit of size"
+NEEDS_CODE = "the code that gives it hung or crashed, or there is no fork to run it in"
+# What a budget is spent on, besides the bytes of texts and arrays.
+ITEM_BYTES, NODE_BYTES = 16, 256
+# The items that are read of a container which does not fit.
+_HEAD = 200
+_NUMBERS = frozenset({type(None), bool, int, float})
+_PLAIN = _NUMBERS | {str, bytes}
+_CODE = (type, types.ModuleType, *classes.FUNCTION_TYPES)
+# Forked processes lay out memory alike, so two runs of the base can agree on an address.
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+class _Route(NamedTuple):
+    """How a value was reached."""
+
+    is_in_result: bool = False
+    # The classes whose properties led here, and those whose text already includes this value.
+    owners: frozenset[type] = frozenset()
+    printed: frozenset[type] = frozenset()
+    # Through a property such as `transposed`, which makes one more object of its own class.
+    is_derived: bool = False
 
 
 class Reader:
-    """Reads each object once. Runs the project's code only if `run_code` allows it."""
+    """`read` changes nothing. `run_code` adds what properties, iterators and `str` give.
 
-    def __init__(self, aliases: Mapping[str, str], run_code: bool) -> None:
-        # Bytes are read as Latin-1, where a path that is not ASCII is spelt differently.
-        in_bytes = {os.fsencode(text).decode("latin-1"): aliases[text] for text in aliases}
-        aliases = {**in_bytes, **aliases}
+    `aliases` maps text that differs between the sides by construction to a stand-in.
+    """
+
+    def __init__(self, aliases: Mapping[str, str], budget: int) -> None:
         # Longest first, as a temporary folder may lie inside a tree.
-        longest_first = sorted(filter(None, aliases), key=len, reverse=True)
-        self.aliases = {original: aliases[original] for original in longest_first}
-        self.run_code = run_code
-        self.needs_code = False
-        self._left_to_draw = MOST_DRAWN_IN_ALL
-        self._left_to_copy = MOST_COPIED
-        self._layouts: dict[int, classes.Layout] = {}
-        # Holding the value keeps its id from being used again.
-        self._memo: dict[int, tuple[object, Node]] = {}
-
-    def read(self, value: Any) -> Node:
-        cls = type(value)
-        if cls is int:
-            return Node(leaf=int_leaf(value))
-        if cls is float:
-            return Node(leaf=float_leaf(value))
-        if cls is bool or value is None:
-            return Node(leaf=repr(value))
-        if cls is Node:
-            return value  # type: ignore[no-any-return]
-        if id(value) not in self._memo:
-            # A set may hold an object that leads back to the set while it is being read.
-            self._memo[id(value)] = value, Node()
-            try:
-                node = self._read_new(value)
-            except Exception as error:
-                node = Node(limit=f"reading a {cls.__name__} raised {type(error).__name__}")
-            if node.items is not value and len(node.items) > SMALL:
-                self._left_to_copy -= len(node.items)
-            self._memo[id(value)] = value, node
-        return self._memo[id(value)][1]
-
-    def _read_new(self, value: Any) -> Node:
-        cls = type(value)
-        if cls is str:
-            return self._text(value)
-        if cls is list or cls is tuple:
-            return Node(kind=cls.__name__, length=str(len(value)), items=value)
-        if cls is dict:
-            return self._mapping(Node(kind="dict"), value)
-        if issubclass(cls, classes.FUNCTION_TYPES):
-            return Node(leaf="<function>")
-        if issubclass(cls, (type, types.ModuleType)):
-            return Node(leaf=f"<{value.__name__}>")
-        if issubclass(cls, enum.Enum):
-            return Node(leaf=f"{cls.__name__}.{value._name_ or value._value_}")
-        if id(cls) not in self._layouts:
-            self._layouts[id(cls)] = classes.layout_of(cls)
-        layout = self._layouts[id(cls)]
-        if layout.opaque:
-            return Node(kind=cls.__name__)
-        if arrays.is_array(cls):
-            if classes.package_of(cls) in arrays.ARRAY_PACKAGES or self._may_run_code():
-                return arrays.array_node(value, most=self._at_most(sys.maxsize))
-            return Node(kind=cls.__name__, partial=True, limit=NEEDS_CODE)
-        if issubclass(cls, Iterator) and classes.package_of(cls) in ("builtins", "itertools"):
-            # A generator, a map and a chain serve their caller alike.
-            return self._custom_container(Node(kind="iterator"), value)
-        if layout.base is None:
-            return self._object(value, layout)
-        node = self._standard_value(value, layout.base, layout.base_name)
-        node.kind = cls.__name__
-        if cls is not layout.base:
-            self._add_attributes(node, value, layout)
-        return node
-
-    def _may_run_code(self) -> bool:
-        self.needs_code = True
-        return self.run_code
-
-    def _at_most(self, count: int) -> int:
-        return count if self._left_to_copy > 0 else SMALL
-
-    def _text(self, text: str, prefix: str = "") -> Node:
-        return text_node(with_aliases(text, self.aliases), prefix)
-
-    def _bytes(self, data: bytes) -> Node:
-        return self._text(data.decode("latin-1"), prefix="b")
-
-    def _standard_value(self, value: Any, base: Any, name: str) -> Node:
-        """Goes through the base's methods, since a subclass's own could do anything."""
-        if name in classes.SHOWN_BY_REPR:
-            return Node(leaf=bounded(with_aliases(base.__repr__(value), self.aliases)))
-        match base.__name__:
-            case "int":
-                return Node(leaf=int_leaf(int.__int__(value)))
-            case "float":
-                return Node(leaf=float_leaf(float.__float__(value)))
-            case "complex":
-                return Node(attributes=[("real", value.real), ("imag", value.imag)])
-            case "str" | "PurePath":
-                return self._text(base.__str__(value))
-            case "bytes" | "bytearray" | "memoryview":
-                return self._bytes(memoryview(value).tobytes())
-            case "BytesIO":
-                return self._bytes(base.getvalue(value))
-            case "StringIO":
-                return self._text(base.getvalue(value))
-            case "Pattern":
-                return Node(attributes=[("pattern", value.pattern), ("flags", value.flags)])
-            case "Match":
-                return Node(attributes=[("regs", value.regs)], items=[value[0], *value.groups()])
-            case "dict":
-                return self._mapping(Node(), dict(dict.items(value)))
-            case "OrderedDict":
-                order = list(collections.OrderedDict.keys(value))
-                node = Node(attributes=[("keys()", order)])
-                return self._mapping(node, dict(dict.items(value)))
-            case "set" | "frozenset" | "dict_keys":
-                return self._set(Node(), list(base.__iter__(value)))
-        items = list(itertools.islice(base.__iter__(value), self._at_most(MOST_COPIED)))
-        node = Node(length=str(base.__len__(value)), items=items)
-        if base is tuple and hasattr(type(value), "_fields"):
-            node.keys, node.step = [Label(field) for field in type(value)._fields], ".{}"
-        return _too_large(node, base.__name__) if len(items) < base.__len__(value) else node
-
-    def _object(self, value: Any, layout: classes.Layout) -> Node:
-        cls: Any = type(value)
-        node = Node(kind=cls.__name__)
-        self._add_attributes(node, value, layout)
-        if issubclass(cls, Iterable) or _is_indexed(cls):
-            return self._custom_container(node, value)
-        if hasattr(cls, "__getattr__"):
-            node.partial, node.limit = True, f"what {cls.__name__}.__getattr__ gives was not read"
-        has_state = any(name not in layout.constants for name, _ in node.attributes)
-        # A dataclass's repr lists its private fields too.
-        has_repr = cls.__repr__ is not object.__repr__ and not hasattr(cls, "__dataclass_fields__")
-        if has_repr and not has_state and self._may_run_code():
-            try:
-                node.shown = bounded(with_aliases(repr(value), self.aliases))
-            except Exception as error:
-                node.limit = f"{cls.__name__}.__repr__ raised {type(error).__name__}"
-        return node
-
-    def _add_attributes(self, node: Node, value: Any, layout: classes.Layout) -> None:
-        found: dict[str, object] = {
-            name: self._default(constant) for name, constant in layout.constants.items()
+        originals = sorted(filter(None, aliases), key=len, reverse=True)
+        self._aliases: dict[type, list[tuple[Any, Any]]] = {
+            str: [(each, aliases[each]) for each in originals],
+            bytes: [(os.fsencode(each), os.fsencode(aliases[each])) for each in originals],
         }
-        if type(value).__dictoffset__:
-            for name, held in object.__getattribute__(value, "__dict__").items():
-                if type(name) is str and not name.startswith("_"):
-                    found[name] = held
-        for name, slot in layout.slots.items():
-            try:
-                found[name] = slot.__get__(value)
-            except AttributeError:
+        self._left = budget
+        self.answer = Answer([])
+        self._layouts: dict[type, classes.Layout] = {}
+        self._constants: dict[type, dict[str, Value]] = {}
+        # Holding a value keeps its id from being used again.
+        self._memo: dict[int, tuple[object, Node]] = {}
+        self._queue: deque[tuple[Node, object, _Route]] = deque()
+        self._code: deque[Callable[[], None]] = deque()
+        self._stored = _Stored()
+
+    @property
+    def needs_code(self) -> bool:
+        return bool(self._code)
+
+    def read(
+        self, result: object, others: Mapping[str, object], key: Callable[[Any], Any] | None = None
+    ) -> Answer:
+        """`others` are the call's inputs and outputs by name, of which only public state counts."""
+        roots, route = self._node().attributes, _Route(is_in_result=True)
+        if key:
+            roots[RESULT] = self._node(unread=NEEDS_CODE)
+            self._code.append(partial(self._apply_key, roots, partial(key, result), route))
+        else:
+            roots[RESULT] = self._value(result, route)
+        roots.update({name: self._value(value, _Route()) for name, value in others.items()})
+        self._empty_queue()
+        return self.answer
+
+    def run_code(self) -> Answer:
+        """This uses iterators up, so call it in a process that is thrown away."""
+        while self._code:
+            self._code.popleft()()
+            self._empty_queue()
+        return self.answer
+
+    def _node(self, kind: str = "", unread: str = "") -> Node:
+        self.answer.nodes.append(node := Node(kind, unread=unread))
+        return node
+
+    def _value(self, value: Any, route: _Route) -> Value:
+        cls = type(value)
+        if cls in _NUMBERS or value is SKIPPED:
+            return value
+        if cls is str or cls is bytes:
+            return self._text(value)
+        if id(value) in self._memo:
+            return self._memo[id(value)][1]
+        if cls.__module__ == "numpy" and (plain := arrays.plain_scalar(value)) is not value:
+            return self._value(plain, route)
+        return SKIPPED if route.is_derived and cls in route.owners else self._enqueue(value, route)
+
+    def _enqueue(self, value: object, route: _Route) -> Node:
+        self._memo[id(value)] = value, (node := self._node())
+        self._queue.append((node, value, route))
+        return node
+
+    def _text(self, text: Any) -> Value:
+        if len(text) > max(self._left, _HEAD):
+            return self._node(unread=TOO_LARGE)
+        self._left -= len(text)
+        for original, stand_in in self._aliases[type(text)]:
+            text = text.replace(original, stand_in)
+        return _ADDRESS.sub(" at 0x", text) if type(text) is str and " at 0x" in text else text
+
+    def _room(self, node: Node, count: int, size: int = ITEM_BYTES) -> int:
+        """How many of so many items to read."""
+        if count * size > self._left:
+            node.unread, count = TOO_LARGE, min(count, _HEAD)
+        self._left -= count * size
+        return count
+
+    def _values(self, values: Iterable[object], route: _Route) -> list[Value]:
+        found = list(values)
+        if set(map(type, found)) <= _NUMBERS:
+            return found
+        return [self._value(each, route) for each in found]
+
+    def _empty_queue(self) -> None:
+        while self._queue:
+            node, value, route = self._queue.popleft()
+            self._left -= NODE_BYTES
+            if self._left < 0:
+                node.unread = TOO_LARGE
                 continue
-        node.computed = layout.properties.difference(found)
-        for name in sorted(node.computed):
-            found[name] = self._property(value, name)
-        public = [
-            (name, found[name])
-            for name in sorted(found)
-            if not issubclass(type(found[name]), classes.FUNCTION_TYPES)
-        ]
-        node.attributes = [*node.attributes, *public]
+            try:
+                self._fill(node, value, route)
+            except Exception as error:
+                node.unread = f"reading it raised {type(error).__name__}"
 
-    def _default(self, constant: object) -> Node:
-        """A class constant is no part of the answer, but may stand in for a former attribute."""
-        is_empty = type(constant) in (list, tuple, dict, set, frozenset) and not constant
-        if is_empty or type(constant) in (type(None), bool, int, float, str):
-            node = self.read(constant)
-            if not node.items:
-                return dataclasses.replace(node, is_default=True)
-        return Node()
+    def _fill(self, node: Node, value: Any, route: _Route) -> None:
+        cls = type(value)
+        node.kind = cls.__name__
+        if cls not in self._layouts:
+            self._layouts[cls] = classes.layout_of(cls)
+        layout = self._layouts[cls]
+        if cls is Unread:
+            node.kind, node.unread = "", value.reason
+        elif issubclass(cls, classes.FUNCTION_TYPES):
+            node.kind = "function"
+        elif issubclass(cls, type | types.ModuleType):
+            node.kind, node.value = "class" if issubclass(cls, type) else "module", value.__name__
+        elif issubclass(cls, enum.Enum):
+            node.value = value._name_ or str(value._value_)
+        elif layout.base:
+            self._standard_value(node, value, layout, route)
+            if cls is not layout.base:
+                self._object(node, value, layout, route)
+        elif layout.is_array and classes.package_of(cls) in arrays.PACKAGES:
+            self._array(node, value, route)
+        elif not layout.opaque:
+            if issubclass(cls, Iterator) and classes.package_of(cls) in ("builtins", "itertools"):
+                # A generator, a map and a chain serve their caller alike.
+                node.kind, node.unread = "iterator", NEEDS_CODE
+                self._code.append(partial(self._run, node, value, layout, route))
+            else:
+                self._object(node, value, layout, route)
 
-    def _property(self, value: object, name: str) -> object:
-        if not self._may_run_code():
-            return Node(limit=NEEDS_CODE)
+    def _standard_value(
+        self, node: Node, value: Any, layout: classes.Layout, route: _Route
+    ) -> None:
+        """Goes through the base's methods, since a subclass's own could do anything."""
+        base: Any = layout.base
+        plain: object = None
+        parts: dict[str, object] = {}
+        match "repr" if layout.base_name in classes.SHOWN_BY_REPR else base.__name__:
+            case "repr":
+                plain = base.__repr__(value)
+            case "int":
+                plain = int.__int__(value)
+            case "float":
+                plain = float.__float__(value)
+            case "str" | "PurePath" | "UserString":
+                plain = base.__str__(value)
+            case "bytes" | "bytearray" | "memoryview":
+                plain = memoryview(value).tobytes()
+            case "BytesIO" | "StringIO":
+                plain = base.getvalue(value)
+            case "complex":
+                parts = {"real": value.real, "imag": value.imag}
+            case "Pattern":
+                parts = {"pattern": value.pattern, "flags": value.flags}
+            case "Match":
+                parts = {"regs": value.regs, "groups()": (value[0], *value.groups())}
+            case "cycle":
+                parts = {"source": gc.get_referents(value)}
+            case "dict" | "OrderedDict":
+                node.length = dict.__len__(value)
+                count = self._room(node, node.length, 2 * ITEM_BYTES)
+                node.keys = self._values(islice(base.keys(value), count), route)
+                node.items = self._values(islice(base.values(value), count), route)
+            case name:
+                node.length = base.__len__(value)
+                held = islice(base.__iter__(value), self._room(node, node.length))
+                if name in ("set", "frozenset"):
+                    node.keys = self._values(held, route)
+                elif name == "tuple" and hasattr(type(value), "_fields"):
+                    parts = dict(zip(type(value)._fields, held, strict=False))
+                else:
+                    node.items = self._values(held, route)
+        if type(text := self._value(plain, route)) is Node:
+            node.unread = text.unread
+        else:
+            node.value = text
+        node.attributes = {name: self._value(part, route) for name, part in parts.items()}
+
+    def _array(self, node: Node, array: Any, route: _Route) -> None:
+        for name, fact in arrays.facts(array).items():
+            node.attributes[name] = self._value(fact, route)
+        if (found := arrays.parts(array)) is None:
+            size = getattr(array.dtype, "itemsize", ITEM_BYTES)
+            found = arrays.elements(array, self._room(node, math.prod(array.shape), size))
+        node.items = found if type(found) is memoryview else self._values(found, route)
+
+    def _object(self, node: Node, value: Any, layout: classes.Layout, route: _Route) -> None:
+        cls = type(value)
+        public, private = _state(value, layout)
+        node.computed = tuple(sorted(layout.properties.difference(public)))
+        has_more = layout.is_iterable or layout.is_array or layout.lists_more
+        is_closed = not (public or node.computed or has_more or layout.base)
+        if cls not in self._constants:
+            self._constants[cls] = {
+                name: self._value(constant, route) if _is_default(constant) else SKIPPED
+                for name, constant in layout.constants.items()
+            }
+        node.fallbacks = self._constants[cls]
+        if layout.text_methods:
+            node.fallbacks = dict(node.fallbacks)
+            for method in layout.text_methods:
+                counts = is_closed or (method == "__str__" and private)
+                place, name = node.attributes if counts else node.fallbacks, f"{method}()"
+                if is_closed or cls not in route.printed:
+                    self._later(place, name, partial(getattr(cls, method), value), route)
+                else:
+                    place[name] = SKIPPED
+            route = route._replace(printed=route.printed | {cls})
+        elif is_closed and route.is_in_result:
+            node.private = {name: self._value(held, route) for name, held in private.items()}
+            if not (private or cls.__dictoffset__ or hasattr(cls, "__slots__") or cls is object):
+                self._later(node.private, "__reduce__()", partial(_compiled_state, value), route)
+        self._left -= ITEM_BYTES * len(public)
+        for name in sorted(public):
+            if not issubclass(type(public[name]), classes.FUNCTION_TYPES):
+                node.attributes[name] = self._value(public[name], route)
+        if (node.computed or has_more) and not node.unread:
+            node.unread = NEEDS_CODE
+            self._code.append(partial(self._run, node, value, layout, route))
+
+    def _later(
+        self, place: dict[str, Value], name: str, code: Callable[[], object], route: _Route
+    ) -> None:
+        def run() -> None:
+            waiting.unread = ""
+            try:
+                place[name] = self._value(code(), route)
+            except Exception as error:
+                place[name] = self._raised(error)
+
+        place[name] = waiting = self._node(unread=NEEDS_CODE)
+        self._code.append(run)
+
+    def _apply_key(self, roots: dict[str, Value], key: Callable[[], object], route: _Route) -> None:
+        roots[RESULT].unread = ""
         try:
-            return getattr(value, name)
+            roots[RESULT] = self._value(key(), route)
         except Exception as error:
-            return _failed(Node(), f"{type(value).__name__}.{name}", error)
+            roots[RESULT] = failed = self._raised(error)
+            failed.unread = f"its key raised {type(error).__name__}"
 
-    def _custom_container(self, node: Node, value: Any) -> Node:
-        if not self._may_run_code():
-            node.partial, node.limit = True, NEEDS_CODE
-            return node
-        if self._left_to_draw <= 0:
-            return _too_large(node, str(node.kind))
-        items: list[Any] = []
+    def _run(self, node: Node, value: Any, layout: classes.Layout, route: _Route) -> None:
+        if self._left < 0:
+            node.unread = TOO_LARGE
+            return
+        node.unread = ""
+        if layout.lists_more:
+            with suppress(Exception):
+                names = set(dir(value)).difference(dir(type(value)), _state(value, layout)[0])
+                node.computed += tuple(sorted(n for n in names if not n.startswith("_")))
+        if node.computed:
+            self._properties(node, value, route)
+        if layout.is_array:
+            try:
+                node.attributes["__array__()"] = self._value(arrays.converted(value), route)
+            except Exception as error:
+                node.unread = f"reading it as an array raised {type(error).__name__}"
+        elif layout.is_iterable:
+            self._draw(node, value, route)
+
+    def _properties(self, node: Node, value: object, route: _Route) -> None:
+        if type(value) not in route.owners:
+            self._stored.add(value)
+            route = route._replace(owners=route.owners | {type(value)})
+        self._left -= ITEM_BYTES * len(node.computed)
+        for name in node.computed:
+            try:
+                held = getattr(value, name)
+            except Exception as error:
+                node.attributes[name] = self._raised(error)
+                continue
+            is_repeat = type(held) in route.owners and id(held) not in self._memo
+            if is_repeat and not route.is_derived and not self._stored.leads_on(held):
+                node.attributes[name] = self._enqueue(held, route._replace(is_derived=True))
+            elif not issubclass(type(held), classes.FUNCTION_TYPES):
+                node.attributes[name] = self._value(held, route)
+
+    def _draw(self, node: Node, value: Any, route: _Route) -> None:
+        cls, keys, items = type(value), list[Value](), list[Value]()
+        is_mapping = all(hasattr(cls, name) for name in ("keys", "items", "__getitem__"))
+        if is_mapping or issubclass(cls, Set):
+            node.keys = keys
+        node.items = items
         try:
-            items.extend(itertools.islice(value, MOST_DRAWN + 1))
-            self._left_to_draw -= len(items)
-            if len(items) > MOST_DRAWN:
-                node.length = str(len(value)) if hasattr(value, "__len__") else f"over {MOST_DRAWN}"
-                if not isinstance(value, Mapping | Set):
-                    node.items = items
-                return _too_large(node, str(node.kind))
-            if isinstance(value, Set):
-                return self._set(node, items)
-            # A mapping that repeats keys is read as a list of pairs.
-            if isinstance(value, Mapping):
-                if len(set(items)) == len(items):
-                    return self._mapping(node, {key: value[key] for key in items})
-                items = list(value.items())
-            node.length = str(len(items))
+            source = value.items() if is_mapping else value
+            if not (is_mapping or issubclass(cls, Iterable)):
+                source = map(value.__getitem__, range(len(value)))
+            for item in source:
+                self._left -= ITEM_BYTES
+                if self._left < len(self._queue) * NODE_BYTES:
+                    node.unread = TOO_LARGE
+                    return
+                if is_mapping:
+                    key, item = item
+                    keys.append(self._value(key, route))
+                (items if is_mapping or node.keys is None else keys).append(
+                    self._value(item, route)
+                )
         except Exception as error:
-            _failed(node, f"iterating over {node.kind}", error)
-        if not isinstance(value, Mapping | Set) or node.length is not None:
-            node.items = items
-        return node
+            # Where it ends is what counts, unless we were the cause.
+            (items if node.keys is None else keys).append(failed := self._raised(error))
+            items += [None] * is_mapping
+            node.unread = failed.unread
+        if not node.unread:
+            node.length = max(len(keys), len(items))
 
-    def _mapping(self, node: Node, mapping: dict[Any, object]) -> Node:
-        node.length = str(len(mapping))
-        if self._sorts_plainly(mapping):
-            node.keys = sorted(mapping)
-            node.items = list(map(mapping.__getitem__, node.keys))
-            return node
-        return self._with_described_keys(node, mapping.items())
-
-    def _set(self, node: Node, members: list[Any]) -> Node:
-        node.length, node.step = str(len(members)), "{{{}}}"
-        if self._sorts_plainly(members):
-            node.keys = sorted(members)
-            node.items = ["present"] * len(members)
-            return node
-        return self._with_described_keys(node, [(member, "present") for member in members])
-
-    def _sorts_plainly(self, keys: Collection[Any]) -> bool:
-        if len(keys) > self._at_most(MOST_SORTED_KEYS):
-            return False
-        kinds = set(map(type, keys))
-        if kinds == {tuple}:
-            return self._sorts_plainly(list(itertools.chain.from_iterable(keys)))
-        if kinds == {str}:
-            joined = "\0".join(keys)
-            return with_aliases(joined, self.aliases) == joined
-        return kinds <= {int} and max(map(abs, keys), default=0).bit_length() < 600
-
-    def _with_described_keys(self, node: Node, pairs: Collection[tuple[object, object]]) -> Node:
-        if len(pairs) > self._at_most(MOST_DESCRIBED_KEYS):
-            return _too_large(node, "mapping or set")
-        by_label: dict[str, object] = {}
-        for key, item in pairs:
-            label = self._describe(key, node, depth=2)
-            # Entries whose keys read alike cannot be paired with those of the other side.
-            by_label[label] = Node(limit="some keys look alike") if label in by_label else item
-        labels = sorted(by_label)
-        node.keys = [Label(label) for label in labels]
-        node.items = [by_label[label] for label in labels]
-        return node
-
-    def _describe(self, key: object, owner: Node, depth: int) -> str:
-        """A key by value, so that it is the same in every process."""
-        node = self.read(key)
-        if type(node.leaf) is float:
-            # Keys are matched exactly, so digits that rounding can move are dropped.
-            return repr(float(f"{node.leaf:.9g}"))
-        if node.leaf is not None:
-            return str(node.leaf)
-        if depth == 0:
-            return "..."
-        if node.limit:
-            owner.partial, owner.limit = True, node.limit
-        parts = [node.shown] if node.shown else []
-        for name, held in node.attributes:
-            parts.append(f"{name}={self._describe(held, owner, depth - 1)}")
-        for position, item in enumerate(node.items[:20]):
-            prefix = "" if node.keys is None else f"{node.keys[position]!r}: "
-            parts.append(prefix + self._describe(item, owner, depth - 1))
-        name = "" if node.kind in (None, "tuple") else node.kind
-        return bounded(f"{name}({', '.join(parts)})")
+    def _raised(self, error: BaseException) -> Node:
+        cause: BaseException | None = error
+        while cause:
+            is_cut_off = isinstance(cause, OSError) and cause.errno in (errno.EBADF, errno.ENOTSOCK)
+            if is_cut_off or isinstance(cause, SideEffect):
+                return self._node(unread="the code that gives it writes, or uses another process")
+            if isinstance(cause, Unread):
+                return self._node(unread=cause.reason)
+            cause = cause.__context__
+        return self._node(f"raises {type(error).__name__}")
 
 
-def _is_indexed(cls: type) -> bool:
-    return hasattr(cls, "__getitem__") and hasattr(cls, "__len__")
+class Unread(Exception):
+    """Stands for a value that could not be had."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
 
 
-def _failed(node: Node, action: str, error: Exception) -> Node:
-    node.limit = f"{action} raised {type(error).__name__}"
-    # The copy of the process is cut off from files and sockets, which is not the project's fault.
-    if isinstance(error, OSError):
-        node.partial = True
-    else:
-        node.raised = type(error).__name__
-    return node
+class _Stored:
+    """The objects that the owners of properties hold, at any depth. Searched only on demand."""
+
+    def __init__(self) -> None:
+        self._unsearched: list[object] = []
+        self._found: dict[int, object] = {}
+        self._wrapped: set[int] = set()
+
+    def add(self, owner: object) -> None:
+        self._unsearched.append(owner)
+
+    def leads_on(self, value: object) -> bool:
+        """Whether a property's value is one of them, or a new wrapper around one."""
+        while level := {
+            id(each): each
+            for each in self._unsearched
+            if id(each) not in self._found
+            and not (type(each) in _PLAIN or issubclass(type(each), _CODE))
+        }:
+            self._found |= level
+            self._unsearched = gc.get_referents(*level.values())
+        self._unsearched = []
+        held = gc.get_referents(value)
+        held += gc.get_referents(*(each for each in held if type(each) is dict))
+        wrapped = {id(each) for each in held if id(each) in self._found} - self._wrapped
+        self._wrapped |= wrapped
+        return id(value) in self._found or bool(wrapped)
 
 
-def _too_large(node: Node, kind: str) -> Node:
-    node.partial, node.limit = True, f"a large {kind} was compared in part"
-    return node
+def _state(value: Any, layout: classes.Layout) -> tuple[dict[str, object], dict[str, object]]:
+    """What it stores in public, and in private."""
+    public: dict[str, object] = {}
+    private: dict[str, object] = {}
+    if type(value).__dictoffset__:
+        for name, held in object.__getattribute__(value, "__dict__").items():
+            if type(name) is str:
+                (private if name.startswith("_") else public)[name] = held
+    for found, slots in ((public, layout.slots), (private, layout.private_slots)):
+        for name, slot in slots.items():
+            with suppress(AttributeError):
+                found[name] = slot.__get__(value)
+    return public, private
+
+
+def _is_default(constant: object) -> bool:
+    """Whether it may stand where each object once had an attribute."""
+    is_empty = type(constant) in (list, tuple, dict, set, frozenset) and not constant
+    return is_empty or type(constant) in _PLAIN
+
+
+def _compiled_state(value: object) -> object:
+    try:
+        return value.__reduce_ex__(2)[1:]
+    except TypeError:
+        raise Unread("its compiled class shows nothing of its state") from None
