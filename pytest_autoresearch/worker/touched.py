@@ -1,5 +1,6 @@
 """The files and ports outside its own copy that a side uses, and so may share with the other."""
 
+import marshal
 import os
 import stat
 import sys
@@ -8,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from types import CodeType
 from typing import Any
 
 from pytest_autoresearch.model.options import SIDE
@@ -22,7 +24,7 @@ _SHARING = frozenset(
     | _STARTS
     | {"socket.bind", "socket.connect", "socket.sendto", "sqlite3.connect"}
 )
-_HEARD = _SHARING | {"open"}
+_HEARD = _SHARING | {"exec", "open"}
 _MOST_PATHS = 2_000
 _IMPORT = ""
 _TEST = " "
@@ -53,19 +55,6 @@ class Touched:
         self._sockets = _sockets()
         is_installed(scratch)  # Its first call imports a module, which the hook would hear.
         sys.addaudithook(self._hear)
-        self._hear_of_the_name()
-
-    def _hear_of_the_name(self) -> None:
-        """Whatever a fixture names after its side, it shares with that side's other workers."""
-        plain: Any = type(os.environ)
-
-        def read(environment: Any, name: str) -> Any:
-            # Going through all variables, as a copy does, is no interest in this one.
-            if name == SIDE and sys._getframe(1).f_code.co_name != "__iter__":
-                self._sharers.add(self._user)
-            return plain.__getitem__(environment, name)
-
-        os.environ.__class__ = type(plain.__name__, (plain,), {"__getitem__": read})
 
     def during_call(self) -> None:
         """A compiled client, such as a database's, connects unheard."""
@@ -132,6 +121,10 @@ class Touched:
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
         if event not in _HEARD:
             return
+        if event == "exec":
+            if isinstance(args[0], CodeType):
+                self._note_use_of_the_name(args[0])
+            return
         if event != "open" or args[2] & (os.O_WRONLY | os.O_RDWR):
             self._note_sharing(event, args)
         if event == "open" and not args[2] & os.O_APPEND:
@@ -151,6 +144,11 @@ class Touched:
             elif len(address) > 1 and address[1]:
                 ports, port = self._by_user[self._user], f"port {address[1]}"
                 ports[port] = is_bound or ports.get(port, False)
+
+    def _note_use_of_the_name(self, code: CodeType) -> None:
+        """Whatever the project names after its side, it shares with that side's other workers."""
+        if is_under(code.co_filename, self._tree) and SIDE.encode() in marshal.dumps(code):
+            self._sharers.add(_IMPORT)
 
     def _note_sharing(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "os.fork" and sys._getframe(2).f_globals is vars(forked):
