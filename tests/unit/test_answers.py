@@ -472,6 +472,7 @@ def test_a_constant_of_the_class_does_not_hide_a_dropped_attribute():
     full.line, full.errors = 7, ["a"]
     assert difference(full, token(line=0, errors=["a"])) == "result.line: 7 != 0"
     assert difference(full, token(line=7, errors=[])) == "len(result.errors): 1 != 0"
+    assert difference(full, token(line=7, errors=["b"])) == "result.errors[0]: 'a' != 'b'"
     assert difference(token(limit=1), token(limit=2)) is None
 
 
@@ -500,6 +501,11 @@ def test_an_endless_iterator_ends_at_the_limit_of_size_or_memory(monkeypatch):
     assert unread((n for n in itertools.count()), SMALL) == f"result: {TOO_LARGE}"
     monkeypatch.setattr(forked, "MOST_ADDED_BYTES", 2**24)
     assert answer([n] * 5000 for n in itertools.count()).nodes[1].unread == NEEDS_CODE
+
+
+def test_a_value_that_the_reader_stumbles_over_is_not_compared():
+    unhashable = type("Meta", (type,), {"__eq__": lambda *_: False})("Odd", (), {})
+    assert unread(unhashable()) == "result: reading it raised TypeError"
 
 
 def test_without_fork_an_iterator_is_left_alone(monkeypatch):

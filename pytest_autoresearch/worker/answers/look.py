@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from pytest_autoresearch.model.answers import RESULT, Answer, Node
 from pytest_autoresearch.worker.answers import arrays
 from pytest_autoresearch.worker.answers.forked import call_in_child
 from pytest_autoresearch.worker.answers.reader import Reader
@@ -39,6 +40,9 @@ def look(
             if found := call_in_child(lambda: reader.run_code().to_bytes(), limits.seconds):
                 return found
         return answer.to_bytes()
+    except Exception as error:  # The test must not fail for it.
+        failed = Node(unread=f"reading it raised {type(error).__name__}")
+        return Answer([Node(attributes={RESULT: failed}, unread=failed.unread), failed]).to_bytes()
     finally:
         if was_collecting:
             gc.enable()

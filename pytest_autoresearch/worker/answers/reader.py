@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from pytest_autoresearch.model.answers import RESULT, SKIPPED, Answer, Node, Value
@@ -24,6 +24,7 @@ NEEDS_CODE = "the code that gives it hung or crashed, or there is no fork to run
 ITEM_BYTES, NODE_BYTES = 16, 256
 # The items that are read of a container which does not fit.
 _HEAD = 200
+_LONGEST_DEFAULT = 4_096
 _NUMBERS = frozenset({type(None), bool, int, float})
 _PLAIN = _NUMBERS | {str, bytes}
 _CODE = (type, types.ModuleType, *classes.FUNCTION_TYPES)
@@ -411,10 +412,13 @@ def _state(value: Any, layout: classes.Layout) -> tuple[dict[str, object], dict[
     return public, private
 
 
-def _is_default(constant: object) -> bool:
+def _is_default(constant: Any) -> bool:
     """Whether it may stand where each object once had an attribute."""
-    is_empty = type(constant) in (list, tuple, dict, set, frozenset) and not constant
-    return is_empty or type(constant) in _PLAIN
+    kind = type(constant)
+    if kind in (list, tuple, set, frozenset, dict) and len(constant) <= _LONGEST_DEFAULT:
+        held = chain(constant, constant.values()) if kind is dict else constant
+        return set(map(type, held)) <= _PLAIN
+    return kind in _PLAIN
 
 
 def _compiled_state(value: object) -> object:
