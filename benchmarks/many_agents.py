@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from unittest import mock
 
 import psutil
 
@@ -17,9 +18,9 @@ from benchmarks.workloads import CONFIGURATION, Workload
 from pytest_autoresearch.git.repo import Blob, Repo
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.outcomes import Reason, Status
+from pytest_autoresearch.model.proposal import Proposal
 from pytest_autoresearch.model.verdict import Measurement, Verdict
 from pytest_autoresearch.run import queueing
-from pytest_autoresearch.run.merge_queue import MergeQueue, Proposal
 
 _COMMAND = [sys.executable, "-m", "pytest_autoresearch"]
 _SIMULATED_SECONDS = 10.0
@@ -89,18 +90,23 @@ class _SimulatedReferees:
 
 def _simulated(scratch, workers, candidates):
     """Candidates a second through the real queue, with git and the log."""
-    folder = Workload(scratch, "500 µs", 1).folder
-    repo = Repo(folder)
-    start = queueing.survey(SessionFiles.at(folder), repo)
-    queue, head = MergeQueue(start, _SimulatedReferees(), repo.branch(), print), repo.head()
+    workload = Workload(scratch, "500 µs", 1)
+    repo = Repo(folder := workload.folder)
+    head = repo.head()
     blob = Blob("100644", repo.run("hash-object", "-w", "--stdin", stdin=b"pass\n"))
 
     def proposal(number):
         commit = repo.commit(repo.edit_tree(head, {f"new{number}.py": blob}), head, "change")
         return Proposal(head, commit, "gain" if number % 10 == 9 else "no-op")
 
-    proposals, began = list(map(proposal, range(candidates))), time.monotonic()
-    with ThreadPoolExecutor(workers) as pool:
+    proposals = list(map(proposal, range(candidates)))
+    with (
+        mock.patch.object(queueing, "LocalExecutor", return_value=_SimulatedReferees()),
+        mock.patch.dict(os.environ, _environment(workload)),
+        queueing.open_queue(SessionFiles.at(folder), repo.branch(), workers, None, print) as queue,
+        ThreadPoolExecutor(workers) as pool,
+    ):
+        began = time.monotonic()
         outcomes = list(pool.map(queue.submit, proposals))
     kept = sum(getattr(outcome, "status", "") == "keep" for outcome in outcomes)
     if kept != candidates // 10:

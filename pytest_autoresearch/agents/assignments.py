@@ -8,7 +8,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import read_ideas
 from pytest_autoresearch.journal.records import Attempt, Profile
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.run.merge_queue import CONFLICT
+from pytest_autoresearch.model.proposal import CONFLICT
 from pytest_autoresearch.text import one_line, printable
 
 _DIFF_LINES = 60
@@ -31,7 +31,7 @@ class Assignment:
                 "show", "--format=", "--no-ext-diff", "--no-color", self.conflict.saved[0], "--"
             )
             return [
-                "- Redo this on today's code. It met a conflict with a keep that came first.",
+                "- Redo this on today's code. It met a conflict with a commit that came first.",
                 f"  {one_line(self.conflict.description)}",
                 *(f"    {line}" for line in printable(diff or "").splitlines()[:_DIFF_LINES]),
             ]

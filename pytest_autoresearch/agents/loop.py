@@ -15,7 +15,7 @@ from pytest_autoresearch.journal.records import LoopEnd
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.process import locks
-from pytest_autoresearch.process.children import Children, terminate_as_interrupt
+from pytest_autoresearch.process.children import terminate_as_interrupt
 from pytest_autoresearch.run import queueing
 from pytest_autoresearch.sides import cache
 from pytest_autoresearch.text import count
@@ -40,25 +40,19 @@ def run_loop(files: SessionFiles, options: Options | None, say: Say) -> None:
         why = "of an error"
         try:
             heartbeat.allow(float("inf"))  # A baseline has limits of its own.
-            if options:
-                with Children() as children:
-                    start.require_baseline(files, repo, children, say)
-            situation = queueing.survey(files, repo)
-            where = (state.options.jobs or 1, state.options.scheduler, state.branch)
-            with queueing.open_queue(situation, *where, say) as queue:
+            where = (state.branch, state.options.jobs or 1, state.options.scheduler)
+            with queueing.open_queue(files, *where, say) as queue:
                 if state.options.target is not None:
-                    target_value(state.options.target, queue.session.segment)
-                state.session = queue.session.name
+                    target_value(state.options.target, queue.writer.session.segment)
+                state.session = queue.writer.session.name
                 state.save(files)
                 say(
                     f"Each agent works in a clone of its own, and {state.branch} follows the "
                     "keeps. Your edits here are left alone.\n`autoresearch steer TEXT` reaches "
                     "the next agent; `autoresearch stop` ends the loop."
                 )
-                queue.let_checkout_follow()
-                why = Team(situation, queue, folder, state, say).run(heartbeat, limits)
-                queue.let_checkout_follow()
-                if waiting := queue.waiting_keeps():
+                why = Team(queue, folder, state, say).run(heartbeat, limits)
+                if waiting := queue.writer.waiting_keeps():
                     say(waiting)
         except KeyboardInterrupt:
             why = "it was interrupted"

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from pytest_autoresearch.agents import mailbox
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.run.merge_queue import Proposal
+from pytest_autoresearch.model.proposal import Proposal
 from pytest_autoresearch.storage import read_state, to_json, write_atomically
 
 BEAT_SECONDS = 1.0

@@ -1,6 +1,5 @@
 """Start a session, or take up the one that is there: branch, baseline and document."""
 
-import itertools
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -97,32 +96,11 @@ def require_branch(repo: Repo) -> str:
     )
 
 
-def is_on_the_way(repo: Repo, session: Session) -> bool:
-    """Whether HEAD is the last keep, or has yet to follow the merge queue to it."""
-    last = session.recorded
-    if not last or repo.head() == last.record.candidate:
-        return last is not None
-    queued = itertools.takewhile(
-        lambda run: run.record.proposal, (r for r in reversed(session.runs) if r.kept)
-    )
-    return repo.head() in {run.record.base for run in queued}
-
-
-def require_baseline(files: SessionFiles, repo: Repo, children: Children, say: Say) -> Session:
-    """For the merge queue, which leaves uncommitted edits where they are."""
-    session = Session(files.log)
-    if is_on_the_way(repo, session):
-        return session
-    say("Recording a baseline.")
-    flags = ["--autoresearch-new-segment"] if pending_changes(repo, session) else []
-    return record_baseline(files, children, flags)
-
-
 def refuse_conflicts(root: Path, given: Mapping[str, str]) -> None:
     """The settings in pytest's configuration file win over those given to `init`."""
     if not given:
         return
-    from pytest_autoresearch.run.invocation import read_invocation  # The loop needs no pytest.
+    from pytest_autoresearch.run.invocation import read_invocation
 
     invocation = read_invocation(root)
     written = invocation.written_settings()

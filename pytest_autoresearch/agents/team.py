@@ -15,10 +15,9 @@ from pytest_autoresearch.agents.loop_state import Heartbeat, Iteration, State
 from pytest_autoresearch.journal.ideas import add_idea, read_ideas
 from pytest_autoresearch.journal.records import Attempt, Cost, RunRecord, Steer
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.proposal import NO_CHANGE, Proposal
 from pytest_autoresearch.process.children import Children, describe_exit
-from pytest_autoresearch.run.merge_queue import MergeQueue, Outcome, Proposal
-from pytest_autoresearch.run.situation import Situation
+from pytest_autoresearch.run.merge_queue import MergeQueue, Outcome
 from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import one_line
 from pytest_autoresearch.workspace import candidates
@@ -27,8 +26,6 @@ _POLL_SECONDS = 0.5
 _AT_ONCE_SECONDS = 30.0
 _FAILURES_IN_A_ROW = 3
 _INTERRUPTED = ("interrupted", "The loop was cut short during this iteration.")
-# No agent's files cause these, so they would meet the next one too.
-_BLAMELESS = (Reason.BASE_FAILS, Reason.BAD_SETTING, Reason.LOCKED, "no_verdict")
 
 
 class Team:
@@ -36,12 +33,12 @@ class Team:
 
     def __init__(
         self,
-        start: Situation,
         queue: MergeQueue,
         folder: Path,
         state: State,
         say: Callable[[str], object],
     ) -> None:
+        start, self._writer = queue.writer.start, queue.writer
         self._files, self._repo = start.files, start.repo
         self._queue, self._state, self._say = queue, state, say
         self._agents = range(1, (state.options.jobs or 1) + 1)
@@ -53,7 +50,7 @@ class Team:
         self._children, self._is_over = Children(), False
         self._assignments, self._assigned = Assignments(self._files), dict[int, Assignment]()
         self._messages_being_read: set[Path] = set()
-        self._refusals, self._last_error = 0, ""
+        self._last_error = ""
 
     def run(self, heartbeat: Heartbeat, limits: Limits) -> str:
         """Keep every agent at work until a limit is reached. Returns that limit, in words."""
@@ -67,11 +64,12 @@ class Team:
                     with self._lock:
                         self._require_progress()
                         idle = [agent for agent in self._agents if agent not in working.values()]
-                        while not (reached := limits.reached(self._queue.session)) and idle:
+                        while not (reached := limits.reached(self._writer.session)) and idle:
                             self._begin_iteration(agent := idle.pop(0))
                             seconds = min(self._state.options.agent_timeout, limits.time_left())
                             working[pool.submit(self._iterate, agent, seconds)] = agent
                     if reached and not working:
+                        self._writer.let_branch_follow()
                         return reached
                     for done in wait(working, _POLL_SECONDS, FIRST_COMPLETED).done:
                         del working[done]
@@ -82,8 +80,13 @@ class Team:
                 self._children.close()
 
     def _require_progress(self) -> None:
-        if max(self._refusals, self._state.quick_failures) >= _FAILURES_IN_A_ROW:
-            what = "The referee refused" if self._refusals else "The agent failed at once,"
+        refusals = self._writer.blameless_refusals
+        if max(refusals, self._state.quick_failures) >= _FAILURES_IN_A_ROW:
+            what = (
+                "The referee refused"
+                if refusals >= _FAILURES_IN_A_ROW
+                else "The agent failed at once,"
+            )
             raise AutoresearchError(
                 f"{what} {_FAILURES_IN_A_ROW} times in a row. Put this right, and start the loop "
                 f"again:\n{self._last_error}"
@@ -97,10 +100,10 @@ class Team:
 
     def _iterate(self, agent: int, timeout: float) -> None:
         current, clone = self._state.agents[agent], self._clones[agent]
-        base = self._queue.tip
+        base = self._writer.tip()
         self._renew_profile(base)
         with self._lock:
-            prompt.refresh(self._files, self._queue.session)
+            prompt.refresh(self._files, self._writer.session)
         clone.reset(base)
         self._enter_phase(current, "agent", base)
         try:
@@ -121,13 +124,13 @@ class Team:
             self._enter_phase(current, "judging", base, proposal)
             self._end_iteration(agent, self._queue.submit(proposal))
         else:
-            self._set_aside(agent, "no_change", "The agent changed nothing.")
+            self._set_aside(agent, NO_CHANGE, "The agent changed nothing.")
 
     def _resume(self, agent: int) -> None:
         """Finish an iteration that a kill cut short."""
         if not (proposal := self._state.agents[agent].proposal):
             return self._set_aside(agent, *_INTERRUPTED)
-        session = self._queue.session
+        session = self._writer.session
         logged: list[Outcome] = [run.record for run in session.runs]
         logged += [event for _, event in session.events if isinstance(event, Attempt)]
         key = (proposal.commit, proposal.iteration)
@@ -146,7 +149,7 @@ class Team:
         if self._profiling.acquire(blocking=not hot_spots.recall(self._files)):
             try:
                 if not hot_spots.is_of(self._files, commit):
-                    hot_spots.remember(self._files, self._queue.profile(), commit)
+                    hot_spots.remember(self._files, self._queue.profile(commit), commit)
             finally:
                 self._profiling.release()
 
@@ -169,22 +172,22 @@ class Team:
         usd = cost.cost_of(clone.read_note(), output, state.options.cost_pattern)
         failed_at_once = bool(turn.code) and not turn.timed_out and turn.seconds < _AT_ONCE_SECONDS
         failed_at_once = failed_at_once and not (self._is_over or self._proposal(agent))
+        # An agent that never got going has not read them.
+        for path, message in () if failed_at_once or self._is_over else messages.items():
+            self._writer.append(Steer(iteration=current.number, message=message))
+            path.unlink(missing_ok=True)
+        if usd is not None:
+            self._writer.append(Cost(iteration=current.number, usd=usd))
         with self._lock:
             state.quick_failures = state.quick_failures + 1 if failed_at_once else 0
+            state.cost = state.cost if usd is None else (state.cost or 0.0) + usd
             self._messages_being_read.difference_update(messages)
-            # An agent that never got going has not read them.
-            for path, message in () if failed_at_once or self._is_over else messages.items():
-                self._queue.append(Steer(iteration=current.number, message=message))
-                path.unlink(missing_ok=True)
-            if usd is not None:
-                state.cost = (state.cost or 0.0) + usd
-                self._queue.append(Cost(iteration=current.number, usd=usd))
             for idea in read_ideas(clone.files.ideas):
                 add_idea(files.ideas, idea)
         return turn
 
     def _brief(self, agent: int, messages: list[str]) -> str:
-        session, others = self._queue.session, self._state.agents.keys() - {agent}
+        session, others = self._writer.session, self._state.agents.keys() - {agent}
         taken = {other: self._assigned.get(other, Assignment()) for other in others}
         self._assigned[agent] = own = self._assignments.next(session, list(taken.values()))
         trying = []
@@ -221,10 +224,10 @@ class Team:
             output=output,
         )
         commit = proposal.commit if proposal else None
-        self._end_iteration(agent, self._queue.set_aside(attempt, commit))
+        self._end_iteration(agent, self._writer.set_aside(attempt, commit))
 
     def _end_iteration(self, agent: int, outcome: Outcome) -> None:
-        state, session = self._state, self._queue.session
+        state, session = self._state, self._writer.session
         with self._lock:
             if isinstance(outcome, RunRecord):
                 name = outcome.status
@@ -238,7 +241,6 @@ class Team:
                 name = outcome.reason
                 self._last_error = f"{outcome.message}\n{outcome.output}".strip()
                 self._tell(agent, f"{name}: {one_line(outcome.message)}")
-            self._refusals = self._refusals + 1 if name in _BLAMELESS else 0
             # An iteration that was cut short is done over.
             if name != "interrupted":
                 state.outcomes[name] = state.outcomes.get(name, 0) + 1

@@ -7,16 +7,17 @@ from pathlib import Path
 
 from pytest_autoresearch.agents import start
 from pytest_autoresearch.git.repo import GitError, Repo, scratch_index
-from pytest_autoresearch.journal import runtime
-from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
+from pytest_autoresearch.journal import keeps, runtime
+from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import RunRecord
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.outcomes import Status
+from pytest_autoresearch.model.proposal import Proposal
 from pytest_autoresearch.model.settings import Settings
-from pytest_autoresearch.process.children import Children
+from pytest_autoresearch.model.verdict import Figures
 from pytest_autoresearch.run import queueing
-from pytest_autoresearch.run.merge_queue import Outcome, Proposal
+from pytest_autoresearch.run.merge_queue import Outcome, Trial
 
 _MOST_PATCH_BYTES = 64 * 2**20
 
@@ -30,33 +31,39 @@ def try_all(
     say: Callable[[str], object],
 ) -> tuple[list[Outcome], Settings]:
     repo = Repo(files.root)
-    session = Session(files.log)
-    tip = (start.is_on_the_way(repo, session) and session.commit) or repo.head()
-    proposals = [_proposal(repo, name, tip) for name in names]
+    waiting = keeps.waiting(repo.top, Session(files.log))
+    newest = waiting[-1].record.candidate if waiting else repo.head()
+    proposals = [_proposal(repo, name, newest) for name in names]
     if not dry_run:
         runtime.require_no_loop(files)
-        start.require_branch(repo)
-        repo.hide_from_status(UNLISTED)
-        with Children() as children:
-            start.require_baseline(files, repo, children, say)
-    situation = queueing.survey(files, repo, dry_run)
-    settings = situation.rules.settings
+    branch = repo.branch() or "" if dry_run else start.require_branch(repo)
     with (
         ThreadPoolExecutor(len(proposals)) as pool,
-        queueing.open_queue(situation, jobs, scheduler, repo.branch() or "", say) as queue,
+        queueing.open_queue(files, branch, jobs, scheduler, say, dry_run) as queue,
     ):
+        settings, tip = queue.writer.start.rules.settings, queue.writer.tip()
         trials = list(pool.map(lambda proposal: queue.screen(proposal, tip), proposals))
-        trials.sort(key=lambda trial: _rank(queue.outcome_of(trial), settings))
+        trials.sort(key=lambda trial: _rank(trial.wins, _figures(trial), settings))
         # One at a time, so that of two which exclude each other the better is kept.
-        outcomes = list(map(queue.outcome_of if dry_run else queue.settle, trials))
-    return sorted(outcomes, key=lambda outcome: _rank(outcome, settings)), settings
+        outcomes = list(map(queue.conclude, trials))
+
+    def rank(outcome: Outcome) -> tuple[int, float]:
+        if isinstance(outcome, RunRecord):
+            return _rank(outcome.status == Status.KEEP, outcome, settings)
+        return _rank(False, Figures(), settings)
+
+    return sorted(outcomes, key=rank), settings
 
 
-def _rank(outcome: Outcome, settings: Settings) -> tuple[int, float]:
-    if not (isinstance(outcome, RunRecord) and outcome.pairs):
+def _figures(trial: Trial) -> Figures:
+    return trial.verdict.measurement if trial.verdict else Figures()
+
+
+def _rank(wins: bool, found: Figures, settings: Settings) -> tuple[int, float]:
+    if not found.pairs:
         return 2, 0.0
-    rise = outcome.ratio - 1 if outcome.ratio is not None else outcome.delta or 0.0
-    return outcome.status != Status.KEEP, rise if settings.direction == "lower" else -rise
+    rise = found.ratio - 1 if found.ratio is not None else found.delta or 0.0
+    return not wins, rise if settings.direction == "lower" else -rise
 
 
 def _proposal(repo: Repo, name: str, tip: str) -> Proposal:
@@ -64,7 +71,7 @@ def _proposal(repo: Repo, name: str, tip: str) -> Proposal:
         return Proposal(tip, repo.commit(_patched(repo, Path(name), tip), tip, name), name)
     if not (commit := repo.resolve(name)):
         raise AutoresearchError(f"{name} is neither a patch file nor a commit. Nothing was tried.")
-    if not (base := repo.ask("merge-base", tip, commit)):
+    if not (base := repo.ask("merge-base", commit, tip, "HEAD")):
         raise AutoresearchError(f"{name} has no commit in common with HEAD. Nothing was tried.")
     subject = repo.run("log", "-1", "--no-show-signature", "--format=%s", commit, "--")
     return Proposal(base, commit, f"{name}: {subject}")

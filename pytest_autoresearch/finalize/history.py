@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pytest_autoresearch.git.branches import contains
 from pytest_autoresearch.git.position import is_commit_id
 from pytest_autoresearch.git.repo import Change, Repo
+from pytest_autoresearch.journal import keeps
 from pytest_autoresearch.journal.session import Run, Session
-from pytest_autoresearch.journal.whereabouts import locate, waiting_keeps
+from pytest_autoresearch.journal.whereabouts import locate
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.kinds import looks_like_a_test
 
@@ -37,11 +38,8 @@ def read_history(repo: Repo, session: Session) -> History:
     final = _final_commit(repo, recorded[-1])
     found = locate(repo.top, session, final)
     present = sorted(found.commits, key=lambda run: -found.depths[found.commits[run].commit])
-    if waiting := waiting_keeps(repo.top, session, final):
-        raise AutoresearchError(
-            f"The merge queue's last keeps are not on the branch. {waiting} To ship without them, "
-            "record a baseline."
-        )
+    if waiting := keeps.waiting(repo.top, session):
+        raise AutoresearchError(keeps.how_to_merge(session, waiting))
     if not present:
         raise AutoresearchError(
             f"No kept run's change is in the history of {final[:7]}: the session's branch was "
@@ -55,7 +53,7 @@ def read_history(repo: Repo, session: Session) -> History:
     kept, own = {}, []
     for run in present:
         if run not in found.reverts:
-            commit, parent, _ = found.commits[run]
+            commit, parent, *_ = found.commits[run]
             own += repo.changes(at, parent)
             kept[run], at = repo.changes(parent, commit), commit
     lost = [run.number for run in recorded if not run.is_baseline and run.number not in present]

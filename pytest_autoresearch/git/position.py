@@ -41,22 +41,38 @@ class Logged(NamedTuple):
     commit: str
     parent: str
     message: str
+    # Its author's time in seconds, which a rebase leaves alone.
+    written: int
 
 
-def recent_commits(folder: Path, tip: str, most: int = 3000) -> list[Logged]:
-    """Each before its parents."""
-    listing = (
-        "log",
-        "-z",
-        "--topo-order",
-        "--no-show-signature",
-        "--format=%H %P%n%B",
-        f"-n{most}",
-    )
+def recent_commits(folder: Path, tips: list[str], most: int = 3000) -> list[Logged]:
+    """Each before its parents. A tip that does not exist is passed over."""
+    listing = ("log", "-z", "--topo-order", "--no-show-signature", "--ignore-missing", f"-n{most}")
+    answer = _ask(folder, *listing, "--format=%at %H %P%n%B", *tips, "--") or ""
     found = []
-    for record in (_ask(folder, *listing, tip, "--") or "").split("\0")[:-1]:
-        ids, _, message = record.partition("\n")
-        found.append(Logged(ids.split()[0], "".join(ids.split()[1:2]), message))
+    for record in answer.split("\0")[:-1]:
+        facts, _, message = record.partition("\n")
+        written, commit, parent, *_ = (*facts.split(), "")
+        found.append(Logged(commit, parent, message, int(written)))
+    return found
+
+
+def never_on_branch(folder: Path, ref: str, branch: str) -> set[str]:
+    """The commits of a ref that a branch does not have, and by its reflog has never had."""
+    name = f"refs/heads/{branch}"
+    earlier = (_ask(folder, "rev-list", "--walk-reflogs", name, "--") or "").split()
+    asked = "".join([f"{ref}\n", *(f"^{commit}\n" for commit in (name, *earlier))])
+    return set((_ask(folder, "rev-list", "--ignore-missing", "--stdin", stdin=asked) or "").split())
+
+
+def blob_ids(folder: Path, commits: list[str], paths: set[str]) -> dict[str, dict[str, str]]:
+    """For each of the commits that exists, those of the paths that it has."""
+    found = {}
+    for commit in commits if paths else ():
+        listing = _ask(folder, "ls-tree", "-r", "-z", "--full-tree", commit, "--", *paths)
+        if listing is not None:
+            entries = (entry.partition("\t") for entry in listing.split("\0")[:-1])
+            found[commit] = {path: facts for facts, _, path in entries}
     return found
 
 
@@ -85,6 +101,6 @@ def _ask(folder: Path, *args: str, stdin: str = "") -> str | None:
             capture_output=True,
             check=True,
         )
-    except (OSError, subprocess.CalledProcessError):
+    except (OSError, ValueError, subprocess.CalledProcessError):
         return None
     return os.fsdecode(done.stdout)

@@ -2,6 +2,7 @@
 
 import codecs
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import structs
@@ -210,6 +211,13 @@ class Session:
                 self.warnings.append(f"Line {line} of the log is not a run and was skipped.")
             case _:
                 self._add_event(record)
+
+    def followed_by(self, records: Sequence[Record]) -> "Session":
+        """As it would be with these logged too."""
+        later = Session(self.path)
+        for record in records:
+            later.add(record)
+        return later
 
     def _add_header(self, header: Header) -> None:
         if not header.metric:

@@ -24,7 +24,7 @@ class Whereabouts:
 
 def locate(folder: Path, session: Session, tip: str = "HEAD") -> Whereabouts:
     keeps = [run for run in session.runs if run.kept and run.ours and not run.is_baseline]
-    history = recent_commits(folder, tip) if keeps else []
+    history = recent_commits(folder, [tip]) if keeps else []
     by_id = {each.commit: each for each in history}
     by_trailer = {found: each for each in history for found in _TRAILER.findall(each.message)[-1:]}
     found = Whereabouts(depths={each.commit: depth for depth, each in enumerate(history)})
@@ -54,14 +54,6 @@ def _by_patch(folder: Path, lost: list[Run], history: list[Logged]) -> dict[int,
     by_digest = {digests.get(each.commit): each for each in recent if each.commit in digests}
     matches = {number: by_digest.get(digests.get(commit)) for commit, number in saved.items()}
     return {number: logged for number, logged in matches.items() if logged}
-
-
-def waiting_keeps(folder: Path, session: Session, tip: str = "HEAD") -> str:
-    """The way to take in the merge queue's last keeps, if the branch has not followed them."""
-    last = session.recorded
-    if not (last and last.record.proposal) or last.number in locate(folder, session, tip).commits:
-        return ""
-    return f"Commit or stash your edits, and run `git merge refs/autoresearch/{session.name}/kept`."
 
 
 def mark_reverts(files: SessionFiles, session: Session) -> Session:

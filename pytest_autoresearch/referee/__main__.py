@@ -25,8 +25,6 @@ def main() -> None:
         repo = Repo(Path(folder), may_be_bare=True)
         with terminate_as_interrupt(), open_bench(repo, "A referee", shelf="".join(shelf)) as bench:
             verdict = judge(job, bench)
-            if bench.gate:
-                bench.gate.call_after_run(verdict.as_result())
     except Refusal as refusal:
         verdict = Verdict.of(refusal)
     print(to_json(verdict))

@@ -1,6 +1,5 @@
 """What follows a verdict in the project's own processes: a build, result files and hooks."""
 
-from pytest_autoresearch.journal import ideas
 from pytest_autoresearch.journal.records import Judged, RunRecord
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.outcomes import Reason, Status
@@ -20,7 +19,6 @@ def conclude(situation: Situation, bench: Bench, record: Judged, found: Measurem
             and record.status != Status.KEEP
             and not invocation.dry_run
         ):
-            ideas.add_idea(situation.files.ideas, record.asi.get("next_action_hint", ""))
             notes += _rebuild(bench, record.files)
         if bench.gate and record.reason != Reason.INTERRUPTED:
             if found.pairs and (path := invocation.output_path("benchmark_json")):

@@ -5,10 +5,11 @@ import time
 
 from msgspec import structs
 
-from pytest_autoresearch.journal import log
-from pytest_autoresearch.journal.records import Header, Measured, fields_of
+from pytest_autoresearch.journal import keeps, log
+from pytest_autoresearch.journal.records import Header, Measured, RunRecord, fields_of
 from pytest_autoresearch.journal.session import Run
 from pytest_autoresearch.journal.whereabouts import locate
+from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.ids import module_of
 from pytest_autoresearch.model.job import (
     BaselineJob,
@@ -53,8 +54,10 @@ def measure_again(situation: Situation, referee: Referee) -> Ending:
     return Measured(**fields_of(told), commit=situation.snapshot.head[:7]), verdict
 
 
-def record(situation: Situation, referee: Referee) -> Ending:
+def record(situation: Situation, referee: Referee) -> tuple[RunRecord, Verdict]:
     invocation, session, taken = situation.invocation, situation.session, situation.snapshot
+    if not invocation.dry_run and (waiting := keeps.waiting(situation.repo.top, session)):
+        raise Refusal(Reason.GIT_STATE, keeps.how_to_merge(session, waiting))
     job, settings = _job(situation, "baseline"), situation.rules.settings
     verdict = referee(job).unless_refused()
     assert verdict.pins
@@ -75,7 +78,7 @@ def record(situation: Situation, referee: Referee) -> Ending:
         )
         headers, figures = [header], verdict
         session.add(header)
-    if not invocation.dry_run:
+    if not (invocation.dry_run or situation.is_queued):
         taken = settle.require_unchanged(situation.repo, taken)
     is_below = invocation.cwd.is_relative_to(invocation.rootdir)
     pins = structs.replace(

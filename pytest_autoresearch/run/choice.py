@@ -22,7 +22,13 @@ from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace import snapshot
 
 
-def survey(invocation: Invocation, repo: Repo, files: SessionFiles, session: Session) -> Situation:
+def survey(
+    invocation: Invocation,
+    repo: Repo,
+    files: SessionFiles,
+    session: Session,
+    is_queued: bool = False,
+) -> Situation:
     began, options = time.time(), invocation.options
     origin, inherited = _inherited(repo, files, session)
     defaults = inherited | session.defaults | invocation.pairs("default")
@@ -39,7 +45,9 @@ def survey(invocation: Invocation, repo: Repo, files: SessionFiles, session: Ses
     is_users_own = session.pinned.users_own.__contains__
     goes_on = options.autoresearch_continue and session.recorded
     is_compared = options.autoresearch_base or options.autoresearch_profile
-    if session.commit == repo.head() or goes_on or is_compared:
+    if is_queued:
+        taken = snapshot.take(repo, lambda _: True)
+    elif session.commit == repo.head() or goes_on or is_compared:
         taken = snapshot.take(repo, is_users_own)
     else:
         # Until a baseline says otherwise, every untracked file is the user's own.
@@ -62,6 +70,7 @@ def survey(invocation: Invocation, repo: Repo, files: SessionFiles, session: Ses
         asi,
         began,
         told,
+        is_queued,
     )
 
 
@@ -99,9 +108,7 @@ def run(situation: Situation, referee: Referee, children: Children, notes: list[
         return baseline.measure_again(situation, referee)
     if not situation.invocation.dry_run:
         _require_committable(situation, is_recorded)
-    if is_recorded:
-        return experiment.run(situation, referee, children)
-    return experiment.rehearse(situation, referee)
+    return experiment.run(situation, referee, children)
 
 
 def _after_a_baseline(situation: Situation, referee: Referee, notes: list[str]) -> Situation:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal import runtime
-from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.process import locks
@@ -14,18 +15,11 @@ from pytest_autoresearch.run import choice
 from pytest_autoresearch.run.executors import Executor, LocalExecutor
 from pytest_autoresearch.run.invocation import read_invocation
 from pytest_autoresearch.run.merge_queue import MergeQueue
-from pytest_autoresearch.run.situation import Situation
+from pytest_autoresearch.run.session_writer import SessionWriter
+from pytest_autoresearch.sides import cache
+from pytest_autoresearch.workspace import settle
 
-
-def survey(files: SessionFiles, repo: Repo, dry_run: bool = False) -> Situation:
-    """As a run would find things, if it were started the way the baseline was."""
-    session = Session(files.log)
-    flags = ["--autoresearch", *(["--autoresearch-dry-run"] if dry_run else [])]
-    invocation = read_invocation(files.root / session.pinned.folder, [*flags, *session.pinned.args])
-    situation = choice.survey(invocation, repo, files, session)
-    if session.recorded:
-        require_same_rules(situation.rules, session.pinned)
-    return situation
+_WHAT = "The merge queue"
 
 
 def open_executor(
@@ -45,10 +39,36 @@ def open_executor(
 
 @contextmanager
 def open_queue(
-    start: Situation, jobs: int, scheduler: str | None, branch: str, say: Callable[[str], object]
+    files: SessionFiles,
+    branch: str,
+    jobs: int,
+    scheduler: str | None,
+    say: Callable[[str], object],
+    dry_run: bool = False,
 ) -> Iterator[MergeQueue]:
+    """Finishes what a kill cut short, and records a baseline if the branch has none."""
+    repo = Repo(files.root)
+    # A dry run has copies of its own, so that it gets in no loop's way.
+    what, shelf = ("`autoresearch try --dry-run`", "dry") if dry_run else (_WHAT, "referee")
     with ExitStack() as cleanup:
-        if not start.invocation.dry_run:
-            cleanup.enter_context(locks.hold(runtime.lock_path(start.files), "The merge queue"))
-        executor = open_executor(start.repo, start.rules.plugins, jobs, scheduler)
-        yield cleanup.enter_context(closing(MergeQueue(start, executor, branch, say)))
+        scratch = cleanup.enter_context(cache.claim(repo, what, f"-{shelf}")) / "scratch"
+        if not dry_run:
+            repo.hide_from_status(UNLISTED)
+            cleanup.enter_context(locks.hold(runtime.lock_path(files), what))
+            if recovered := settle.recover(repo, files, Session(files.log)):
+                say(recovered)
+        flags = ["--autoresearch", *(["--autoresearch-dry-run"] if dry_run else [])]
+        pinned = Session(files.log).pinned
+        invocation = read_invocation(files.root / pinned.folder, [*flags, *pinned.args])
+        survey = partial(choice.survey, invocation, repo, files, is_queued=True)
+        start = survey(Session(files.log))
+        executor = open_executor(repo, start.rules.plugins, jobs, scheduler, shelf)
+        cleanup.callback(executor.close)
+        writer = SessionWriter(start, executor.judge, branch, scratch, say)
+        queue = cleanup.enter_context(closing(MergeQueue(writer, executor)))
+        writer.tip(is_strict=True)
+        if writer.session.pinned != pinned:  # The rules' timeout follows from the baseline.
+            writer.start = survey(writer.session)
+        if writer.session.recorded:
+            require_same_rules(writer.start.rules, writer.session.pinned)
+        yield queue

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from msgspec import structs
@@ -13,6 +13,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Judged, RunRecord, fields_of
 from pytest_autoresearch.journal.session import Run, Session, confidence
 from pytest_autoresearch.model.job import GatePlace, Inputs, Job, Kind, Label, Rules, Selection
+from pytest_autoresearch.model.proposal import Proposal
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.run.invocation import Invocation
 from pytest_autoresearch.text import some
@@ -41,15 +42,40 @@ class Situation:
     began: float
     # For its record.
     notes: list[str] = field(default_factory=list)
+    # For the merge queue, whose candidates are commits, and which leaves the working tree alone.
+    is_queued: bool = False
+    proposal: Proposal | None = None
+
+    @property
+    def has_baseline(self) -> bool:
+        """Whether the session's rules apply. They need not in a dry run."""
+        if self.is_queued and not self.invocation.dry_run:
+            return True  # Also for a loser, whose base need not be the last keep.
+        return self.session.commit == self.snapshot.head
+
+    def between(self, base: str, candidate: str, branch: str) -> "Situation":
+        """As if `base` were checked out, and the working tree held `candidate`."""
+        repo, taken = self.repo, replace(self.snapshot, raw={}, staged={})
+        taken = replace(
+            taken,
+            head=base,
+            branch=branch or None,
+            tree=repo.tree_of(candidate),
+            changes=repo.changes(base, candidate),
+            tracked=repo.paths(candidate),
+        )
+        return replace(self, snapshot=taken)
 
     def job(self, kind: type[Kind], base: str, candidate: str, label: Label, **more: Any) -> Kind:
-        """With the gate in the working tree."""
-        given = (self.rules, GatePlace.CHECKOUT, self.selection, self.inputs)
+        place = GatePlace.COPY if self.is_queued else GatePlace.CHECKOUT
+        given = (self.rules, place, self.selection, self.inputs)
         return kind(base, candidate, *given, label=label, **more)
 
     def label(self, kind: str, paths: list[str]) -> Label:
         dry_run, note = self.invocation.dry_run, self.invocation.options.autoresearch_note
-        if kind == "baseline" and self.snapshot.changes:
+        if self.proposal:
+            note = self.proposal.description
+        elif kind == "baseline" and self.snapshot.changes:
             note = None  # That is about the pending change.
         is_logged_run = kind in ("baseline", "experiment") and not dry_run
         number = self.session.next_number if is_logged_run else None
@@ -71,6 +97,8 @@ class Situation:
             candidate=taken.head,
             files=taken.paths if job.label.kind == "experiment" else [],
             failed=verdict.failed[:_MOST_FAILED],
+            proposal=self.proposal.commit if self.proposal else None,
+            iteration=self.proposal.iteration if self.proposal else None,
             duration=round(time.time() - self.began, 1),
         )
         found = confidence([*segment.runs, Run(record, 0, segment)], segment.direction)

@@ -103,7 +103,7 @@ class Supervisor:
         invocation.require_usable()
         repo = Repo(invocation.rootdir)
         repo.head()
-        if not (invocation.dry_run or runtime.LOOPS_OWN_RUN in os.environ):
+        if not invocation.dry_run:
             runtime.require_no_loop(files)
         bench = self._bench = cleanup.enter_context(open_bench(repo, _WHAT, self._show_phase))
         bench.warm = WarmParent(self._warm, bench.children) if self._warm else None

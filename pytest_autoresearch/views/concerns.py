@@ -3,10 +3,9 @@
 import shlex
 
 from pytest_autoresearch.git.position import distance, is_commit_id, position
-from pytest_autoresearch.journal import runtime
+from pytest_autoresearch.journal import keeps, runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import STALE_FLAG, STALE_LIMIT, Session
-from pytest_autoresearch.journal.whereabouts import waiting_keeps
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import count
 from pytest_autoresearch.views.loop_facts import killed_in
@@ -83,15 +82,15 @@ def _out_of_step(files: SessionFiles, session: Session) -> list[str]:
             f"You are {here}, but the session's branch is {branch}. "
             f"Go back with `git switch {shlex.quote(branch)}`."
         )
-    if head.commit != commit:
+    if waiting := keeps.waiting(files.root, session):
+        found.append(keeps.how_to_merge(session, waiting))
+    elif head.commit != commit:
         last = f"run {recorded.number} ({commit[:7]})"
         match distance(files.root, commit):
             case None:
                 fact = f"The commit of {last} is not in this clone."
             case (0, ahead):
                 fact = f"HEAD has {count(ahead, 'commit')} that the log has not seen, after {last}."
-            case (behind, _) if waiting := waiting_keeps(files.root, session):
-                return [*found, f"{count(behind, 'keep')} not yet in your checkout. {waiting}"]
             case _:
                 fact = f"HEAD does not contain the last recorded commit, that of {last}."
         found.append(

@@ -28,6 +28,14 @@ def ref_for(session: str, name: int | str) -> str:
     return f"refs/autoresearch/{session}/{name}"
 
 
+def free_attempt_ref(repo: Repo, session: str) -> str:
+    """For a change that is no run. None is used twice, so none is overwritten."""
+    prefix = ref_for(session, "attempt-")
+    names = repo.run("for-each-ref", "--format=%(refname)", f"{prefix}*").split()
+    taken = [name.removeprefix(prefix) for name in names]
+    return f"{prefix}{max(map(int, filter(str.isdecimal, taken)), default=0) + 1}"
+
+
 def save(repo: Repo, ref: str, snapshot: Snapshot, message: str) -> str:
     """Put every byte of a candidate under `ref` and its two companions. Returns the commit."""
     for ending, blobs in ((RAW, snapshot.raw), (STAGED, snapshot.staged)):

@@ -12,9 +12,15 @@ from pytest_autoresearch.workspace.snapshot import Snapshot
 
 
 def commit(
-    repo: Repo, children: Children, timeout: float, taken: Snapshot, message: str
+    children: Children, timeout: float, users: Repo, repo: Repo, taken: Snapshot, message: str
 ) -> str | None:
-    """Commit through a private index. Returns what git said if it failed."""
+    """Commit in `repo`, which is the user's work tree or a linked one, through a private index.
+
+    Returns what git said if it failed.
+    """
+    # A relative `core.hooksPath` may lead to files that only the user's work tree has.
+    hooks = _hooks_folder(users)
+    config = () if hooks == _hooks_folder(repo) else ("-c", f"core.hooksPath={hooks}")
     with scratch_index() as env:
         index = Path(env["GIT_INDEX_FILE"])
         # Starting from the real index spares git reading every file again.
@@ -24,7 +30,8 @@ def commit(
         repo.stage({change.path: change.new for change in taken.changes}, env)
         text = index.with_name("message")
         text.write_text(message, encoding="utf-8", errors="replace")
-        running = repo.start("commit", "--quiet", "--cleanup=whitespace", f"--file={text}", env=env)
+        command = ("commit", "--quiet", "--cleanup=whitespace", f"--file={text}")
+        running = repo.start(*config, *command, env=env)
         # Asked politely, git removes its lock files.
         children.watch(pid := running.proc.pid, GRACE_SECONDS)
         try:
@@ -37,6 +44,10 @@ def commit(
             children.forget(pid)
         said: str = (output + errors)[-4000:].decode(errors="replace").strip()
         return (said or "git gave no reason.") if running.proc.returncode else None
+
+
+def _hooks_folder(repo: Repo) -> Path:
+    return repo.top / repo.run("rev-parse", "--git-path", "hooks")
 
 
 class Commit(NamedTuple):

@@ -1,8 +1,7 @@
-"""Move a change onto another commit, and let the user's checkout follow the keeps."""
+"""Move a change onto another commit."""
 
 from pytest_autoresearch.git.branches import merge_blobs
-from pytest_autoresearch.git.repo import GitError, Repo
-from pytest_autoresearch.sides import bytecode
+from pytest_autoresearch.git.repo import Repo
 
 
 class Conflict(Exception):
@@ -24,27 +23,3 @@ def moved(repo: Repo, base: str, commit: str, onto: str) -> str:
     if conflicts:
         raise Conflict(conflicts)
     return repo.edit_tree(onto, blobs)
-
-
-def follow(repo: Repo, branch: str, commit: str) -> bool:
-    """Fast-forward the branch, unless that would touch the user's edits or commits."""
-    before = repo.resolve(f"refs/heads/{branch}")
-    if before == commit:
-        return True
-    try:
-        if repo.branch() == branch:
-            repo.run("merge", "-q", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit)
-            bytecode.drop_stale(repo.top, [c.path for c in repo.changes(before or commit, commit)])
-        else:
-            # This also refuses a branch that another work tree has checked out.
-            repo.run(
-                "fetch",
-                "-q",
-                "--no-write-fetch-head",
-                "--no-recurse-submodules",
-                ".",
-                f"{commit}:refs/heads/{branch}",
-            )
-    except GitError:
-        return False
-    return True

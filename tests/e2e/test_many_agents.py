@@ -1,7 +1,6 @@
 """`loop --jobs` and `try`, with real referees. The metric is exact, so each verdict is certain."""
 
 import json
-import shlex
 import signal
 import socket
 import subprocess
@@ -87,44 +86,47 @@ def test_independent_gains_all_land_and_nothing_reaches_the_users_files(sized):
     assert (status["cost_usd"], status["cost_per_keep_usd"]) == (1.5, 0.75)
 
 
-@pytest.mark.parametrize(
-    ("second", "outcome"),
-    [
-        ("echo 'SIZE = 10' > a.py", ("attempt", "no_change")),
-        ("echo 'SIZE = 10' > b.py", ("checks_failed", "tests")),
-        ("echo 'SIZE = 11' > a.py", ("attempt", "conflict")),
-    ],
-    ids=["same idea", "break each other", "conflict"],
-)
-def test_of_two_that_exclude_each_other_one_is_kept(sized, second, outcome):
-    loop(sized, *agents(sized, "meet 2; echo 'SIZE = 10' > a.py", f"meet 2; {second}"), "--jobs", 2)
-    assert outcomes(sized) == [outcome, ("keep", "improved")]
-    assert_in_agreement(sized)
-    if outcome[1] == "conflict":
-        (sized.root.parent / "agent/turn3").touch()
-        loop(
-            sized,
-            "loop",
-            "--agent",
-            f"sh {sized.root.parent}/agent/run",
-            "--iterations=1",
-            "--jobs=1",
-        )
-        assert ("Redo this" in brief(sized, 3), "+SIZE = 1" in brief(sized, 3)) == (True, True)
+HOOKS = """
+    import json, os
+    def pytest_autoresearch_after_run(run, result):
+        last = json.loads((run.root / ".auto/log.jsonl").read_text().splitlines()[-1])
+        with open(os.environ["HOOK_LOG"], "a") as log:
+            print(run.number, result.reason, last.get("run"), run.dry_run, file=log)
+"""
 
 
-def test_keeps_wait_on_a_ref_while_they_would_touch_an_edit(sized):
-    sized.baseline()
-    sized.write({"a.py": "SIZE = 100  # mine\n"})
-    head = sized.head
-    output = loop(
-        sized, *agents(sized, "echo 'SIZE = 60' > a.py", "echo 'SIZE = 70' > b.py"), "--jobs", 1
+def test_the_hooks_hear_once_of_each_run_and_a_dry_run_beside_the_loop_does_no_harm(
+    sized, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HOOK_LOG", str(heard := tmp_path / "heard"))
+    # This one holds a referee in its gate until the loop's candidate has been judged.
+    holding = f"""
+        import os, time
+        def test_wait():
+            if "WAIT" in open("b.py").read():
+                open("{tmp_path}/held", "w").close()
+                while not os.path.exists("{tmp_path}/go"): time.sleep(0.05)
+    """
+    sized.commit({"conftest.py": HOOKS, "tests/test_wait.py": holding})
+    sized.write({"helper.py": ""})
+    names = patches(sized, slow=("b.py", "90  # WAIT"))
+    arguments = agents(
+        sized,
+        "echo 'SIZE = 60' > a.py",
+        "printf 'import helper\\nSIZE = 50\\n' > a.py",
     )
-    assert (sized.head, sized.read("a.py")) == (head, "SIZE = 100  # mine\n")
-    assert "2 keeps not yet in your checkout" in sized.cli("status").output
-    assert "not on the branch" in sized.cli("finalize", "--dry-run").output
-    sized.git("checkout", "a.py")
-    sized.git(*shlex.split(output.rpartition("run `")[2].partition("`")[0])[1:])
+    with sized.start("pytest_autoresearch", "try", "--dry-run", *names) as dry_run:
+        try:
+            wait_until(lambda: (tmp_path / "held").exists() or dry_run.poll() is not None)
+            loop(sized, *arguments)
+        finally:
+            (tmp_path / "go").touch()
+        assert "keep (improved)" in dry_run.communicate(timeout=120)[0]
+    assert outcomes(sized) == [("attempt", "out_of_scope"), ("keep", "improved")]
+    assert heard.read_text().splitlines() == [
+        *("1 baseline 1 False", "2 improved 2 False"),
+        *("None out_of_scope None False", "None improved None True"),
+    ]
     assert_in_agreement(sized)
 
 
@@ -145,29 +147,6 @@ def patches(project, **sources):
         (project.root.parent / name).write_text(project.git("diff") + "\n")
         project.git("checkout", path)
     return [project.root.parent / name for name in sources]
-
-
-def tried(project, *arguments):
-    output = loop(project, "try", "--json", *arguments)
-    found = json.loads(output.splitlines()[-1])
-    return [(each["description"].rpartition("/")[2], each["reason"]) for each in found]
-
-
-def test_try_ranks_patches_and_refs_and_keeps_the_better_of_two(sized):
-    names = patches(sized, worse=("b.py", 150), good=("a.py", 80), best=("a.py", 60))
-    names[1].write_bytes(b"\xef\xbb\xbf" + names[1].read_bytes().replace(b"\n", b"\r\n"))
-    sized.git("switch", "-qc", "idea")
-    sized.commit({"b.py": "SIZE = 90\n"}, "less")
-    sized.git("switch", "-q", "main")
-    ranked = tried(sized, *names, "idea", "--dry-run")
-    assert [name for name, _ in ranked] == ["best", "good", "idea: less", "worse"]
-    assert (sized.log, sized.git("for-each-ref", "refs/autoresearch")) == ([], "")
-    assert tried(sized, *names, "idea") == [
-        *(("best", "improved"), ("idea: less", "improved")),
-        *(("worse", "worse"), ("good", "conflict")),
-    ]
-    assert_in_agreement(sized)
-    assert "neither a patch file nor a commit" in sized.cli("try", "nothing").output
 
 
 @pytest.fixture
@@ -237,11 +216,3 @@ def test_a_scheduler_that_does_not_answer_is_a_quick_error(sized):
         True,
         [],
     )
-
-
-def test_a_run_of_losers_does_not_cost_the_queue_a_winner(sized):
-    baseline = sized.baseline().entry
-    losers = (baseline | {"run": n, "status": "discard", "reason": "worse"} for n in range(2, 30))
-    with (sized.root / ".auto/log.jsonl").open("a") as log:
-        log.writelines(json.dumps(loser) + "\n" for loser in losers)
-    assert tried(sized, *patches(sized, good=("a.py", 80))) == [("good", "improved")]

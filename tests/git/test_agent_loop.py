@@ -62,6 +62,7 @@ def test_edits_to_protected_files_are_saved_and_the_sessions_own_have_no_effect(
     agent = Agent(
         session,
         edit(FASTER) + edit("", path="tests/test_lib.py"),
+        edit(FASTER) + edit("[pytest]", path="pytest.toml") + "git add pytest.toml",
         edit(FASTER) + edit("1", path="tests/data.txt") + "git add tests",
         edit("exit 0", path=".auto/checks.sh") + edit("x", path=".auto/new.sh"),
         f"""printf '%s\\n' '{forged}' '{{"type":"config"}}' >> .auto/log.jsonl""",
@@ -69,7 +70,7 @@ def test_edits_to_protected_files_are_saved_and_the_sessions_own_have_no_effect(
     agent.loop()
 
     attempts = entries(session, "attempt")
-    assert [each["reason"] for each in attempts] == ["referee_changed"] * 2 + ["no_change"] * 2
+    assert [each["reason"] for each in attempts] == ["referee_changed"] * 3 + ["no_change"] * 2
     assert (len(entries(session, "config")), len(session.runs)) == (1, 1)
     assert session.files() == before
     assert session.read(".auto/checks.sh") == "true\n"
@@ -131,6 +132,16 @@ def test_nothing_that_an_agent_does_to_git_or_to_files_reaches_the_users(session
     assert (session.root / ".git/index.lock").exists()
 
 
+def test_a_conflict_is_offered_to_a_later_agent(session):
+    mine = f"(cd $PROJECT; {edit(library(3000))} git commit -qam mine)\n"
+    agent = Agent(session, edit(FASTER, "spin less") + mine, "")
+    agent.loop()
+
+    assert entries(session, "attempt")[0]["reason"] == "conflict"
+    assert [run["reason"] for run in session.runs] == ["baseline"] * 2
+    assert all(told in agent.brief(2) for told in ("Redo this", "+    for _ in range(1000)"))
+
+
 def test_an_agent_that_calls_the_referee_gets_one_verdict_for_one_change(session):
     referee = "pytest --autoresearch --benchmark-disable -q"
     agent = Agent(
@@ -161,6 +172,11 @@ def test_rules_that_no_agent_can_meet_end_the_loop(session):
 
     assert ".auto/checks.sh changed" in agent.loop(code=4).splitlines()[-1]
     assert not (agent.folder / "turns").exists()
+
+    session.write({".auto/checks.sh": "true\n"})
+    (agent.folder / "turn1.sh").write_text(edit(FASTER) + "echo exit 0 > $PROJECT/.auto/checks.sh")
+    assert ".auto/checks.sh changed" in agent.loop(code=4).splitlines()[-1]
+    assert (agent.turns, len(session.runs)) == (3, 1)
 
 
 def test_a_message_reaches_one_iteration_and_stop_lets_the_current_one_finish(session):

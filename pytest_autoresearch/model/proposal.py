@@ -1,0 +1,18 @@
+"""A change that is handed to the merge queue."""
+
+from typing import Any
+
+from msgspec import Struct
+
+# Besides a refusal's reason, why one may get no verdict.
+CONFLICT, NO_CHANGE, NO_VERDICT = "conflict", "no_change", "no_verdict"
+
+
+class Proposal(Struct, frozen=True):
+    """The change from `base` to `commit`."""
+
+    base: str
+    commit: str
+    description: str = ""
+    asi: dict[str, Any] = {}
+    iteration: int | None = None
