@@ -20,7 +20,7 @@ from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.options import FLAGS, OPTIONS, READER
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import Settings, Typed
-from pytest_autoresearch.worker import flags, quiet
+from pytest_autoresearch.worker import benchmark_internals, flags
 
 _PREFIX = "autoresearch_"
 _OURS = {"--autoresearch", *(f"--autoresearch-{name}" for name in FLAGS)}
@@ -210,7 +210,7 @@ class _Reader:
 
 def read_invocation(folder: Path, args: Sequence[str] = ()) -> Invocation:
     """Start `python -m pytest ARGS` in this process, and stop it once it has its configuration."""
-    quiet.skip_benchmark_start_up()
+    benchmark_internals.skip_start_up()
     import_path = sys.path[:]
     sys.path.insert(0, str(folder))
     try:

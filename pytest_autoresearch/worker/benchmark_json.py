@@ -1,24 +1,19 @@
 """`--benchmark-json`: pytest-benchmark's file, made by its hooks from the measured times."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from pytest_benchmark.stats import Metadata
-from pytest_benchmark.utils import safe_dumps
 
+from pytest_autoresearch.worker import benchmark_internals
 from pytest_autoresearch.worker.protocol import Export
 
 
 def write(config: pytest.Config, export: Export) -> None:
     """Each pair is one round."""
-    benchmarks = []
-    for test, description in export.descriptions.items():
-        fixture = SimpleNamespace(**description, cprofile_stats=None, has_error=False)
-        benchmarks.append(Metadata(fixture, iterations=1, options=description["options"]))
-        for seconds in export.seconds[test]:
-            benchmarks[-1].update(seconds)
-
+    benchmarks = [
+        benchmark_internals.stats_from(description, export.seconds[test])
+        for test, description in export.descriptions.items()
+    ]
     hook = config.hook
     machine = hook.pytest_benchmark_generate_machine_info(config=config)
     hook.pytest_benchmark_update_machine_info(config=config, machine_info=machine)
@@ -34,4 +29,4 @@ def write(config: pytest.Config, export: Export) -> None:
     )
     hook.pytest_benchmark_update_json(config=config, benchmarks=benchmarks, output_json=document)
     Path(export.path).parent.mkdir(parents=True, exist_ok=True)
-    Path(export.path).write_text(safe_dumps(document, ensure_ascii=True, indent=4))
+    Path(export.path).write_text(benchmark_internals.as_json(document))

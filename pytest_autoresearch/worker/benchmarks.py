@@ -13,7 +13,7 @@ import pytest
 
 from pytest_autoresearch.model.options import COMMAND
 from pytest_autoresearch.values import Side
-from pytest_autoresearch.worker import isolation, quiet
+from pytest_autoresearch.worker import benchmark_internals, isolation, quiet
 from pytest_autoresearch.worker.calls import work_clock
 from pytest_autoresearch.worker.channel import Channel
 from pytest_autoresearch.worker.fixture import Fixtures
@@ -32,7 +32,7 @@ from pytest_autoresearch.worker.watch import WatchContext
 
 _ALWAYS_SET_BY_PYTEST = ("PYTEST_", "COV_")
 
-quiet.skip_benchmark_start_up()
+benchmark_internals.skip_start_up()
 
 
 def serve(channel: Channel, order: Collect) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from pytest_autoresearch.worker import benchmark_internals
 from pytest_autoresearch.worker.awaiting import Awaited
 from pytest_autoresearch.worker.calls import Call
 
@@ -28,7 +29,7 @@ class Fixtures:
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
         fixture = yield
-        if fixturedef.argname == "benchmark" and hasattr(fixture, "_raw_pedantic"):
+        if benchmark_internals.is_its_fixture(fixturedef.argname, fixture):
             self._take_over(fixture)
         return fixture
 
@@ -43,17 +44,12 @@ class Fixtures:
                 _fill_stats(call)
 
     def _take_over(self, fixture: Any) -> None:
-        """The class is swapped, as other fixture types are rejected."""
-        if "stats" in vars(type(fixture)):
-            return  # A conftest's `benchmark` has passed on the plugin's.
-
-        def plain(_: Any, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        def plain(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             call = Call(target, (args, kwargs))
-            call.wanted_warmup = fixture._warmup or 0
+            call.wanted_warmup = benchmark_internals.options_of(fixture).warmup
             return self._run(fixture, call)
 
         def pedantic(
-            _: Any,
             target: Callable[..., Any],
             args: tuple[Any, ...] = (),
             kwargs: dict[str, Any] | None = None,
@@ -70,22 +66,17 @@ class Fixtures:
             call.exact_warmup = warmup_rounds * iterations
             return self._run(fixture, call)
 
-        def read_stats(_: Any) -> Any:
+        def before_stats() -> None:
             if (call := self._call) and call.fixture is fixture:
                 self._call = None
                 _call_for_stats(call)
                 _fill_stats(call)
-            return vars(fixture)["stats"]
 
-        stats = property(read_stats, lambda _, value: vars(fixture).update(stats=value))
-        members = {"_raw": plain, "_raw_pedantic": pedantic, "stats": stats}
-        fixture.__class__ = type(type(fixture).__name__, (type(fixture),), members)
-        fixture.disabled = False
+        benchmark_internals.take_over(fixture, plain, pedantic, before_stats)
 
     def _run(self, fixture: Any, call: Call) -> Any:
-        call.fixture, call.pauses_gc = fixture, fixture._disable_gc
-        fixture._add_stats = lambda _: None
-        fixture._make_stats(1)
+        call.fixture, call.pauses_gc = fixture, benchmark_internals.options_of(fixture).pauses_gc
+        benchmark_internals.start_stats(fixture)
         self._drive(call)
         self._call = call
         return Awaited(call.result) if call.is_async else call.result
@@ -119,4 +110,4 @@ def _fill_stats(call: Call) -> None:
     first = call.exact_warmup if call.most_calls else 1
     warm = [seconds for before, seconds in call.history if before >= first]
     for seconds in warm or [seconds for _, seconds in call.history] or [0.0]:
-        vars(call.fixture)["stats"].update(max(seconds, 1e-9))
+        benchmark_internals.stats_of(call.fixture).update(max(seconds, 1e-9))

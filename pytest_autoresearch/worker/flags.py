@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import pytest
 
+from pytest_autoresearch.worker import pytest_internals
+
 
 def undefined(parser: pytest.Parser, args: Sequence[str]) -> list[str]:
     """The flags that neither pytest nor a plugin loaded so far has added to the parser."""
@@ -18,8 +20,6 @@ def resembles_ours(flag: str) -> bool:
 
 
 def complaint(parser: pytest.Parser, flag: str) -> str:
-    groups = (parser._anonymous, *parser._groups)
-    defined = [name for group in groups for option in group.options for name in option.names()]
-    nearest = difflib.get_close_matches(flag.lower(), defined, n=1)
+    nearest = difflib.get_close_matches(flag.lower(), pytest_internals.defined_flags(parser), n=1)
     advice = f"Did you mean {nearest[0]}?" if nearest else "`pytest --help` lists the flags."
     return f"There is no flag {flag}. {advice}"

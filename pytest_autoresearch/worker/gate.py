@@ -14,7 +14,14 @@ from typing import Any
 import pytest
 
 from pytest_autoresearch.values import Result
-from pytest_autoresearch.worker import benchmark_json, flags, isolation, quiet
+from pytest_autoresearch.worker import (
+    benchmark_internals,
+    benchmark_json,
+    flags,
+    isolation,
+    pytest_internals,
+    quiet,
+)
 from pytest_autoresearch.worker.calls import Call
 from pytest_autoresearch.worker.fixture import Fixtures
 from pytest_autoresearch.worker.items import (
@@ -50,7 +57,7 @@ _LONGEST_REPORT = 100_000
 _FOLDER = Path(os.environ[SPEC_VARIABLE])
 _SPEC: GateSpec = decode((_FOLDER / "spec").read_bytes())
 isolation.enter(_SPEC.isolation)
-quiet.skip_benchmark_start_up()
+benchmark_internals.skip_start_up()
 if sys.platform == "win32":
     # Ctrl-Break is all that can be sent to one process group there.
     signal.signal(signal.SIGBREAK, signal.default_int_handler)
@@ -131,7 +138,9 @@ def pytest_sessionfinish() -> None:
 
 def _briefly(call: Call) -> None:
     spent = 0.0
-    for _ in range(min(call.most_calls or call.fixture._min_rounds, 5)):
+    for _ in range(
+        min(call.most_calls or benchmark_internals.options_of(call.fixture).min_rounds, 5)
+    ):
         spent += call.batch(1).wall
         if spent > _BRIEF_SECONDS:
             break
@@ -146,7 +155,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
             lines if len(lines) <= 200 else [*lines[:100], "…", *lines[-100:]]
         )
     # On the report, these facts also reach us from xdist's workers.
-    asked_for = getattr(getattr(item, "_request", None), "_fixture_defs", ())
+    asked_for = pytest_internals.fixtures_set_up(item)
     is_benchmark = "benchmark" in asked_for or uses_timing_fixture(item)
     report.autoresearch = {
         "test": id_of(item, _SPEC.isolation.tree),

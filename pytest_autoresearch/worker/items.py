@@ -17,6 +17,7 @@ from typing import Any
 
 import pytest
 
+from pytest_autoresearch.worker import benchmark_internals, pytest_internals
 from pytest_autoresearch.worker.answers.classes import layout_of, package_of
 from pytest_autoresearch.worker.protocol import Marker
 from pytest_autoresearch.worker.stores import attributes
@@ -56,8 +57,7 @@ def id_of(item: pytest.Item, tree: str) -> str:
 def uses_timing_fixture(item: pytest.Item) -> bool:
     if _TIMING_FIXTURES.intersection(getattr(item, "fixturenames", ())):
         return True
-    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
-    functions = [getattr(item, "function", None), *(each[-1].func for each in definitions.values())]
+    functions = [getattr(item, "function", None), *pytest_internals.fixture_functions(item)]
     return any(_asks_for_it(f.__code__) for f in functions if isinstance(f, FunctionType))
 
 
@@ -163,7 +163,7 @@ def _parts(value: Any) -> Iterator[object]:
 
 def description_of(item: pytest.Item | None, test: str, fixture: Any) -> dict[str, Any]:
     """pytest-benchmark's account of a benchmark, as far as JSON can hold it."""
-    if stats := vars(fixture).get("stats") if fixture else None:
+    if stats := benchmark_internals.stats_of(fixture) if fixture else None:
         return {
             name: _plain(value, _DEEPEST + 1) for name, value in stats.as_dict(stats=False).items()
         }

@@ -18,7 +18,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, NoReturn
 
-from pytest_autoresearch.worker import isolation
+from pytest_autoresearch.worker import benchmark_internals, isolation, pytest_internals
 from pytest_autoresearch.worker.channel import Channel
 from pytest_autoresearch.worker.protocol import (
     Check,
@@ -32,8 +32,7 @@ from pytest_autoresearch.worker.protocol import (
 )
 
 _WORKER = "pytest_autoresearch.worker.benchmarks"
-# What pytest and pytest-benchmark import only once they are running.
-_LATE_IMPORTS = ("_pytest._argcomplete", "pdb", "pytest_benchmark.storage.file", "tomllib")
+_LATE_IMPORTS = (*pytest_internals.LATE_IMPORTS, *benchmark_internals.LATE_IMPORTS)
 
 
 class Forked(NamedTuple):

@@ -57,13 +57,6 @@ def mute_benchmark_outputs(config: pytest.Config) -> None:
     set_options(config.option, _BENCHMARK_OUTPUTS)
 
 
-def skip_benchmark_start_up() -> None:
-    """pytest-benchmark runs git six times, and `file` once, to name results that we never save."""
-    from pytest_benchmark import plugin, session
-
-    plugin.get_tag = session.get_machine_id = lambda: "autoresearch"
-
-
 def _pass_for_codspeed(config: pytest.Config) -> None:
     """The project sees the flag, but the plugin, which would do the timing, is gone."""
     plugin = sys.modules.get("pytest_codspeed.plugin")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_autoresearch.model.options import COMMAND
-from pytest_autoresearch.worker import background
+from pytest_autoresearch.worker import background, benchmark_internals, pytest_internals
 from pytest_autoresearch.worker.calls import Call
 from pytest_autoresearch.worker.channel import Channel
 from pytest_autoresearch.worker.command import Command, CommandFailed
@@ -136,7 +136,7 @@ class Runner:
         finally:
             item.config.pluginmanager.unregister(call)
         try:
-            item.session._setupstate.teardown_exact(following)
+            pytest_internals.tear_down(item, following)
         except Exception as error:
             self._fail(Outcome.FAILED, f"A fixture's teardown raised {error!r}")
 
@@ -160,7 +160,7 @@ class Runner:
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
         with self._touched.in_fixture(fixturedef.argname) if self._touched else nullcontext():
             fixture = yield
-        if fixturedef.argname == "benchmark" and hasattr(fixture, "_raw_pedantic"):
+        if benchmark_internals.is_its_fixture(fixturedef.argname, fixture):
             self._fixture = fixture
         elif fixturedef.argname == "record_metric":
             self._recorded = getattr(fixture, "recorded_metrics", self._recorded)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import pytest
 
+from pytest_autoresearch.worker import pytest_internals
 from pytest_autoresearch.worker.calls import Call, now
 from pytest_autoresearch.worker.protocol import Batch
 
@@ -53,8 +54,7 @@ class WholeTest(Call):
         self._stand_in = stand_in
         # With its parent next, only the test's own fixtures are torn down.
         item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
-        if isinstance(item, pytest.Function) and vars(item).pop("_instance", None):
-            item._obj = None
+        pytest_internals.forget_instance(item)
         self._in_pytest += now() - began - inside
         if not (found and self._has_passed):
             raise DidNotPass
@@ -67,7 +67,7 @@ class WholeTest(Call):
         name = "obj" if is_plain else "runtest"
         self.target = getattr(item, name)
         places: list[tuple[object, str]] = [(item, name)]
-        if is_plain and (case := getattr(item, "_testcase", None)):
+        if is_plain and (case := pytest_internals.unittest_case(item)):
             places.append((case, item.name))  # pytest-django calls the case itself.
         stand_in = functools.wraps(self.target)(self._stand_in)
         for owner, attribute in places:
