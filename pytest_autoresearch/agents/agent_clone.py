@@ -1,15 +1,19 @@
 """Where one agent works: a clone, with the session's files and an environment that points to it."""
 
+import functools
 import os
-import shutil
 from pathlib import Path
 
 from pytest_autoresearch.agents import note
+from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.run.merge_queue import Proposal
+from pytest_autoresearch.model.proposal import Proposal
 from pytest_autoresearch.run.situation import Situation
-from pytest_autoresearch.sides import inputs
+from pytest_autoresearch.sides import cache, inputs
 from pytest_autoresearch.sides.imports import Imports
+from pytest_autoresearch.sides.inputs import UntrackedFiles
+from pytest_autoresearch.sides.listing import listing
+from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.workspace.clones import Clone
 
 
@@ -18,14 +22,32 @@ class AgentClone:
         self._repo, self._rules, self._inputs = start.repo, start.rules, start.inputs
         self._users_files = start.files
         self._clone = Clone(start.repo, folder, self._is_held_out)
+        self._store = cache.store_beside(folder.parent)
+        # It looks into each small file, of which a data set may have millions.
+        self._withholds = functools.cache(self._is_withheld)
+        self._environments: list[str] = []
         root = self._clone.top / start.rules.root
         places = (root / path.relative_to(start.files.root) for path in start.files[1:])
         self.files = SessionFiles(root, *places)
 
-    def reset(self, commit: str) -> None:
-        given = inputs.SortedInputs.of(inputs.stamps(self._repo.top, self._inputs.untracked))
-        self._clone.reset(commit, given.copied)
-        self._copy_session()
+    def reset(self, commit: str) -> list[str]:
+        """Returns the user's secrets that it was not given."""
+        top, linked = self._repo.top, inputs.linked_paths(self._repo.top, self._rules)
+        found = listing(top, self._inputs.untracked, skipped=linked)
+        files = self._users_files
+        session = {*self._inputs.session_files}
+        session.update(p.relative_to(top).as_posix() for p in (files.prompt, files.ideas))
+        untracked = UntrackedFiles(
+            top, found, self._store, linked, sorted(session), self._withholds
+        )
+        placed = self._clone.reset(commit, untracked)
+        self._environments = placed.environments
+        self.files.runtime.mkdir(parents=True, exist_ok=True)
+        # With the log, a dry run in the clone has the session's rules. It names all tests, though.
+        if not self._rules.settings.holdout:
+            lines = (record.line for _, record in log.read(files.log) if record)
+            write_atomically(self.files.log, b"\n".join([*lines, b""]))
+        return [path for path in placed.withheld if not self._is_held_out(path)]
 
     def environment(self, commit: str) -> dict[str, str]:
         """What the agent's is to have besides ours."""
@@ -33,12 +55,15 @@ class AgentClone:
         # An editable install would serve the user's own code.
         roots = Imports.find([str(repo.top)], self._rules, repo.paths(commit)).roots
         places = [*(str(top / root) for root in roots), os.environ.get("PYTHONPATH")]
-        return {
+        return self._activated() | {
             "PYTHONPATH": os.pathsep.join(filter(None, places)),
             "PWD": str(self.files.root),
             "GIT_CEILING_DIRECTORIES": str(top.parent),
             note.VARIABLE: str(note.note_path(self.files)),
         }
+
+    def is_lost(self) -> bool:
+        return self._clone.is_lost()
 
     def read_note(self) -> note.Note:
         return note.read_note(note.note_path(self.files))
@@ -55,12 +80,20 @@ class AgentClone:
         root, settings = self._rules.root, self._rules.settings
         return path.startswith(root) and settings.is_held_out(path.removeprefix(root))
 
-    def _copy_session(self) -> None:
-        files = self._users_files
-        # With the log, a dry run in the clone has the session's rules. It names all tests, though.
-        log = [] if self._rules.settings.holdout else [files.log]
-        for path in filter(Path.is_file, (*log, files.prompt, files.ideas, *files.scripts())):
-            copy = self.files.root / path.relative_to(files.root)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(path, copy)
-        self.files.runtime.mkdir(parents=True, exist_ok=True)
+    def _is_withheld(self, path: str) -> bool:
+        return self._is_held_out(path) or inputs.is_withheld(self._repo.top, path, self._rules)
+
+    def _activated(self) -> dict[str, str]:
+        """Where the project's virtual environment is active, the clone's stand-in takes over."""
+        moved = {
+            (self._repo.top / path / part).resolve(): str(self._clone.top / path / part)
+            for path in self._environments
+            for part in ("", "bin", "Scripts")
+        }
+        return {
+            name: os.pathsep.join(
+                moved.get(Path(entry).resolve(), entry) for entry in value.split(os.pathsep)
+            )
+            for name in ("PATH", "VIRTUAL_ENV")
+            if moved and (value := os.environ.get(name))
+        }

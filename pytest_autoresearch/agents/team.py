@@ -18,6 +18,7 @@ from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.proposal import NO_CHANGE, Proposal
 from pytest_autoresearch.process.children import Children, describe_exit
 from pytest_autoresearch.run.merge_queue import MergeQueue, Outcome
+from pytest_autoresearch.sides.inputs import withheld_note
 from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import one_line
 from pytest_autoresearch.workspace import candidates
@@ -50,6 +51,7 @@ class Team:
         self._children, self._is_over = Children(), False
         self._assignments, self._assigned = Assignments(self._files), dict[int, Assignment]()
         self._messages_being_read: set[Path] = set()
+        self._withheld: set[str] = set()
         self._last_error = ""
 
     def run(self, heartbeat: Heartbeat, limits: Limits) -> str:
@@ -104,7 +106,11 @@ class Team:
         self._renew_profile(base)
         with self._lock:
             prompt.refresh(self._files, self._writer.session)
-        clone.reset(base)
+        withheld = set(clone.reset(base))
+        with self._lock:
+            if withheld - self._withheld:
+                self._withheld |= withheld
+                self._tell(agent, withheld_note("An agent", withheld))
         self._enter_phase(current, "agent", base)
         try:
             turn = self._take_turn(agent, timeout)
@@ -123,6 +129,9 @@ class Team:
             self._repo.run("update-ref", self._unjudged_ref(proposal), proposal.commit)
             self._enter_phase(current, "judging", base, proposal)
             self._end_iteration(agent, self._queue.submit(proposal))
+        elif clone.is_lost():
+            message = "The agent's clone was deleted during its turn, and with it any edit."
+            self._set_aside(agent, "clone_lost", message, turn.tail)
         else:
             self._set_aside(agent, NO_CHANGE, "The agent changed nothing.")
 

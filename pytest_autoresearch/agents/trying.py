@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pytest_autoresearch.agents import start
-from pytest_autoresearch.git.repo import GitError, Repo, scratch_index
+from pytest_autoresearch.git.repo import Repo, scratch_index
+from pytest_autoresearch.git.runner import GitError
 from pytest_autoresearch.journal import keeps, runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import RunRecord

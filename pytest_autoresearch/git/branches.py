@@ -4,7 +4,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from pytest_autoresearch.git.repo import ABSENT, GITLINK, SYMLINK, Blob, GitError, Repo
+from pytest_autoresearch.git.repo import ABSENT, GITLINK, SYMLINK, Blob, Repo
+from pytest_autoresearch.git.runner import GitError
 
 
 def contains(repo: Repo, commit: str, ancestor: str) -> bool:

@@ -1,11 +1,15 @@
 """Keep a folder outside the project equal to a git tree, rewriting only what differs."""
 
+import os
 import shutil
 from pathlib import Path
 
-from pytest_autoresearch.git.repo import Change, GitError, Repo, nul_separated
+from pytest_autoresearch.git.repo import Change, Repo, nul_separated
+from pytest_autoresearch.git.runner import GitError, run_git
+from pytest_autoresearch.model.kinds import is_session_path
 
 _PLAIN_INDEX = ("-c", "core.fsmonitor=false", "-c", "core.splitIndex=false")
+_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 
 
 def check_out(
@@ -51,6 +55,46 @@ def _apply_edits(
 def _is_edit(change: Change) -> bool:
     is_file = change.old.mode.startswith("100") and change.new.mode.startswith("100")
     return is_file and not change.path.endswith(".gitattributes")
+
+
+def add_repository(repo: Repo, folder: Path, index: Path, head: str) -> None:
+    """Give a copy a `.git` of its own, with the project's history, branches and tags.
+
+    What `index` has besides the commit `head` is staged there.
+    """
+    git_dir = _empty_repository(repo, folder, index)
+    # Borrowed objects are only ever read.
+    (git_dir / "objects/info/alternates").write_bytes(os.fsencode(repo.objects) + b"\n")
+    if (shallow := repo.git_path("shallow")).is_file():
+        shutil.copy(shallow, git_dir)
+    # All in one file, as a project may have thousands of tags.
+    listing = ("for-each-ref", "--format=%(objectname) %(refname)")
+    refs = repo.raw(*listing, "refs/heads", "refs/remotes", "refs/tags")
+    (git_dir / "packed-refs").write_bytes(refs)
+    run_git(folder, *_NO_HOOKS, "update-ref", "HEAD", head)
+
+
+def add_repository_without_history(repo: Repo, folder: Path, index: Path, tree: str) -> None:
+    _empty_repository(repo, folder, index)
+    commit = repo.commit(tree, None, "The project as it stands")
+    pack = repo.raw("pack-objects", "-q", "--revs", "--stdout", stdin=f"{commit}\n".encode())
+    run_git(folder, "index-pack", "--stdin", stdin=pack)
+    run_git(folder, *_NO_HOOKS, "update-ref", "HEAD", commit)
+
+
+def _empty_repository(repo: Repo, folder: Path, index: Path) -> Path:
+    remove(git_dir := folder / ".git")
+    object_format = repo.run("rev-parse", "--show-object-format")
+    options = (f"--object-format={object_format}", f"--initial-branch={repo.branch() or 'main'}")
+    run_git(folder, "init", "-q", "--template=", *options, env={"GIT_DEFAULT_REF_FORMAT": "files"})
+    shutil.copy2(index, git_dir / "index")
+    # Some agents refuse to read a file that git ignores, so the session's files are not.
+    exclude = repo.git_path("info/exclude")
+    patterns = exclude.read_bytes().splitlines() if exclude.is_file() else []
+    (git_dir / "info").mkdir()
+    kept = (line for line in patterns if not is_session_path(os.fsdecode(line)))
+    (git_dir / "info/exclude").write_bytes(b"\n".join([*kept, b""]))
+    return git_dir
 
 
 def remove(path: Path) -> None:

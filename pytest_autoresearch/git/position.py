@@ -1,10 +1,12 @@
-"""Where HEAD stands. `status` asks this, and importing GitPython would take a third of its time."""
+"""What views ask of history. They also work outside a repository, where the answer is empty."""
 
 import os
 import re
-import subprocess
 from pathlib import Path
 from typing import NamedTuple, TypeGuard
+
+from pytest_autoresearch.git.runner import run_git
+from pytest_autoresearch.model.errors import Refusal
 
 _COMMIT_ID = re.compile(r"[0-9a-fA-F]{7,64}")
 
@@ -90,17 +92,7 @@ def patch_ids(folder: Path, commits: list[str]) -> dict[str, str]:
 
 
 def _ask(folder: Path, *args: str, stdin: str = "") -> str | None:
-    # Inside a git hook these would point at the hook's repository.
-    env = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_COMMON_DIR")}
     try:
-        done = subprocess.run(
-            ["git", *args],
-            cwd=folder,
-            env=env,
-            input=os.fsencode(stdin),
-            capture_output=True,
-            check=True,
-        )
-    except (OSError, ValueError, subprocess.CalledProcessError):
+        return os.fsdecode(run_git(folder, *args, stdin=os.fsencode(stdin)))
+    except (OSError, ValueError, Refusal):
         return None
-    return os.fsdecode(done.stdout)

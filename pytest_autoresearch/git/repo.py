@@ -1,24 +1,28 @@
 """A repository, reached through git's own commands alone."""
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from pytest_autoresearch.git.runner import HOOK_VARIABLES, GitError, run_git
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.outcomes import Reason
 
-# What git hands down to its hooks, and would point every command at the wrong place.
-_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
-_UNFINISHED = {
+# A ref need not be a file, so git is asked for each.
+_UNFINISHED_REFS = {
     "MERGE_HEAD": "merge",
-    "rebase-merge": "rebase",
-    "rebase-apply": "rebase",
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
+}
+# git has no command that tells of these, but it knows where they are.
+_UNFINISHED_FOLDERS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "sequencer": "cherry-pick",
 }
 # Saved candidates need an author even where the user has configured none.
 _OWN_IDENTITY = {
@@ -29,12 +33,6 @@ _OWN_IDENTITY = {
 ABSENT = "000000"
 GITLINK = "160000"
 SYMLINK = "120000"
-
-
-class GitError(Refusal):
-    def __init__(self, command: str, stderr: str) -> None:
-        super().__init__(Reason.GIT_STATE, f"`git {command}` failed: {stderr.strip()}")
-        self.stderr = stderr.strip()
 
 
 class Blob(NamedTuple):
@@ -55,16 +53,13 @@ class Repo:
 
     def __init__(self, folder: Path, may_be_bare: bool = False) -> None:
         self.inside_commit_hook = "GIT_INDEX_FILE" in os.environ
-        for name in _HOOK_VARIABLES:
+        # The tests that we start would be misled as well.
+        for name in HOOK_VARIABLES:
             os.environ.pop(name, None)
-        try:
-            import git
-        except ImportError:
-            raise Refusal(Reason.GIT_STATE, "git was not found. Install it, on PATH.") from None
         if not folder.is_dir():
             raise Refusal(Reason.GIT_STATE, f"{folder} is not a folder.")
-        self._git: Any = git.Git(folder)
-        self._env = {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0"}
+        self.top = folder
+        self._env: dict[str, str] = {}
         try:
             self.is_bare = may_be_bare and self.run("rev-parse", "--is-bare-repository") == "true"
             top = "--absolute-git-dir" if self.is_bare else "--show-toplevel"
@@ -78,11 +73,14 @@ class Repo:
                 "Run `git init` and commit the project first.",
             ) from None
         self.top, self.git_dir = Path(places[0]).resolve(), Path(places[1])
-        self._git = git.Git(self.top)
+
+    def git_path(self, name: str) -> Path:
+        """Where git keeps a file of its own, such as `index`."""
+        return (self.top / self.run("rev-parse", "--git-path", name)).resolve()
 
     @property
     def objects(self) -> Path:
-        return (self.top / self.run("rev-parse", "--git-path", "objects")).resolve()
+        return self.git_path("objects")
 
     def write_objects_to(self, folder: Path) -> None:
         """From now on, for a run that may not write into the repository."""
@@ -93,24 +91,7 @@ class Repo:
     def raw(
         self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None
     ) -> bytes:
-        """Run a git command that takes paths literally, and return its output."""
-        with tempfile.TemporaryFile() as source:
-            source.write(stdin or b"")
-            source.seek(0)
-            code, output, errors = self._git.execute(
-                [self._git.GIT_PYTHON_GIT_EXECUTABLE, *args],
-                istream=source,
-                env={**self._env, **(env or {})},
-                with_extended_output=True,
-                with_exceptions=False,
-                stdout_as_string=False,
-                strip_newline_in_stdout=False,
-                # Out of reach of signals meant for us, git finishes and leaves no lock behind.
-                start_new_session=True,
-            )
-        if code:
-            raise GitError(next(arg for arg in args if arg[0] != "-" and "=" not in arg), errors)
-        return bytes(output)
+        return run_git(self.top, *args, stdin=stdin, env={**self._env, **(env or {})})
 
     def run(
         self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None
@@ -129,15 +110,6 @@ class Repo:
             return self.run(*args)
         except GitError:
             return None
-
-    def start(self, *args: str, env: Mapping[str, str]) -> Any:
-        """Start a command that runs the user's hooks, so it keeps the terminal and environment."""
-        return self._git.execute(
-            [self._git.GIT_PYTHON_GIT_EXECUTABLE, *args],
-            istream=subprocess.DEVNULL,
-            env=env,
-            as_process=True,
-        )
 
     def resolve(self, name: str, kind: str = "commit") -> str | None:
         return self.ask("rev-parse", "--verify", "-q", "--end-of-options", f"{name}^{{{kind}}}")
@@ -224,13 +196,22 @@ class Repo:
 
     def require_settled(self) -> None:
         """Refuse while git is in the middle of something."""
-        for marker, operation in _UNFINISHED.items():
-            if (self.git_dir / marker).exists():
-                raise Refusal(
-                    Reason.GIT_STATE,
-                    f"A {operation} is in progress. Finish it, or run `git {operation} --abort`.",
-                )
-        if (lock := self.git_dir / "index.lock").exists():
+        names = "".join(f"{name}\n" for name in _UNFINISHED_REFS).encode()
+        refs = self.run("cat-file", "--batch-check=%(objecttype)", stdin=names).split("\n")
+        asked = (arg for name in (*_UNFINISHED_FOLDERS, "index") for arg in ("--git-path", name))
+        *folders, index = (self.top / line for line in self.run("rev-parse", *asked).split("\n"))
+        operations = [
+            *compress(_UNFINISHED_REFS.values(), (kind == "commit" for kind in refs)),
+            *compress(_UNFINISHED_FOLDERS.values(), map(Path.exists, folders)),
+        ]
+        if operations:
+            # A rebase merges and picks on its way.
+            operation = "rebase" if "rebase" in operations else operations[0]
+            raise Refusal(
+                Reason.GIT_STATE,
+                f"A {operation} is in progress. Finish it, or run `git {operation} --abort`.",
+            )
+        if (lock := index.with_name(f"{index.name}.lock")).exists():
             raise Refusal(
                 Reason.GIT_STATE,
                 f"{lock} exists: another git command is running. Wait for it, "
@@ -238,7 +219,7 @@ class Repo:
             )
 
     def hide_from_status(self, patterns: Iterable[str]) -> None:
-        exclude = self.top / self.run("rev-parse", "--git-path", "info/exclude")
+        exclude = self.git_path("info/exclude")
         present = exclude.read_bytes().splitlines() if exclude.exists() else []
         if missing := [line for line in map(str.encode, patterns) if line not in present]:
             exclude.parent.mkdir(exist_ok=True)

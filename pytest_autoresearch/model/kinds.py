@@ -51,7 +51,6 @@ _SECRET_FILE = re.compile(
 _TEMPLATE = re.compile(r"[._-](example|sample|template|dist)(\.\w+)?$", re.IGNORECASE)
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
 _MOST_KEY_BYTES = 2**15
-_LOG = re.compile(r"\.(log|out|err)(\.\d+)?$|~$", re.IGNORECASE)
 
 
 def suffix(path: str) -> str:
@@ -73,12 +72,16 @@ def looks_like_a_test(path: str) -> bool:
     return bool(_TEST_FILE.search(path))
 
 
-def looks_like_a_secret(top: Path, path: str) -> bool:
-    """By its name, or because it is a small file that holds a private key."""
+def is_named_like_a_secret(path: str) -> bool:
     if suffix(path) in SOURCE_SUFFIXES:
         return bool(_SECRET_CODE.search(path))
-    if _SECRET_FILE.search(path) and not _TEMPLATE.search(path):
-        return True
+    return bool(_SECRET_FILE.search(path)) and not _TEMPLATE.search(path)
+
+
+def looks_like_a_secret(top: Path, path: str) -> bool:
+    """By its name, or because it is a small file that holds a private key."""
+    if (is_named := is_named_like_a_secret(path)) or suffix(path) in SOURCE_SUFFIXES:
+        return is_named
     with suppress(OSError):
         if (file := top / path).is_file() and file.stat().st_size <= _MOST_KEY_BYTES:
             return bool(_PRIVATE_KEY.search(file.read_bytes()))
@@ -87,17 +90,3 @@ def looks_like_a_secret(top: Path, path: str) -> bool:
 
 def is_environment(folder: Path) -> bool:
     return (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
-
-
-def joins_experiment(top: Path, path: str) -> bool:
-    """Whether an untracked file that is newer than the baseline is part of the candidate."""
-    if path.endswith("/"):  # How git lists a nested repository.
-        return False
-    folders = [top / parent for parent in PurePosixPath(path).parents[:-1]]
-    if any(map(is_environment, folders)):
-        return False
-    if suffix(path) in SOURCE_SUFFIXES:
-        return True
-    if "/." in f"/{path}" or _LOG.search(path):
-        return False
-    return any((folder / "__init__.py").is_file() for folder in folders)

@@ -25,6 +25,8 @@ OPTIONS = {
     "editable": "what an experiment may change, in gitignore syntax",
     "protected": "what it may not change besides the tests, in gitignore syntax",
     "holdout": "tests and benchmarks that agents do not get to see, in gitignore syntax",
+    "share_secrets": "untracked secrets that agents and Dask workers may have, in gitignore syntax",
+    "link": "untracked paths that are linked and not copied, so a candidate can change them",
     "build": "command that builds a tree in place",
     "checks": "further gate commands, one a line",
     "score_pattern": "regular expression whose group 1 is the metric in .auto/measure.sh's output",

@@ -25,10 +25,19 @@ _BUILT_IN_UNITS = {TIME: ("µs", SECONDS_PER), MEMORY: ("B", BYTES_PER)}
 _GUARD = re.compile(r"(\S.*?)\s*(<=|>=)\s*([^<>=]+)")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "no", "off", "0"), False)
-_LISTS = ("guards", "editable", "protected", "checks", "command", "holdout")
+_LISTS = (
+    "guards",
+    "editable",
+    "protected",
+    "checks",
+    "command",
+    "holdout",
+    "share_secrets",
+    "link",
+)
 # These bound the effort or describe the goal, and cannot make a candidate look better.
 _UNPINNED: tuple[str, ...] = ("objective", "max_time", "max_pairs", "timeout", "max_iterations")
-_UNPINNED += ("exclusive", "gate", "cpus")
+_UNPINNED += ("exclusive", "gate", "cpus", "share_secrets", "link")
 
 
 class Answers(StrEnum):
@@ -79,6 +88,8 @@ class Settings(Struct, frozen=True):
     max_iterations: int | None
     command: list[str] = []
     holdout: list[str] = []
+    share_secrets: list[str] = []
+    link: list[str] = []
     exclusive: bool = False
     gate: str = "auto"
     cpus: int | None = None
@@ -90,6 +101,9 @@ class Settings(Struct, frozen=True):
     def is_held_out(self, path: str) -> bool:
         """`path` is relative to the rootdir."""
         return bool(self.holdout) and _spec(tuple(self.holdout)).match_file(path)
+
+    def is_shared_secret(self, path: str) -> bool:
+        return bool(self.share_secrets) and _spec(tuple(self.share_secrets)).match_file(path)
 
     def scale(self, metric: str) -> float:
         """Seconds or bytes in one unit of a built-in metric."""
@@ -151,6 +165,8 @@ def parse(typed: Mapping[str, Typed]) -> Settings:
         gate=read("gate", _one_of(auto="auto", full="full"), "auto", "auto or full"),
         cpus=read("cpus", _count, None, "a whole number from 1"),
         holdout=read("holdout", _patterns, [], patterns),
+        share_secrets=read("share_secrets", _patterns, [], patterns),
+        link=read("link", _paths, [], "paths relative to the rootdir, one a line"),
         metric=metric,
         direction=read(
             "direction", _one_of(lower="lower", higher="higher"), "lower", "lower or higher"
@@ -254,6 +270,12 @@ def _guard(line: str) -> Guard:
 
 def _patterns(lines: list[str]) -> list[str]:
     GitIgnoreSpec.from_lines(lines)
+    return lines
+
+
+def _paths(lines: list[str]) -> list[str]:
+    if any(re.search(r"^[/\\]|^\w:|\*", line) for line in lines):
+        raise ValueError
     return lines
 
 

@@ -156,4 +156,4 @@ class Gating:
 
     def _after_gate(self) -> None:
         if self._job.gate == GatePlace.CHECKOUT:
-            self._sides.leavings.after_gate()
+            self._sides.gate_writes.after_gate()

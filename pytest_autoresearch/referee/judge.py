@@ -24,6 +24,7 @@ from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.gating import Gating
 from pytest_autoresearch.referee.measuring import measure
 from pytest_autoresearch.referee.prepared import PreparedJob
+from pytest_autoresearch.sides import cache
 from pytest_autoresearch.storage import converted
 from pytest_autoresearch.text import some
 
@@ -41,7 +42,7 @@ def judge(job: Job, bench: Bench) -> Verdict:
 
 def _verdict(job: Job, bench: Bench) -> Verdict:
     try:
-        with closing(PreparedJob(job, bench)) as prepared:
+        with cache.in_use(bench.folder), closing(PreparedJob(job, bench)) as prepared:
             match job:
                 case ComparisonJob():
                     return _Comparison(job, prepared).verdict()
@@ -70,7 +71,7 @@ class _Comparison:
         except (Failure, Refusal) as error:
             verdict = Verdict.of(error)
         notes = [*self._prepared.notes, *verdict.notes]
-        changed = self._prepared.sides.leavings.changed
+        changed = self._prepared.sides.gate_writes.changed
         if changed and policy.seeks_gain(self._job) and verdict.status != Status.KEEP:
             notes.append(
                 "The gate changed ignored or untracked files, which no revert puts back: "

@@ -52,7 +52,7 @@ def with_inputs(prepared: PreparedJob, measured: Callable[[], Verdict]) -> Verdi
     try:
         verdict = measured()
     except (Failure, Refusal) as error:
-        if not (error.reason in _MAY_LACK_A_FILE and (shared := sides.share_leavings())):
+        if not (error.reason in _MAY_LACK_A_FILE and (shared := sides.share_gate_writes())):
             raise
         verdict = measured()
         notes.append(
@@ -62,7 +62,7 @@ def with_inputs(prepared: PreparedJob, measured: Callable[[], Verdict]) -> Verdi
     if written := [
         p for p, stamp in sides.linked_stamps().items() if stamp != linked.get(p, stamp)
     ]:
-        notes.append(f"Warning: {some(written)} is too large to copy, and changed while in use.")
+        notes.append(f"Warning: {some(written)} is shared by both sides, and changed while in use.")
     return structs.replace(verdict, notes=verdict.notes + notes)
 
 

@@ -21,6 +21,7 @@ from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.referee.pinning import digests
 from pytest_autoresearch.run.invocation import Invocation
 from pytest_autoresearch.sides.imports import roots_among
+from pytest_autoresearch.sides.listing import is_unsafe_link
 from pytest_autoresearch.storage import converted
 from pytest_autoresearch.workspace.snapshot import Snapshot
 
@@ -144,4 +145,6 @@ def make_inputs(repo: Repo, files: SessionFiles, taken: Snapshot) -> Inputs:
     for path, _, inner in submodules(repo, "HEAD") if taken.submodules else ():
         untracked = inner.fields("ls-files", "-z", "-o", "--directory") if inner else []
         ignored += [f"{path}/{name}" for name in untracked]
+    # What a committed link leads to is as untracked as an ignored file.
+    ignored += (path for path in taken.links if is_unsafe_link(repo.top, path))
     return Inputs(ignored, taken.left_out, session_files)

@@ -23,7 +23,7 @@ from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.kinds import is_litter
 from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.referee.protected import Protected, is_named_as_test
-from pytest_autoresearch.sides import inputs
+from pytest_autoresearch.sides.listing import Stamp, listing, stamp_of
 from pytest_autoresearch.storage import from_json, to_json
 
 T = TypeVar("T")
@@ -71,24 +71,24 @@ class RememberedResults(Generic[T]):
 def _tests(repo: Repo, job: Job) -> list[str]:
     """The files that every side is given, with their blobs."""
     commit, rules = job.tests_from or "HEAD", job.rules
-    listing = {line.partition("\t")[2]: line for line in repo.fields("ls-tree", "-r", "-z", commit)}
-    modules = {path.removeprefix(rules.root) for path in listing if is_named_as_test(path, rules)}
+    lines = {line.partition("\t")[2]: line for line in repo.fields("ls-tree", "-r", "-z", commit)}
+    modules = {path.removeprefix(rules.root) for path in lines if is_named_as_test(path, rules)}
     modules.update(map(module_of, job.selection.paths) if job.selection else ())
-    protected = Protected(rules, modules, listing, partial(repo.read, commit))
-    return [line for path, line in listing.items() if protected.covers(path)]
+    protected = Protected(rules, modules, lines, partial(repo.read, commit))
+    return [line for path, line in lines.items() if protected.covers(path)]
 
 
-def _inputs(top: Path, job: Job, outputs: Collection[Path]) -> dict[str, inputs.Stamp | None]:
-    found: dict[str, inputs.Stamp | None] = {}
-    for path in inputs.stamps(top, job.inputs.untracked, bool(job.rules.settings.build)):
+def _inputs(top: Path, job: Job, outputs: Collection[Path]) -> dict[str, Stamp | None]:
+    found: dict[str, Stamp | None] = {}
+    for path in listing(top, job.inputs.untracked, bool(job.rules.settings.build)).files:
         if top / path not in outputs:
             found |= _stamps(top / path)
     return found
 
 
-def _installed(top: Path) -> dict[str, inputs.Stamp | None]:
+def _installed(top: Path) -> dict[str, Stamp | None]:
     """An installation's record has its files' digests. Code used in place has no such record."""
-    found: dict[str, inputs.Stamp | None] = {}
+    found: dict[str, Stamp | None] = {}
     homes = [Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib")]
     folders = {Path(entry).resolve() for entry in sys.path}
     for each in metadata.distributions():
@@ -107,7 +107,7 @@ def _installed(top: Path) -> dict[str, inputs.Stamp | None]:
     return found
 
 
-def _stamps(place: Path) -> dict[str, inputs.Stamp | None]:
+def _stamps(place: Path) -> dict[str, Stamp | None]:
     files = (path for path in place.rglob("*") if path.is_file()) if place.is_dir() else [place]
     below = ((file, file.relative_to(place).as_posix()) for file in files)
-    return {str(file): inputs.stamp_of(file) for file, name in below if not is_litter(name)}
+    return {str(file): stamp_of(file) for file, name in below if not is_litter(name)}

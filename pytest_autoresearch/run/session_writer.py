@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from pytest_autoresearch.git.branches import contains
-from pytest_autoresearch.git.repo import GitError
+from pytest_autoresearch.git.runner import GitError
 from pytest_autoresearch.journal import ideas, keeps, log, runtime
 from pytest_autoresearch.journal.records import Attempt, Record, RunRecord
 from pytest_autoresearch.journal.session import Session
@@ -163,7 +163,7 @@ class SessionWriter:
             return structs.replace(record, candidate=job.candidate, commit=job.candidate[:7])
         if not self._files.log.exists():
             raise AutoresearchError("The session's log was removed meanwhile.")
-        candidate = settle.InQueue(situation.snapshot, job.inputs, self._scratch / "commit")
+        candidate = settle.InQueue(situation.snapshot, job, self._scratch / "commit")
         try:
             return accept(situation, job, verdict, candidate, self._children)
         except BaseException as error:

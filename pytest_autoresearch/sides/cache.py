@@ -5,45 +5,52 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import filelock
 import platformdirs
 
-from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.git import copies
+from pytest_autoresearch.git.repo import Repo, nul_separated
 from pytest_autoresearch.model.errors import Refusal
+from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process import locks
 from pytest_autoresearch.storage import is_writable
 
 MOST_WORK_TREES = 16
 MOST_IDLE_DAYS = 14
-_PREFIX, _TEMPORARY = "autoresearch-", "temporary"
+_PREFIX, _TEMPORARY, _SECRETS = "autoresearch-", "temporary", "secrets"
+
+
+def home() -> Path:
+    return platformdirs.user_cache_path("pytest-autoresearch").resolve()
 
 
 @contextmanager
-def claim(repo: Repo, what: str, shelf: str = "") -> Iterator[Path]:
-    """Lock this work tree's folder, with an empty `scratch` inside. A `shelf` has its own."""
-    home = platformdirs.user_cache_path("pytest-autoresearch").resolve()
-    if home.is_relative_to(repo.top):  # As on CI runners that can cache nothing else.
-        home = repo.git_dir.resolve() / "autoresearch"
+def claim(repo: Repo, what: str, name: str = "") -> Iterator[Path]:
+    """Lock this work tree's folder, with an empty `scratch` inside. Each `name` has its own."""
+    place = home()
+    if place.is_relative_to(repo.top):  # As on CI runners that can cache nothing else.
+        place = repo.git_dir.resolve() / "autoresearch"
     with ExitStack() as cleanup:
-        if not is_writable(home):  # As in an agent's sandbox. Nothing outlasts the run then.
+        if not is_writable(place):  # As in an agent's sandbox. Nothing outlasts the run then.
             spare = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
-            home = Path(cleanup.enter_context(spare)).resolve()
-        yield cleanup.enter_context(_claim_in(home, repo, what, shelf))
+            place = Path(cleanup.enter_context(spare)).resolve()
+        yield cleanup.enter_context(_claim_in(place, repo, what, name))
 
 
 @contextmanager
-def _claim_in(home: Path, repo: Repo, what: str, shelf: str) -> Iterator[Path]:
+def _claim_in(home: Path, repo: Repo, what: str, name: str) -> Iterator[Path]:
     home.chmod(0o700)
-    folder = home / hashlib.sha256(os.fsencode(repo.top)).hexdigest()[:12]
-    folder = folder.with_name(folder.name + shelf)
+    key = hashlib.sha256(os.fsencode(repo.top)).hexdigest()[:12]
+    folder = home / (f"{key}-{name.lstrip('-')}" if name else key)
     with locks.hold(folder / "lock", what):
         (folder / "owner").write_bytes(os.fsencode(repo.top))
         _prune(home)
         scratch = folder / "scratch"
-        _clear(scratch)
+        _clear(folder)
         scratch.mkdir(exist_ok=True)
         # Not in the cache: the path of a socket in there would be too long.
         temporary = tempfile.mkdtemp(prefix=_PREFIX)
@@ -52,7 +59,40 @@ def _claim_in(home: Path, repo: Repo, what: str, shelf: str) -> Iterator[Path]:
         try:
             yield folder
         finally:
-            _clear(scratch)
+            _clear(folder)
+            shutil.rmtree(temporary, ignore_errors=True)
+
+
+@contextmanager
+def in_use(folder: Path) -> Iterator[None]:
+    """If a claimed folder is deleted meanwhile, no result or error of the block counts."""
+    try:
+        yield
+    finally:
+        if not ((folder / "owner").is_file() and (folder / "scratch" / _TEMPORARY).is_file()):
+            message = f"The cache, {folder.parent}, was deleted during the run. Run again."
+            raise Refusal(Reason.GIT_STATE, message) from None
+
+
+def store_beside(folder: Path) -> Path:
+    """For the large inputs of all of a work tree's claimed folders."""
+    return folder.with_name(f"{folder.name.partition('-')[0]}-large-inputs")
+
+
+@contextmanager
+def hold_store(store: Path, top: Path) -> Iterator[None]:
+    """Waits for whoever else is filling it."""
+    store.mkdir(0o700, parents=True, exist_ok=True)
+    with filelock.FileLock(store / "lock"):
+        (store / "owner").write_bytes(os.fsencode(top))
+        yield
+
+
+def remove_after_the_run(folder: Path, secrets: Iterable[Path]) -> None:
+    """`folder` is right inside a claimed one. After a kill, any next run removes them."""
+    if listed := nul_separated(map(str, secrets)):
+        with (folder / _SECRETS).open("ab") as note:
+            note.write(listed)
 
 
 def temporary_folder(scratch: Path) -> Path:
@@ -60,11 +100,17 @@ def temporary_folder(scratch: Path) -> Path:
     return Path(os.fsdecode((scratch / _TEMPORARY).read_bytes()))
 
 
-def _clear(scratch: Path) -> None:
+def _clear(folder: Path) -> None:
+    for note in folder.glob(f"*/{_SECRETS}"):
+        for secret in os.fsdecode(note.read_bytes()).split("\0")[:-1]:
+            # A link may have been put in its folder's place, and lead to the user's own.
+            if Path(os.path.realpath(Path(secret).parent)).is_relative_to(folder):
+                copies.remove(Path(secret))
+        note.unlink()
     with suppress(FileNotFoundError):
-        if (temporary := temporary_folder(scratch)).name.startswith(_PREFIX):
+        if (temporary := temporary_folder(folder / "scratch")).name.startswith(_PREFIX):
             shutil.rmtree(temporary, ignore_errors=True)
-    shutil.rmtree(scratch, ignore_errors=True)
+    shutil.rmtree(folder / "scratch", ignore_errors=True)
 
 
 def _prune(home: Path) -> None:
@@ -73,7 +119,9 @@ def _prune(home: Path) -> None:
         used = sorted(((o.stat().st_mtime, o) for o in home.glob("*/owner")), reverse=True)
         for rank, (when, owner) in enumerate(used):
             idle = time.time() - when > MOST_IDLE_DAYS * 86400
-            if idle or rank >= MOST_WORK_TREES or not os.path.isdir(owner.read_bytes()):
+            is_spent = idle or rank >= MOST_WORK_TREES or not os.path.isdir(owner.read_bytes())
+            if is_spent or any(owner.parent.glob(f"*/{_SECRETS}")):
                 with suppress(Refusal), locks.hold(owner.with_name("lock"), "A clean-up"):
-                    _clear(owner.with_name("scratch"))
-                    shutil.rmtree(owner.parent, ignore_errors=True)
+                    _clear(owner.parent)
+                    if is_spent:
+                        shutil.rmtree(owner.parent, ignore_errors=True)

@@ -1,172 +1,186 @@
-"""Give a side what the project needs besides its tracked files: generated code, data, binaries."""
+"""Give a copy what the project needs besides its tracked files: generated code, data, binaries."""
 
 import hashlib
-import itertools
 import os
 import shutil
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_autoresearch.model.kinds import (
-    BINARY_SUFFIXES,
-    SOURCE_SUFFIXES,
-    is_environment,
-    is_litter,
-    is_session_path,
-    suffix,
-)
+from pytest_autoresearch.model import kinds
+from pytest_autoresearch.model.job import Rules
+from pytest_autoresearch.sides import cache, large_inputs
+from pytest_autoresearch.sides.environments import make_stand_in
+from pytest_autoresearch.sides.listing import Listing, link_in_a_copy, stamp_of, walk
+from pytest_autoresearch.text import some
 
-# A copy keeps what a side writes away from the user's own files. Past these limits it gets a link.
+# Past this, in all, the largest files are large inputs.
 COPY_BUDGET = 2**30
-MOST_IN_A_FOLDER = 5_000
-# A database is opened for writing even by those who only read it.
-_ALWAYS_COPIED = (*SOURCE_SUFFIXES, *BINARY_SUFFIXES, ".db", ".duckdb", ".sqlite", ".sqlite3")
 _WORTH_SPARING = 2**20
-_BUILD_FOLDERS = ("build", "_build", "dist", "target", "_skbuild")
-
-# A file's size and mtime.
-Stamp = tuple[int, int]
 
 
-def stamp_of(path: Path) -> Stamp | None:
-    try:
-        facts = path.stat() if _leads_out(path) else path.lstat()
-    except OSError:
-        return None
-    return facts.st_size, facts.st_mtime_ns
+def linked_paths(top: Path, rules: Rules) -> list[str]:
+    """What the user has asked to be linked and not copied."""
+    paths = (Path(os.path.normpath(rules.root + path)).as_posix() for path in rules.settings.link)
+    return [path for path in paths if (top / path).exists()]
 
 
-def _leads_out(path: Path) -> bool:
-    """A copy of such a link would lead to the user's own file, or to nothing."""
-    return path.is_symlink() and path.exists() and str(path.readlink()).startswith((os.sep, ".."))
+def is_withheld(top: Path, path: str, rules: Rules) -> bool:
+    """A secret that neither an agent nor another machine is to have."""
+    is_named = rules.settings.is_shared_secret(path.removeprefix(rules.root))
+    return not is_named and kinds.looks_like_a_secret(top, path)
 
 
-def stamps(top: Path, paths: Iterable[str], rebuilt: bool = False) -> dict[str, Stamp]:
-    """Each file among or below the paths. A folder that is too big to list ends in a slash.
-
-    Where sides are `rebuilt`, build output is left out.
-    """
-    found = ((path, stamp_of(top / path)) for path in _entries(top, set(paths), rebuilt))
-    return {path: stamp for path, stamp in found if stamp}
+def withheld_note(who: str, paths: Iterable[str]) -> str:
+    return (
+        f"{who} gets no file that looks like a secret: {some(sorted(paths))}. "
+        "To hand one over, name it in autoresearch_share_secrets."
+    )
 
 
-@dataclass(frozen=True)
-class SortedInputs:
-    copied: list[str]
-    linked: list[str]
+@dataclass
+class Placed:
+    # By path, its mtime in the copy. A large folder ends in a slash.
+    mtimes: dict[str, int] = field(default_factory=dict)
+    # Those whose files other copies have too, by hard links.
+    shared: list[str] = field(default_factory=list)
+    withheld: list[str] = field(default_factory=list)
+    environments: list[str] = field(default_factory=list)
+    # Committed links, in whose place is what they lead to.
+    replaced: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, files: dict[str, Stamp], session_files: Iterable[str] = ()) -> "SortedInputs":
-        copied, linked, budget = list(session_files), [], COPY_BUDGET
-        for path in sorted(files, key=lambda path: files[path][0]):
-            budget -= files[path][0]
-            if not path.endswith("/") and (budget >= 0 or path.lower().endswith(_ALWAYS_COPIED)):
-                copied.append(path)
-            else:
-                linked.append(path.rstrip("/"))
-        return cls(copied, linked)
 
-    def place(self, top: Path, side: Path, spares: Path, again: bool) -> dict[str, int]:
-        """Add them where the side has nothing. Returns what was placed, with its mtime.
+class UntrackedFiles:
+    """Some of those in `top`. Large ones go by way of the `store`."""
+
+    def __init__(
+        self,
+        top: Path,
+        found: Listing,
+        store: Path,
+        linked: Iterable[str] = (),
+        session_files: Iterable[str] = (),
+        withholds: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self._top, self._found, self._store, self._withholds = top, found, store, withholds
+        self._linked, self._copied = list(linked), list(session_files)
+        self._large: list[str] = []
+        budget = COPY_BUDGET
+        for path in sorted(found.files, key=lambda path: found.files[path][0]):
+            budget -= found.files[path][0]
+            fits = budget >= 0 or path.lower().endswith(large_inputs.NEVER_SHARED)
+            (self._copied if fits and not path.endswith("/") else self._large).append(path)
+
+    def place(self, copy: Path, folder: Path, again: bool = False) -> Placed:
+        """Add them where the copy has nothing. `folder` is for what belongs to it but is not in it.
 
         Session files count as they are on disk, so they replace a committed version. Placed
         `again` in one run, a file is as it was the first time, whatever the gate did since.
         """
-        placed, linked = {}, set(self.linked)
-        for path in (*self.linked, *self.copied):
-            source, target = top / path, side / path
-            if not _parent_is_ready(side, target):
-                continue
-            if is_session_path(path):
-                target.unlink(missing_ok=True)
-            if os.path.lexists(target):
-                continue
-            if path in linked:
-                target.symlink_to(source, target_is_directory=source.is_dir())
-            elif _is_empty_folder(source):
-                target.mkdir()
-            elif (spare := stamp_of(_spare(spares, path))) and (again or spare == stamp_of(source)):
-                _spare(spares, path).rename(target)
-            elif source.is_symlink() or source.is_file():
-                shutil.copy2(
-                    source, target, follow_symlinks=_leads_out(source) and source.is_file()
-                )
-                if suffix(path) in SOURCE_SUFFIXES and not target.is_symlink():
-                    os.utime(target, (1e9, 1e9))  # Older than any source it may be generated from.
-            else:
-                continue
-            placed[path] = target.lstat().st_mtime_ns
+        top, placed = self._top, Placed()
+        for path in self._found.unsafe_links:
+            # A committed one is already there, and leads to the user's own files.
+            theirs, link = top / path, copy / path
+            are_links = _is_inside(copy, link) and link.is_symlink() and theirs.is_symlink()
+            if are_links and link.readlink() == theirs.readlink():
+                link.unlink()
+                placed.replaced.append(path)
+        copied = [path for path in self._copied if self._admits(path, placed)]
+        secrets = (path for path in copied if kinds.looks_like_a_secret(top, path))
+        cache.remove_after_the_run(folder, (copy / path for path in secrets))
+        for path in self._large:
+            if _make_way(copy, path):
+                self._place_large(path, copy, folder, placed)
+        for path in self._linked:
+            if _make_way(copy, path):
+                (copy / path).symlink_to(top / path, target_is_directory=(top / path).is_dir())
+                placed.mtimes[path] = 0
+        for path in copied:
+            if _make_way(copy, path) and self._copy(path, copy / path, folder, again):
+                placed.mtimes[path] = (copy / path).lstat().st_mtime_ns
+        for path in self._found.environments:
+            # It is not taken back, as a build that is kept may have installed into it.
+            if _make_way(copy, path):
+                make_stand_in(top / path, copy / path)
+                placed.environments.append(path)
+        shutil.rmtree(folder / "spares", ignore_errors=True)
         return placed
 
+    def _admits(self, path: str, placed: Placed) -> bool:
+        if is_refused := self._withholds(path):
+            placed.withheld.append(path)
+        return not is_refused
 
-def take_back(side: Path, placed: dict[str, int], spares: Path, again: bool) -> None:
-    """Remove what was placed, but keep large files at hand. What a build rewrote is its own."""
-    for path, mtime in placed.items():
-        place = side / path
+    def _place_large(self, listed: str, copy: Path, folder: Path, placed: Placed) -> None:
+        path = listed.rstrip("/")
+        files = {n: f for n, f in walk(self._top, path, self._linked) if self._admits(n, placed)}
+        secrets = filter(kinds.is_named_like_a_secret, files)
+        cache.remove_after_the_run(folder, (copy / name for name in secrets))
+        if os.path.lexists(spare := _spare(folder, listed)):
+            spare.rename(copy / path)
+        if large_inputs.give(self._top, path, files, copy, self._store):
+            placed.shared.append(path)
+        if os.path.lexists(copy / path):
+            placed.mtimes[listed] = (copy / path).lstat().st_mtime_ns
+
+    def _copy(self, path: str, target: Path, folder: Path, again: bool) -> bool:
+        source, spare = self._top / path, _spare(folder, path)
+        if source.is_symlink() and (text := link_in_a_copy(self._top, path)):
+            target.symlink_to(text, target_is_directory=source.is_dir())
+        elif source.is_dir():
+            target.mkdir()
+        elif _is_unshared_file(spare) and (again or stamp_of(spare) == stamp_of(source)):
+            spare.rename(target)
+        elif source.is_file():
+            shutil.copy2(source, target)
+            if kinds.suffix(path) in kinds.SOURCE_SUFFIXES:
+                os.utime(target, (1e9, 1e9))  # Older than any source it may be generated from.
+        else:
+            return False
+        return True
+
+
+def take_back(copy: Path, folder: Path, mtimes: dict[str, int], again: bool = False) -> None:
+    """Remove what was placed, but keep large things at hand. What a build rewrote is its own."""
+    for path, mtime in mtimes.items():
+        # Through a link that was put in a folder's place, this would remove the user's file.
+        if not _is_inside(copy, place := copy / path):
+            continue
         if place.is_symlink():
             place.unlink()
-        if not (stamp := stamp_of(place)) or stamp[1] != mtime:
+        is_large_folder = path.endswith("/")
+        if not (stamp := stamp_of(place)) or not (is_large_folder or stamp[1] == mtime):
             continue
-        if _is_empty_folder(place):
-            place.rmdir()
-        elif again or stamp[0] >= _WORTH_SPARING:
-            spares.mkdir(exist_ok=True)
-            place.replace(_spare(spares, path))
+        if is_large_folder or (place.is_file() and (again or stamp[0] >= _WORTH_SPARING)):
+            (spare := _spare(folder, path)).parent.mkdir(exist_ok=True)
+            shutil.rmtree(spare, ignore_errors=True)
+            place.replace(spare)
         elif place.is_file():
             place.unlink()
+        elif place.is_dir() and not any(place.iterdir()):
+            place.rmdir()
 
 
-def _spare(spares: Path, path: str) -> Path:
-    return spares / hashlib.sha256(os.fsencode(path)).hexdigest()
+def _spare(folder: Path, path: str) -> Path:
+    return folder / "spares" / hashlib.sha256(os.fsencode(path)).hexdigest()
 
 
-def _is_empty_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink() and not any(path.iterdir())
+def _is_unshared_file(path: Path) -> bool:
+    return path.is_file() and path.stat().st_nlink == 1
 
 
-def _parent_is_ready(side: Path, target: Path) -> bool:
-    """Make the folder, unless the other tree has a file there or a link that leads out."""
+def _is_inside(copy: Path, place: Path) -> bool:
+    return Path(os.path.realpath(place.parent)).is_relative_to(copy)
+
+
+def _make_way(copy: Path, path: str) -> bool:
+    """Make its folder. False if the copy has something there, or a file or link in the way."""
+    if not _is_inside(copy, target := copy / path):
+        return False
     try:
-        if not target.parent.resolve().is_relative_to(side):
-            return False
         target.parent.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
         return False
-    return True
-
-
-def _entries(top: Path, paths: Iterable[str], rebuilt: bool, follows: bool = True) -> Iterator[str]:
-    environments: dict[Path, bool] = {}
-    folder = "\0"
-    for listed in sorted(paths):
-        path = listed.rstrip("/")
-        place = top / path
-        if listed.startswith(folder) or is_litter(path) or is_session_path(path):
-            continue
-        if follows and _leads_out(place) and place.is_dir():
-            listed = f"{path}/"
-        folders = [top / parent for parent in Path(listed + "x").parents[:-1]]
-        for unknown in set(folders) - environments.keys():
-            environments[unknown] = is_environment(unknown)
-        if any(map(environments.get, folders)):
-            continue
-        if not listed.endswith("/"):
-            if not (rebuilt and path.endswith(BINARY_SUFFIXES)):
-                yield path
-            continue
-        folder = listed
-        if rebuilt and place.name in _BUILD_FOLDERS:
-            continue
-        inside = list(itertools.islice(place.rglob("*"), MOST_IN_A_FOLDER))
-        if len(inside) == MOST_IN_A_FOLDER or (place / ".git").exists():
-            yield listed
-        else:
-            leaves = (
-                p
-                for p in (inside or [place])
-                if p.is_file() or p.is_symlink() or _is_empty_folder(p)
-            )
-            yield from _entries(
-                top, (p.relative_to(top).as_posix() for p in leaves), rebuilt, follows=False
-            )
+    if kinds.is_session_path(path):
+        target.unlink(missing_ok=True)
+    return not os.path.lexists(target)

@@ -7,6 +7,7 @@ import sys
 import zlib
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -16,12 +17,13 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.git.submodules import submodules
 from pytest_autoresearch.model import kinds
 from pytest_autoresearch.model.job import Inputs
-from pytest_autoresearch.model.samples import CANDIDATE
+from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.sides import bytecode, cache, inputs
 from pytest_autoresearch.sides.commands import failure_of, run_in
-from pytest_autoresearch.sides.inputs import SortedInputs
-from pytest_autoresearch.sides.leavings import Leavings
+from pytest_autoresearch.sides.gate_writes import GateWrites
+from pytest_autoresearch.sides.inputs import UntrackedFiles
+from pytest_autoresearch.sides.listing import Listing, Stamp, listing, stamp_of
 from pytest_autoresearch.sides.tree import Project, Tree
 from pytest_autoresearch.storage import from_json, read_state, to_json, write_atomically
 
@@ -48,7 +50,8 @@ class _Slot:
     def __init__(self, folder: Path, name: str) -> None:
         self.folder = folder
         self.top = folder / name
-        self.spares = folder / "spares"
+        # The large inputs whose files the other copies have too.
+        self.shared: list[str] = []
         self.was_laid_out = False
         self._note = folder / "state.json"
         stored = from_json(to_json(read_state(self._note) or {}), _Contents)
@@ -68,18 +71,23 @@ class Sides:
         self._repo, self._children, self._project = repo, children, project
         self._paths = [*paths, *given.left_out]
         self._build_command = project.rules.settings.build
-        note, rebuilt = project.scratch.with_name("leavings.json"), bool(self._build_command)
-        self.leavings = Leavings(repo, note, paths, rebuilt)
-        self._untracked = given.untracked
-        self._found = inputs.stamps(repo.top, given.untracked, rebuilt)
-        users_own = {path: s for path, s in self._found.items() if path not in self.leavings.made}
-        self._inputs = SortedInputs.of(users_own, given.session_files)
+        note, rebuilt = project.scratch.with_name("gate-writes.json"), bool(self._build_command)
+        self._linked = inputs.linked_paths(repo.top, project.rules)
+        self.gate_writes = GateWrites(repo, note, paths, rebuilt, self._linked)
+        self._untracked, self._store = given.untracked, cache.store_beside(project.scratch.parent)
+        found = listing(repo.top, given.untracked, rebuilt, self._linked)
+        self._found, made = found.files, self.gate_writes.made
+        users_own = replace(found, files={p: s for p, s in found.files.items() if p not in made})
+        self._inputs = [
+            UntrackedFiles(repo.top, users_own, self._store, self._linked, given.session_files)
+        ]
         self._recipe = [self._build_command, sys.prefix, sys.version]
         name = _SYNTAX.sub("_", repo.top.name)
         self._slots = [_Slot(project.scratch.with_name(slot), name) for slot in _SLOTS]
         self._holding: dict[str, _Slot] = {}
         self._ready: dict[str, Tree] = {}
         self._commits: dict[str, str] = {}
+        self._head = ""
         self._copier = ThreadPoolExecutor(1)
         self._copying: list[Future[None]] = []
 
@@ -89,6 +97,8 @@ class Sides:
     def lay_out(self, commits: Mapping[str, str]) -> None:
         """Start copying the named commits or trees; the gate can run meanwhile."""
         self._commits |= commits
+        # As in the user's checkout, where a candidate is a change that is not yet committed.
+        self._head = self._head or commits.get(BASE) or commits[CANDIDATE]
         self._copying.append(self._copier.submit(self._check_out, dict(self._commits)))
 
     def side(self, name: str) -> Tree:
@@ -96,7 +106,8 @@ class Sides:
         self._await_copies()
         if name not in self._ready:
             slot = self._holding[name]
-            linked = [os.path.realpath(self._repo.top / path) for path in self._inputs.linked]
+            linked = [os.path.realpath(self._repo.top / path) for path in self._linked]
+            linked += (str(slot.top / path) for path in slot.shared)
             temporary = cache.temporary_folder(self._project.scratch) / slot.folder.name
             shutil.rmtree(temporary, ignore_errors=True)
             temporary.mkdir(0o711, parents=True, exist_ok=True)
@@ -106,14 +117,14 @@ class Sides:
                 slot.top,
                 linked,
                 temporary,
-                frozenset(self._found) - self.leavings.made,
+                frozenset(self._found) - self.gate_writes.made,
             )
             side.rootdir.mkdir(parents=True, exist_ok=True)
             if self._build_command and slot.contents.built != slot.contents.tree:
                 slot.note(built=None)
                 self._build(side)
                 slot.note(built=slot.contents.tree, recipe=self._recipe)
-            bytecode.drop_stale(slot.top, [*self._paths, *self._inputs.copied])
+            bytecode.drop_stale(slot.top, [*self._paths, *slot.contents.extras])
             self._ready[name] = side
         return self._ready[name]
 
@@ -133,30 +144,33 @@ class Sides:
                         os.utime(tree.top / path)
             self._build(tree)
         bytecode.drop_stale(tree.top, self._paths)
-        self.leavings.before_gate([*self._untracked, *self.leavings.made])
+        self.gate_writes.before_gate([*self._untracked, *self.gate_writes.made])
         return tree
 
-    def share_leavings(self) -> list[str]:
+    def share_gate_writes(self) -> list[str]:
         """Give both sides what gates have made, as a last resort. Returns what that is."""
-        made = inputs.stamps(self._repo.top, self.leavings.made, bool(self._build_command))
-        more, self._ready = SortedInputs.of(made), {}
-        self._inputs = SortedInputs(
-            self._inputs.copied + more.copied, self._inputs.linked + more.linked
-        )
+        made = listing(self._repo.top, self.gate_writes.made, bool(self._build_command)).files
+        self._inputs.append(more := UntrackedFiles(self._repo.top, Listing(made), self._store))
+        self._ready = {}
         for slot in self._holding.values():
             self._place(slot, more)
         return sorted(made)
 
-    def linked_stamps(self) -> dict[str, inputs.Stamp | None]:
-        return {path: inputs.stamp_of(self._repo.top / path) for path in self._inputs.linked}
+    def linked_stamps(self) -> dict[str, Stamp | None]:
+        """Of the inputs that are one file or folder to both sides."""
+        self._await_copies()
+        places = {path: self._repo.top / path for path in self._linked}
+        places |= {path: slot.top / path for slot in self._slots for path in slot.shared}
+        return {path: stamp_of(place) for path, place in places.items()}
 
     def _await_copies(self) -> None:
         for copying in self._copying:
             copying.result()
 
-    def _place(self, slot: _Slot, chosen: SortedInputs) -> None:
-        placed = chosen.place(self._repo.top, slot.top, slot.spares, slot.was_laid_out)
-        slot.note(extras=slot.contents.extras | placed)
+    def _place(self, slot: _Slot, untracked: UntrackedFiles) -> None:
+        placed = untracked.place(slot.top, slot.folder, slot.was_laid_out)
+        slot.shared += placed.shared
+        slot.note(extras=slot.contents.extras | placed.mtimes)
 
     def _build(self, tree: Tree) -> None:
         done = run_in(tree, self._children, self._build_command)
@@ -189,7 +203,8 @@ class Sides:
         )
         if not contents.tree:
             copies.remove(slot.folder)
-        inputs.take_back(slot.top, contents.extras, slot.spares, slot.was_laid_out)
+        inputs.take_back(slot.top, slot.folder, contents.extras, slot.was_laid_out)
+        slot.shared = []
         slot.note(tree=None, extras={}, built=built if keep_build else None)
         inner = list(submodules(self._repo, tree)) if ".gitmodules" in self._paths else []
         present = [each.path for each in inner if each.repo]
@@ -197,11 +212,12 @@ class Sides:
             copies.remove(slot.top / path)
         index = slot.folder / "index"
         copies.check_out(self._repo, tree, slot.top, index, not keep_build, contents.tree)
+        copies.add_repository(self._repo, slot.top, index, self._head)
         for path, commit, repo in inner:
             if repo:
                 index = slot.folder / f"index-{zlib.crc32(os.fsencode(path)):08x}"
                 copies.check_out(repo, commit, slot.top / path, index, sweep=not keep_build)
-        self._place(slot, self._inputs)
-        copies.remove(slot.spares)
+        for untracked in self._inputs:
+            self._place(slot, untracked)
         slot.note(tree=tree, submodules=present)
         slot.was_laid_out = True

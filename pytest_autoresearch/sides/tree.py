@@ -58,7 +58,7 @@ class Tree:
     project: Project
     name: str
     top: Path
-    # The real paths of what it shares with a checkout.
+    # The real paths of what it shares with a checkout or with the other side.
     linked: list[str] = field(default_factory=list)
     temporary: Path | None = None
     # The untracked files that it was given.

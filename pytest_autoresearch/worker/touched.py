@@ -180,6 +180,6 @@ class Touched:
         real = os.path.realpath(os.fsdecode(path))
         if "__pycache__" not in real and any(is_under(real, shared) for shared in self._linked):
             raise PermissionError(
-                f"{real} is your own file, as there is too much to copy for each side, so a "
+                f"{real} is large or linked, and both sides have the same file, so a "
                 "benchmark may not write to it. Have it write to `tmp_path`."
             )

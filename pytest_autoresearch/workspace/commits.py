@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_autoresearch.git.repo import Repo, scratch_index
+from pytest_autoresearch.git.runner import start_git
 from pytest_autoresearch.process.children import Children, deadline
 from pytest_autoresearch.process.reaper import GRACE_SECONDS, end_tree
 from pytest_autoresearch.workspace.snapshot import Snapshot
@@ -24,26 +25,26 @@ def commit(
     with scratch_index() as env:
         index = Path(env["GIT_INDEX_FILE"])
         # Starting from the real index spares git reading every file again.
-        if (repo.git_dir / "index").exists():
-            shutil.copy2(repo.git_dir / "index", index)
+        if (real := repo.git_path("index")).exists():
+            shutil.copy2(real, index)
         repo.run("read-tree", "--reset", taken.tree, env=env)
         repo.stage({change.path: change.new for change in taken.changes}, env)
         text = index.with_name("message")
         text.write_text(message, encoding="utf-8", errors="replace")
         command = ("commit", "--quiet", "--cleanup=whitespace", f"--file={text}")
-        running = repo.start(*config, *command, env=env)
+        running = start_git(repo.top, *config, *command, env=env)
         # Asked politely, git removes its lock files.
-        children.watch(pid := running.proc.pid, GRACE_SECONDS)
+        children.watch(pid := running.pid, GRACE_SECONDS)
         try:
             with deadline(timeout, pid):
-                output, errors = running.proc.communicate()
+                output, errors = running.communicate()
         except BaseException:
             end_tree(pid, GRACE_SECONDS)
             raise
         finally:
             children.forget(pid)
-        said: str = (output + errors)[-4000:].decode(errors="replace").strip()
-        return (said or "git gave no reason.") if running.proc.returncode else None
+        said = (output + errors)[-4000:].decode(errors="replace").strip()
+        return (said or "git gave no reason.") if running.returncode else None
 
 
 def _hooks_folder(repo: Repo) -> Path:

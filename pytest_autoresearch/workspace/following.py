@@ -5,7 +5,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from pytest_autoresearch.git.branches import contains
-from pytest_autoresearch.git.repo import ABSENT, GITLINK, SYMLINK, Change, GitError, Repo
+from pytest_autoresearch.git.repo import ABSENT, GITLINK, SYMLINK, Change, Repo
+from pytest_autoresearch.git.runner import GitError
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.keeps import waiting_ref
 from pytest_autoresearch.model.errors import Refusal

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from pytest_autoresearch.git import copies
 from pytest_autoresearch.git.repo import Repo
-from pytest_autoresearch.model.job import Inputs
-from pytest_autoresearch.sides import inputs
+from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.sides import cache, inputs
+from pytest_autoresearch.sides.listing import listing
 
 
 @contextmanager
-def hook_copy(repo: Repo, folder: Path, base: str, tree: str, given: Inputs) -> Iterator[Repo]:
+def hook_copy(repo: Repo, folder: Path, base: str, tree: str, job: Job) -> Iterator[Repo]:
     """Its HEAD is detached at `base`, and its files are those of `tree`."""
     remove(repo, folder)
     top = folder / repo.top.name
@@ -20,8 +21,11 @@ def hook_copy(repo: Repo, folder: Path, base: str, tree: str, given: Inputs) -> 
         copy = Repo(top)
         copy.run("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
         # Hooks need the project's tools and their configuration, which git may not track.
-        untracked = inputs.SortedInputs.of(inputs.stamps(repo.top, given.untracked))
-        untracked.place(repo.top, top, folder / "spares", again=False)
+        # `folder` lies in the scratch folder of a claim.
+        scratch, linked = folder.parent, inputs.linked_paths(repo.top, job.rules)
+        found = listing(repo.top, job.inputs.untracked, skipped=linked)
+        store = cache.store_beside(scratch.parent)
+        inputs.UntrackedFiles(repo.top, found, store, linked).place(top, scratch)
         yield copy
     finally:
         remove(repo, folder)

@@ -18,7 +18,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import RunRecord
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Inputs
+from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.storage import Json, from_json, read_state, to_json, write_atomically
 from pytest_autoresearch.text import one_line, some
@@ -75,7 +75,7 @@ class InQueue:
     """A candidate of the merge queue. It is committed in a copy, and the branch follows."""
 
     taken: Snapshot
-    inputs: Inputs
+    job: Job
     folder: Path
     way_out = ""
 
@@ -87,7 +87,7 @@ class InQueue:
         if record.status != Status.KEEP:
             candidates.save(repo, ref, taken, _subject(record))
             return None
-        with hook_copy(repo, self.folder, taken.head, taken.tree, self.inputs) as copy:
+        with hook_copy(repo, self.folder, taken.head, taken.tree, self.job) as copy:
             complaint = commit(copy, taken, _message(record))
             made = next(commits.since(copy, taken.head), None)
             if made and not complaint and _is_as_judged(copy, made, record.base, taken.tree):

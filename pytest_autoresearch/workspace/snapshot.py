@@ -40,6 +40,7 @@ class Snapshot:
     staged: dict[str, Blob]
     tracked: list[str]
     submodules: list[str]
+    links: list[str]
     # Untracked files that are not part of the candidate.
     left_out: list[str]
 
@@ -62,8 +63,8 @@ def take(repo: Repo, is_users_own: Callable[[str], bool]) -> Snapshot:
     head, branch = repo.head(), repo.branch()
     with scratch_index() as env:
         # With its mtime kept, git still looks into files edited in the second it was written.
-        if (repo.git_dir / "index").exists():
-            shutil.copy2(repo.git_dir / "index", env["GIT_INDEX_FILE"])
+        if (index := repo.git_path("index")).exists():
+            shutil.copy2(index, env["GIT_INDEX_FILE"])
         indexed, hidden, untracked = _list_files(repo, env)
         if hidden:
             for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
@@ -99,6 +100,7 @@ def take(repo: Repo, is_users_own: Callable[[str], bool]) -> Snapshot:
         staged={c.path: staged[c.path] for c in changes if staged.get(c.path, c.old) not in c[1:]},
         tracked=[path for path in (*indexed, *joining) if path not in gone],
         submodules=submodules,
+        links=[path for path, facts in indexed.items() if facts[2:8] == SYMLINK],
         left_out=sorted(set(untracked) - set(joining)),
     )
 

@@ -21,7 +21,7 @@ TESTS = """
 @pytest.fixture
 def sized(project):
     files = {"a.py": "SIZE = 100\n", "b.py": "SIZE = 100\n", "tests/test_lib.py": TESTS}
-    project.commit({**files, ".gitignore": "__pycache__/\nsecret\n"})
+    project.commit({**files, ".gitignore": "__pycache__/\ngiven.txt\n.env\n"})
     project.configure(metric="cost")
     return project
 
@@ -57,24 +57,29 @@ def outcomes(project):
 
 def test_independent_gains_all_land_and_nothing_reaches_the_users_files(sized):
     sized.write(
-        {"lib.py": "mine", "notes.txt": "mine", "secret": "given", ".auto/ideas.md": "- x1\n- x2"}
+        {
+            "lib.py": "mine",
+            "notes.txt": "mine",
+            "given.txt": "given",
+            ".auto/ideas.md": "- x1\n- x2",
+        }
     )
     wreck = (
-        "git add -A; git stash -uq; git stash pop -q; git branch x; rm -rf .git notes.txt secret"
+        "git add -A; git stash -uq; git stash pop -q; git branch x; rm -rf .git notes.txt given.txt"
     )
     arguments = agents(
         sized,
-        f"meet 2; grep -q given secret && echo 'SIZE = 60' > a.py; {wreck}",
+        f"meet 2; grep -q given given.txt && echo 'SIZE = 60' > a.py; {wreck}",
         "meet 2; echo 'SIZE = 70' > b.py; echo 'cost_usd: 1.5' >> $AUTORESEARCH_NOTE_FILE",
     )
     loop(sized, *arguments, "--jobs", 2)
-    assert outcomes(sized) == [("keep", "improved")] * 2
+    assert outcomes(sized) == [("attempt", "no_verdict"), *[("keep", "improved")] * 2]
     assert [run["metric"] for run in sized.runs][-1] == 130
     assert sized.git("log", "-2", "--format=%P").split() == [
         r["candidate"] for r in sized.runs[-2::-1]
     ]
     assert sized.head == sized.runs[-1]["candidate"]
-    assert [sized.read(name) for name in ("lib.py", "notes.txt", "secret")] == [
+    assert [sized.read(name) for name in ("lib.py", "notes.txt", "given.txt")] == [
         "mine",
         "mine",
         "given",
@@ -176,16 +181,17 @@ def test_a_cluster_judges_and_a_dead_worker_costs_a_retry(sized, dask, tmp_path)
     probe = f"""
         import os, pathlib, time
         def test_place():
-            assert open("secret").read() == "given" and "OMP_NUM_THREADS" not in os.environ
+            assert open("given.txt").read() == "given" and "OMP_NUM_THREADS" not in os.environ
             if "WAIT" in open("a.py").read() and not os.path.exists("{tmp_path}/pid"):
+                assert not os.path.exists(".env")
                 os.symlink(str(os.getpid()), "{tmp_path}/at-work")
                 pathlib.Path("{tmp_path}/pid").touch()
                 time.sleep(600)
     """
     sized.commit({"tests/test_place.py": probe})
-    sized.write({"secret": "given"})
+    sized.write({"given.txt": "given", ".env": "KEY=1"})
     sized.baseline()
-    names = patches(sized, first=("a.py", "60  # WAIT"))
+    names = patches(sized, first=("a.py", "60  # WAIT"), second=("b.py", 60))
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
     dask("scheduler", f"--port={address.rpartition(':')[2]}", "--dashboard-address=127.0.0.1:0")
@@ -193,7 +199,7 @@ def test_a_cluster_judges_and_a_dead_worker_costs_a_retry(sized, dask, tmp_path)
     workers = [dask("worker", address, *options) for _ in range(2)]
     with Client(address, timeout=120) as client:
         client.wait_for_workers(2, timeout=120)
-    with sized.start("pytest_autoresearch", "try", *names, "--scheduler", address) as process:
+    with sized.start("pytest_autoresearch", "try", names[0], "--scheduler", address) as process:
         wait_until(lambda: (tmp_path / "pid").exists() or process.poll() is not None)
         assert process.poll() is None, process.communicate()[0]
         gate = psutil.Process(int((tmp_path / "at-work").readlink().name))
@@ -203,6 +209,17 @@ def test_a_cluster_judges_and_a_dead_worker_costs_a_retry(sized, dask, tmp_path)
         output = process.communicate(timeout=120)[0]
     assert outcomes(sized) == [("keep", "improved")], output
     wait_until(lambda: not is_running(gate.pid))
+
+    # A task's own error is shown, and its worker gets the next job all the same.
+    with Client(address, timeout=120) as client:
+        client.wait_for_workers(2, timeout=120)
+        client.run(eval, "setattr(__import__('tempfile'), 'tempdir', '/no/such/folder')")
+        failed = sized.cli("try", names[1], "--scheduler", address)
+        client.run(eval, "setattr(__import__('tempfile'), 'tempdir', None)")
+    assert "failed: FileNotFoundError" in failed.output
+    assert "/no/such/folder" in failed.output
+    sized.cli("try", names[1], "--scheduler", address)
+    assert outcomes(sized) == [("attempt", "no_verdict"), *[("keep", "improved")] * 2]
 
 
 def test_a_scheduler_that_does_not_answer_is_a_quick_error(sized):

@@ -41,7 +41,7 @@ def test_without_the_flag_nothing_is_loaded_or_said(project):
             ours = {name for name in sys.modules if name.startswith("pytest_autoresearch.")}
             idle = "plugin hookspecs model model.options".split()
             assert ours == {f"pytest_autoresearch.{name}" for name in idle}
-            assert not {"git", "msgspec"} & set(sys.modules)
+            assert "msgspec" not in sys.modules
     """
     project.commit({"tests/test_idle.py": probe})
     result = project.pytest("-q", "tests/test_idle.py", env=ALL_PLUGINS, python=sys.executable)

@@ -5,12 +5,11 @@ import json
 from projects import FASTER
 
 
-def test_a_session_of_the_first_release_only_notes_answers_until_a_new_segment(session):
+def test_a_session_of_the_first_release_goes_on_under_todays_rules(session):
     header, baseline = session.log
     for name in ("answers", "tolerance", "payback"):
         del baseline["rules"]["settings"][name]
     session.write({".auto/log.jsonl": f"{json.dumps(header)}\n{json.dumps(baseline)}\n"})
     session.commit({"lib.py": FASTER})
     going_on = session.baseline().entry
-    assert (going_on["segment"], "answers" in going_on["rules"]["settings"]) == (0, False)
-    assert "answers" in session.baseline("--autoresearch-new-segment").entry["rules"]["settings"]
+    assert (going_on["segment"], going_on["rules"]["settings"]["answers"]) == (0, None)

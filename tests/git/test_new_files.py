@@ -37,7 +37,7 @@ def test_the_same_new_files_join_in_a_clone_and_in_the_checkout(project, tmp_pat
     base = project.commit({"pkg/__init__.py": "", ".gitignore": "*.dat\n"})
     repo = Repo(project.root)
     clone = Clone(repo, tmp_path / "agent", lambda _: False)
-    clone.reset(base, [])
+    clone.reset(base)
     edit(Project(clone.top))
     edit(project)
 

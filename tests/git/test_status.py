@@ -69,7 +69,7 @@ def test_status_imports_nothing_slow(recorded):
     code = "import sys, pytest_autoresearch.cli.main as m; m.main(['status']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=recorded.root, text=True)
     assert "Total gain" in loaded
-    assert not {"git", "psutil", "pytest", "filelock"} & set(loaded.split())
+    assert not {"psutil", "pytest", "filelock"} & set(loaded.split())
 
 
 def test_status_warns_of_commits_that_the_log_has_not_seen(recorded):

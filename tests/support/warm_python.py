@@ -10,7 +10,7 @@ from pathlib import Path
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        *("filelock", "git", "pdb", "psutil", __name__),
+        *("filelock", "pdb", "psutil", __name__),
         *("pytest_autoresearch.cli.main", "pytest_autoresearch.run.supervisor"),
     ]
 )

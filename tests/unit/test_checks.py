@@ -84,7 +84,7 @@ def test_an_open_comparison_passes_only_where_no_serious_loss_is_likely(candidat
     verdict = judged(FakeSource(time={"b": in_turn(*candidates)}), Policy.CI, max_pairs="2")
     assert (verdict.status, verdict.measurement.is_open) == (status, True)
     assert exit_code(verdict.status, verdict.reason, is_dry_run=False) == code
-    assert checked.of_one(verdict.checks) == "Not checked: the limit on losses (b)."
+    assert checked.of_one(verdict.checks).startswith("Not checked: the limit on losses (b);")
 
 
 @pytest.mark.parametrize(("total", "status"), [(900, "regression"), (103, "pass")])

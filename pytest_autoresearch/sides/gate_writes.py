@@ -7,14 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_autoresearch.git.repo import Repo
-from pytest_autoresearch.sides.inputs import Stamp, stamp_of, stamps
+from pytest_autoresearch.sides.listing import Stamp, listing, stamp_of
 from pytest_autoresearch.storage import read_state, write_atomically
 
 
-class Leavings:
+class GateWrites:
     """A file stays a gate's, from run to run, until someone else changes it."""
 
-    def __init__(self, repo: Repo, note: Path, tracked: Iterable[str], rebuilt: bool) -> None:
+    def __init__(
+        self, repo: Repo, note: Path, tracked: Iterable[str], rebuilt: bool, linked: list[str]
+    ) -> None:
+        self._linked = linked
         self._repo, self._note, self._tracked, self._rebuilt = repo, note, set(tracked), rebuilt
         noted = {path: tuple(stamp) for path, stamp in (read_state(note) or {}).items()}
         self.made = {path for path, stamp in noted.items() if stamp_of(repo.top / path) == stamp}
@@ -38,7 +41,7 @@ class Leavings:
         self.made = made
 
     def _look(self, untracked: Iterable[str]) -> dict[str, Stamp]:
-        found = stamps(self._repo.top, untracked, self._rebuilt)
+        found = listing(self._repo.top, untracked, self._rebuilt, self._linked).files
         return {path: stamp for path, stamp in found.items() if path not in self._tracked}
 
     def _is_no_report_of_ours(self, path: str) -> bool:
