@@ -1,57 +1,83 @@
 """What runs on a Dask worker. It only starts the referee, which needs a process to itself."""
 
-import io
+import importlib.util
 import os
-import subprocess
-import tarfile
+import sys
 import tempfile
+import threading
+import weakref
+from dataclasses import dataclass
 from pathlib import Path
 
 import dask.config
+import distributed
 
+from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.job import job_from_json
 from pytest_autoresearch.process.children import Children
+from pytest_autoresearch.run import shipping
 from pytest_autoresearch.run.executors import judge_in_a_process
 from pytest_autoresearch.storage import to_json
+from pytest_autoresearch.text import some
 
-# By the name of its client.
-_REPOSITORIES: dict[str, tempfile.TemporaryDirectory[str]] = {}
-_AT_WORK: dict[str, Children] = {}
+# A folder is removed when Dask lets go of its project, as it does when the client is gone.
+_FOLDERS = weakref.WeakKeyDictionary[shipping.Project, tempfile.TemporaryDirectory[str]]()
+_UNPACKING = threading.Lock()
+# Each with the name of its client.
+_AT_WORK: dict[Children, str] = {}
 
 
-def judge(client: str, job: str, pack: bytes, cargo: tuple[str, bytes, bytes] | None) -> str | None:
-    """None if this worker needs the `cargo` first: the object format, a pack and the inputs."""
-    if cargo:
-        _unload(client, *cargo)
-    if client not in _REPOSITORIES:
-        return None
-    top = Path(_REPOSITORIES[client].name, "project")
-    _git(top, "unpack-objects", "-q", stdin=pack)
+@dataclass(frozen=True)
+class Task:
+    client: str
+    job: str
+    commits: shipping.Commits
+    python: tuple[int, int]
+    plugins: set[str]
+    clients_modules: set[str]
+
+
+def hold(project: shipping.Project) -> shipping.Project:
+    return project
+
+
+def judge(task: Task, project: shipping.Project) -> tuple[str, set[str]]:
+    """The verdict, and which of the client's modules this worker lacks."""
+    worker = f"The Dask worker {distributed.get_worker().address}"
+    if sys.version_info[:2] != task.python:
+        theirs, ours = ("{}.{}".format(*version) for version in (sys.version_info, task.python))
+        raise AutoresearchError(f"{worker} has Python {theirs}. Start it with {ours}.")
+    names = (task.clients_modules | task.plugins) - sys.modules.keys()
+    lacking = {name for name in names if not importlib.util.find_spec(name)}
+    refuse_lack(worker, lacking & task.plugins)
+    with _UNPACKING:
+        if project not in _FOLDERS:
+            folder = tempfile.TemporaryDirectory(prefix="autoresearch-", ignore_cleanup_errors=True)
+            shipping.unpack_project(project, Path(folder.name, "project"))
+            _FOLDERS[project] = folder
+        shipping.unpack_commits(task.commits, top := Path(_FOLDERS[project].name, "project"))
+    job, copies = job_from_json(task.job), f"-{threading.get_native_id()}"
     with Children() as children:
-        _AT_WORK[client] = children
-        return to_json(judge_in_a_process(children, job_from_json(job), top, "", _environment()))
+        _AT_WORK[children] = task.client
+        try:
+            return to_json(judge_in_a_process(children, job, top, copies, _environment())), lacking
+        finally:
+            del _AT_WORK[children]
 
 
-def leave(client: str) -> None:
+def refuse_lack(worker: str, modules: set[str]) -> None:
+    if modules:
+        raise AutoresearchError(
+            f"{worker} lacks {some(sorted(modules), 10)}. Start it in an environment that can run "
+            "the project's tests."
+        )
+
+
+def stop(client: str) -> None:
     """Cancelling a future does not stop its task."""
-    if children := _AT_WORK.pop(client, None):
-        children.close()
-    if folder := _REPOSITORIES.pop(client, None):
-        folder.cleanup()
-
-
-def _unload(client: str, object_format: str, pack: bytes, inputs: bytes) -> None:
-    folder = tempfile.TemporaryDirectory(prefix="autoresearch-", ignore_cleanup_errors=True)
-    (top := Path(folder.name, "project")).mkdir()
-    _git(top, "init", "-q", f"--object-format={object_format}")
-    _git(top, "index-pack", "--stdin", stdin=pack)
-    with tarfile.open(fileobj=io.BytesIO(inputs)) as archive:
-        archive.extractall(top, filter="tar")
-    _REPOSITORIES[client] = folder
-
-
-def _git(top: Path, *args: str, stdin: bytes = b"") -> None:
-    subprocess.run(["git", *args], cwd=top, input=stdin, capture_output=True, check=True)
+    for children, whose in list(_AT_WORK.items()):
+        if whose == client:
+            children.close()
 
 
 def _environment() -> dict[str, str]:
