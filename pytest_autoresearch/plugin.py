@@ -55,10 +55,10 @@ def pytest_load_initial_conftests(
                 raise pytest.UsageError(f"--autoresearch-{name} needs --autoresearch as well")
         loaded = yield
         if any(arg.startswith("--auto") for arg in args):
-            from pytest_autoresearch.worker import flags
+            from pytest_autoresearch.worker import misspelt_flags
 
-            for flag in filter(flags.resembles_ours, flags.undefined(parser, args)):
-                raise pytest.UsageError(flags.complaint(parser, flag))
+            for complaint in misspelt_flags.complaints(parser, args).values():
+                raise pytest.UsageError(complaint)
         return loaded
 
     # Rewriting the assertions of our own modules would cost more than importing them.

@@ -19,7 +19,7 @@ from pytest_autoresearch.workspace.clones import Clone
 
 class AgentClone:
     def __init__(self, start: Situation, folder: Path) -> None:
-        self._repo, self._rules, self._inputs = start.repo, start.rules, start.inputs
+        self._repo, self._rules, self._inputs = start.repo, start.rules, start.draft.inputs
         self._users_files = start.files
         self._clone = Clone(start.repo, folder, self._is_held_out)
         self._store = cache.store_beside(folder.parent)

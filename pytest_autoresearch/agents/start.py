@@ -100,10 +100,10 @@ def refuse_conflicts(root: Path, given: Mapping[str, str]) -> None:
     """The settings in pytest's configuration file win over those given to `init`."""
     if not given:
         return
-    from pytest_autoresearch.run.invocation import read_invocation
+    from pytest_autoresearch.run.configuration import read_configuration
 
-    invocation = read_invocation(root)
-    written = invocation.written_settings()
+    configuration = read_configuration(root)
+    written = configuration.written
     # Parsed, since `2%` and `2.0%` are no conflict.
     wanted, actual = parse({**written, **given}), parse({**given, **written})
     conflicts = [
@@ -113,8 +113,9 @@ def refuse_conflicts(root: Path, given: Mapping[str, str]) -> None:
     ]
     if conflicts:
         raise AutoresearchError(
-            f"In {invocation.inifile}, {'; '.join(conflicts)}. That file wins over the options of "
-            "`init`, so nothing was done. Change the file and commit it, or leave the option out."
+            f"In {configuration.inifile}, {'; '.join(conflicts)}. That file wins over the options "
+            "of `init`, so nothing was done. Change the file and commit it, or leave the option "
+            "out."
         )
 
 

@@ -36,7 +36,7 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
 
 
 def _profile(files: SessionFiles, options: argparse.Namespace) -> int:
-    from pytest_autoresearch.run.profiles import profile
+    from pytest_autoresearch.run.profiles import profile_working_tree
     from pytest_autoresearch.views import flame_graph, profile_text
 
     output: Path | None = options.output
@@ -45,7 +45,7 @@ def _profile(files: SessionFiles, options: argparse.Namespace) -> int:
             f"-o {output}: give the name of a file that ends in .json, for speedscope, or .html."
         )
     with measuring(options) as (choice, progress):
-        found = profile(files, choice, progress)
+        found = profile_working_tree(files, choice, progress)
     if not any(choice):
         _remember(files, found)
     if options.json:

@@ -4,16 +4,15 @@ from msgspec import to_builtins
 
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Run, Session
-from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.model.job import ComparisonJob, GatePlace, Policy
+from pytest_autoresearch.model.job import ComparisonJob, Policy
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.judge import judge
-from pytest_autoresearch.run.invocation import read_invocation
-from pytest_autoresearch.run.jobs import make_inputs, make_rules, make_selection
+from pytest_autoresearch.run.configuration import read_configuration
+from pytest_autoresearch.run.jobs import draft_job, make_inputs
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.views import checked
 from pytest_autoresearch.workspace import snapshot
@@ -91,7 +90,7 @@ class BranchMeter:
         return verdict if served == applied else self._judge(commit, pins, served)
 
     def _judge(self, commit: str, pins: Pins, conditions: list[Condition]) -> Verdict:
-        invocation = read_invocation(self._files.root / pins.folder, pins.args)
+        configuration = read_configuration(self._files.root / pins.folder, pins.args)
         # The configuration file may say something else by now.
         pinned = {
             k: v if isinstance(v, list) else str(v)
@@ -101,12 +100,10 @@ class BranchMeter:
         pinned |= {
             name: [line for kind, line in conditions if kind == name] for name in _CONDITIONS
         }
-        chosen = settings.parse(
-            {**self._session.defaults, **invocation.written_settings(), **pinned}
-        )
-        rules = make_rules(invocation, chosen, self._bench.repo.top, [], self._session.pinned)
-        given = (rules, GatePlace.COPY, make_selection(invocation, rules), self._inputs, commit)
-        job = ComparisonJob(self._start, commit, *given, policy=Policy.FINALIZE)
+        chosen = configuration.settings(self._session.defaults, pinned)
+        draft = draft_job(configuration, chosen, self._bench.repo.top, [], self._session.pinned)
+        sides = {"base": self._start, "candidate": commit, "tests_from": commit}
+        job = draft.as_kind(ComparisonJob, **sides, inputs=self._inputs, policy=Policy.FINALIZE)
         verdict = judge(job, self._bench)
         if gate := self._bench.gate:
             gate.call_after_run(verdict.as_result())

@@ -122,6 +122,10 @@ class Label(Struct, frozen=True):
     dry_run: bool = True
 
 
+def new_seed() -> int:
+    return random.SystemRandom().randrange(1, 2**31)
+
+
 class Job(Struct, frozen=True):
     """What every kind of job has. One that is about a single commit has it as its base too."""
 
@@ -135,7 +139,7 @@ class Job(Struct, frozen=True):
     # The commit whose tests both sides run. None where each runs its own.
     tests_from: str | None = None
     label: Label = Label()
-    seed: int = field(default_factory=lambda: random.SystemRandom().randrange(1, 2**31))
+    seed: int = field(default_factory=new_seed)
 
     def as_kind(self, kind: type[Kind], **fields: Any) -> Kind:
         return kind(**{name: getattr(self, name) for name in Job.__struct_fields__} | fields)

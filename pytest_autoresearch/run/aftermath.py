@@ -12,16 +12,12 @@ from pytest_autoresearch.worker.protocol import EXPORT, Export
 
 def conclude(situation: Situation, bench: Bench, record: Judged, found: Measurement) -> list[str]:
     """The outcome stands whatever happens here. Returns what went wrong."""
-    notes, invocation = [], situation.invocation
+    notes, flags = [], situation.flags
     try:
-        if (
-            isinstance(record, RunRecord)
-            and record.status != Status.KEEP
-            and not invocation.dry_run
-        ):
+        if isinstance(record, RunRecord) and record.status != Status.KEEP and not flags.dry_run:
             notes += _rebuild(bench, record.files)
         if bench.gate and record.reason != Reason.INTERRUPTED:
-            if found.pairs and (path := invocation.output_path("benchmark_json")):
+            if found.pairs and (path := flags.benchmark_json):
                 timed = (each for each in found.measured if each.id in found.seconds)
                 described = {each.id: each.description for each in timed if each.description}
                 export = Export(
@@ -49,9 +45,9 @@ def _rebuild(bench: Bench, reverted: list[str]) -> list[str]:
 
 def _commit_info(situation: Situation, record: Judged) -> Json:
     """The commit that was measured, in pytest-benchmark's words."""
-    taken, invocation = situation.snapshot, situation.invocation
-    named = invocation.options.autoresearch_candidate
-    is_saved = isinstance(record, RunRecord) and not invocation.dry_run
+    taken, flags = situation.snapshot, situation.flags
+    named = flags.candidate
+    is_saved = isinstance(record, RunRecord) and not flags.dry_run
     commit = record.candidate if isinstance(record, RunRecord) else named or taken.head
     facts = situation.repo.run(
         "log", "-1", "--no-show-signature", "--format=%H %cI %aI", commit, "--"

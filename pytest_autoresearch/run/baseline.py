@@ -55,8 +55,8 @@ def measure_again(situation: Situation, referee: Referee) -> Ending:
 
 
 def record(situation: Situation, referee: Referee) -> tuple[RunRecord, Verdict]:
-    invocation, session, taken = situation.invocation, situation.session, situation.snapshot
-    if not invocation.dry_run and (waiting := keeps.waiting(situation.repo.top, session)):
+    flags, session, taken = situation.flags, situation.session, situation.snapshot
+    if not flags.dry_run and (waiting := keeps.waiting(situation.repo.top, session)):
         raise Refusal(Reason.GIT_STATE, keeps.how_to_merge(session, waiting))
     job, settings = _job(situation, "baseline"), situation.rules.settings
     verdict = referee(job).unless_refused()
@@ -78,19 +78,19 @@ def record(situation: Situation, referee: Referee) -> tuple[RunRecord, Verdict]:
         )
         headers, figures = [header], verdict
         session.add(header)
-    if not (invocation.dry_run or situation.is_queued):
+    if not (flags.dry_run or situation.is_queued):
         taken = settle.require_unchanged(situation.repo, taken)
-    is_below = invocation.cwd.is_relative_to(invocation.rootdir)
+    cwd, rootdir = situation.configuration.cwd, situation.configuration.rootdir
     pins = structs.replace(
         verdict.pins,
-        args=invocation.args,
-        folder="/".join(invocation.cwd.relative_to(invocation.rootdir).parts) if is_below else "",
+        args=situation.configuration.args,
+        folder="/".join(cwd.relative_to(rootdir).parts) if cwd.is_relative_to(rootdir) else "",
         untracked=pack(taken.left_out),
         seconds=seconds,
         machine=machine(),
     )
     run = structs.replace(situation.run_record(name, job, figures), rules=pins)
-    if not invocation.dry_run:
+    if not flags.dry_run:
         situation.repo.run("update-ref", candidates.ref_for(name, str(run.run)), taken.head)
         log.append(situation.files.log, *headers, run)
     return run, verdict
@@ -101,7 +101,7 @@ def _continued_series(
 ) -> tuple[Job, Verdict] | None:
     """This baseline as a step from the last keep, if the two are measured alike."""
     last, pins = situation.session.recorded, verdict.pins
-    if situation.invocation.options.autoresearch_new_segment or not last or last.value is None:
+    if situation.flags.new_segment or not last or last.value is None:
         return None
     previous = situation.repo.resolve(last.record.candidate)
     if not (previous and pins and _is_measured_alike(situation, pins)):

@@ -8,43 +8,44 @@ from msgspec import structs
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.journal.records import Profile
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
-from pytest_autoresearch.model.job import GatePlace, Label, ProfileJob, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.run import baseline, ci, comparison, experiment, limits
-from pytest_autoresearch.run.invocation import Invocation
-from pytest_autoresearch.run.jobs import make_inputs, make_rules, make_selection, narrowed
+from pytest_autoresearch.run.configuration import Configuration
+from pytest_autoresearch.run.flags import Flags
+from pytest_autoresearch.run.jobs import draft_job, make_inputs, without_gate
+from pytest_autoresearch.run.profiles import profile
 from pytest_autoresearch.run.situation import Ending, Referee, Situation
 from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace import snapshot
 
 
 def survey(
-    invocation: Invocation,
+    configuration: Configuration,
+    flags: Flags,
     repo: Repo,
     files: SessionFiles,
     session: Session,
     is_queued: bool = False,
 ) -> Situation:
-    began, options = time.time(), invocation.options
+    began = time.time()
     origin, inherited = _inherited(repo, files, session)
-    defaults = inherited | session.defaults | invocation.pairs("default")
-    taken_over = [name for name in inherited if name not in invocation.pairs("default")]
+    defaults = inherited | session.defaults | flags.defaults()
+    taken_over = [name for name in inherited if name not in flags.defaults()]
     told = (
         [f"Taken over from the session in {origin}: {some(taken_over, 10)}."] if taken_over else []
     )
-    settings, asi = invocation.settings(defaults), invocation.asi()
-    _check_flags(invocation)
+    settings, asi = configuration.settings(defaults), flags.asi()
+    flags.require_consistent()
     limits.max_iterations_in_config(files)
-    if not invocation.dry_run and options.autoresearch_base is None:
+    if not flags.dry_run and flags.base is None:
         repo.require_settled()
 
     is_users_own = session.pinned.users_own.__contains__
-    goes_on = options.autoresearch_continue and session.recorded
-    is_compared = options.autoresearch_base or options.autoresearch_profile
+    goes_on = flags.continues and session.recorded
+    is_compared = flags.base or flags.profile
     if is_queued:
         taken = snapshot.take(repo, lambda _: True)
     elif session.commit == repo.head() or goes_on or is_compared:
@@ -52,49 +53,36 @@ def survey(
     else:
         # Until a baseline says otherwise, every untracked file is the user's own.
         taken = snapshot.take(repo, lambda _: True)
-        is_first_baseline = options.autoresearch_new_segment and not session.last_baseline
+        is_first_baseline = flags.new_segment and not session.last_baseline
         if taken.changes and taken.left_out and not is_first_baseline:
             taken = snapshot.take(repo, is_users_own)
-    rules = make_rules(invocation, settings, repo.top, taken.tracked, session.pinned)
-    selection, inputs = make_selection(invocation, rules), make_inputs(repo, files, taken)
-    return Situation(
-        invocation,
-        repo,
-        files,
-        session,
-        taken,
-        defaults,
-        rules,
-        selection,
-        inputs,
-        asi,
-        began,
-        told,
-        is_queued,
-    )
+    draft = draft_job(configuration, settings, repo.top, taken.tracked, session.pinned, flags)
+    draft = structs.replace(draft, inputs=make_inputs(repo, files, taken))
+    found = (repo, files, session, taken, defaults, draft, asi, began, told, is_queued)
+    return Situation(configuration, flags, *found)
 
 
 def run(situation: Situation, referee: Referee, children: Children, notes: list[str]) -> Ending:
     """Whatever the user should hear besides the outcome is added to `notes`."""
-    taken, session, options = situation.snapshot, situation.session, situation.invocation.options
+    taken, session, flags = situation.snapshot, situation.session, situation.flags
     is_recorded, users_own = session.commit == taken.head, session.pinned.users_own
     newer = [path for path in taken.left_out if path not in users_own]
     if newer and (is_recorded or taken.changes):
         notes.append(f"Left out, and left alone: {some(newer, 5)}. `git add` would include it.")
-    if options.autoresearch_profile:
+    if flags.profile:
         return _profile(situation, referee)
 
-    base, target = options.autoresearch_base, ci.pull_request_target()
-    if target and not (base or taken.changes or session.runs or options.autoresearch_new_segment):
+    base, target = flags.base, ci.pull_request_target()
+    if target and not (base or taken.changes or session.runs or flags.new_segment):
         base = target.ref(situation.repo)
         notes.append(f"This is a pull-request job, so the base is {base} ({target.variable}).")
     if base:
         return comparison.against(situation, referee, base)
 
-    goes_on = options.autoresearch_continue and not situation.invocation.dry_run
-    if goes_on and taken.changes and (options.autoresearch_new_segment or not is_recorded):
+    goes_on = flags.continues and not situation.flags.dry_run
+    if goes_on and taken.changes and (flags.new_segment or not is_recorded):
         situation, is_recorded = _after_a_baseline(situation, referee, notes), True
-    elif options.autoresearch_new_segment or not (is_recorded or taken.changes):
+    elif flags.new_segment or not (is_recorded or taken.changes):
         if ci.is_job():
             notes.append(
                 "Nothing was compared. To fail this job on a regression, add "
@@ -106,7 +94,7 @@ def run(situation: Situation, referee: Referee, children: Children, notes: list[
         return ending
     if not taken.changes:
         return baseline.measure_again(situation, referee)
-    if not situation.invocation.dry_run:
+    if not situation.flags.dry_run:
         _require_committable(situation, is_recorded)
     return experiment.run(situation, referee, children)
 
@@ -115,7 +103,9 @@ def _after_a_baseline(situation: Situation, referee: Referee, notes: list[str]) 
     recorded, _ = baseline.record(situation, referee)
     notes += [f"First, {recorded.commit} was recorded as a baseline.", *recorded.notes]
     files = situation.files
-    return survey(situation.invocation, situation.repo, files, Session(files.log))
+    return survey(
+        situation.configuration, situation.flags, situation.repo, files, Session(files.log)
+    )
 
 
 def _inherited(repo: Repo, files: SessionFiles, session: Session) -> tuple[str, dict[str, str]]:
@@ -132,41 +122,16 @@ def _inherited(repo: Repo, files: SessionFiles, session: Session) -> tuple[str, 
 
 
 def _profile(situation: Situation, referee: Referee) -> Ending:
-    invocation, taken, pinned = situation.invocation, situation.snapshot, situation.session.pinned
-    named = invocation.options.autoresearch_candidate
+    flags, taken, pinned = situation.flags, situation.snapshot, situation.session.pinned
+    named = flags.candidate
     if not (commit := situation.repo.resolve(named) if named else taken.as_commit(situation.repo)):
         raise Refusal(Reason.GIT_STATE, f"--autoresearch-candidate {named} is not a commit here.")
-    selection, settings = situation.selection, situation.rules.settings
-    if not selection:
-        selection = Selection.of(pinned.benchmarks) if pinned.settings else invocation.selection([])
     # Among the baseline's own arguments, -k is about the gate.
-    if invocation.options.keyword and situation.rules.args != pinned.args:
-        selection, settings = narrowed(selection, settings, invocation.options.keyword)
-    job = structs.replace(
-        situation.job(ProfileJob, commit, commit, Label()),
-        gate=GatePlace.NOWHERE,
-        selection=selection,
-        rules=structs.replace(situation.rules, settings=settings),
-    )
-    verdict = referee(job).unless_refused()
-    return Profile.of(verdict, commit if named else taken.head), verdict
-
-
-def _check_flags(invocation: Invocation) -> None:
-    options = invocation.options
-    if options.autoresearch_base == "":
-        message = "--autoresearch-base is empty. It takes a branch or a commit."
-    elif options.autoresearch_candidate is not None and not (
-        options.autoresearch_base or options.autoresearch_profile
-    ):
-        message = "--autoresearch-candidate needs --autoresearch-base as well."
-    elif options.autoresearch_base and options.autoresearch_new_segment:
-        message = "--autoresearch-base has no segments. Leave out --autoresearch-new-segment."
-    elif options.autoresearch_base and options.autoresearch_continue:
-        message = "--autoresearch-base records nothing. Leave out --autoresearch-continue."
-    else:
-        return
-    raise Refusal(Reason.BAD_SETTING, message)
+    keyword = flags.keyword if situation.rules.args != pinned.args else None
+    draft = without_gate(situation.draft, situation.configuration, pinned.benchmarks, keyword)
+    record, verdict = profile(draft, commit, referee)
+    verdict.unless_refused()
+    return structs.replace(record, commit=commit if named else taken.head), verdict
 
 
 def _require_committable(situation: Situation, is_recorded: bool) -> None:

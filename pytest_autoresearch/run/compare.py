@@ -14,7 +14,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Comparison
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
-from pytest_autoresearch.model.job import ComparisonJob, GatePlace, Inputs, Policy, Selection
+from pytest_autoresearch.model.job import ComparisonJob, Inputs, Policy
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
@@ -23,8 +23,8 @@ from pytest_autoresearch.referee.bench import Progress, open_bench
 from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.referee.protected import is_named_as_test
 from pytest_autoresearch.run.comparison import record_of
-from pytest_autoresearch.run.invocation import read_invocation
-from pytest_autoresearch.run.jobs import make_inputs, make_rules, narrowed
+from pytest_autoresearch.run.configuration import read_configuration
+from pytest_autoresearch.run.jobs import draft_job, make_inputs, without_gate
 from pytest_autoresearch.run.why import MOST_ASKED, explain
 from pytest_autoresearch.workspace import snapshot
 
@@ -86,31 +86,27 @@ def comparison_job(
             copies.check_out(repo, origin, top, top.with_name("index"), sweep=False)
         root = top / (repo.relative(files.root) if files else "")
         (root / pins.folder).mkdir(exist_ok=True, parents=True)
-        overrides = [f"--override-ini=autoresearch_benchmarks={benchmarks}"] if benchmarks else []
-        invocation = read_invocation(root / pins.folder, [*pins.args, *overrides])
-        invocation.require_usable()
-        settings = invocation.settings(defaults)
-        selection = invocation.selection(settings.benchmarks)
-        if settings.command and not settings.benchmarks:
-            selection = Selection([], {})
-        elif pins.benchmarks and not (settings.benchmarks or benchmarks_from):
-            selection = Selection.of(pins.benchmarks)
-        if keyword:
-            selection, settings = narrowed(selection, settings, keyword)
-        if not invocation.rootdir.is_relative_to(top):
+        configuration = read_configuration(root / pins.folder, pins.args)
+        configuration.require_usable()
+        if not configuration.rootdir.is_relative_to(top):
             raise AutoresearchError(
-                f"pytest's rootdir {invocation.rootdir} is outside the project."
+                f"pytest's rootdir {configuration.rootdir} is outside the project."
             )
+        settings = configuration.settings(
+            defaults, {"benchmarks": benchmarks} if benchmarks else {}
+        )
         conftests = [path for path in repo.paths(origin or "HEAD") if path.endswith("conftest.py")]
-        rules, inputs = make_rules(invocation, settings, top, conftests, pins), Inputs()
+        draft, inputs = draft_job(configuration, settings, top, conftests, pins), Inputs()
+        pinned = [] if benchmarks_from else pins.benchmarks
+        draft = without_gate(draft, configuration, pinned, keyword)
         if files:
-            taken = snapshot.take(repo, lambda path: not is_named_as_test(path, rules))
+            taken = snapshot.take(repo, lambda path: not is_named_as_test(path, draft.rules))
             inputs = make_inputs(repo, SessionFiles.at(files.root), taken)
             if origin:
                 inputs = structs.replace(inputs, session_files=[])
             origin = origin or taken.as_commit(repo)
-    given = (rules, GatePlace.NOWHERE, selection, inputs, origin)
-    return ComparisonJob(base, candidate, *given, policy=Policy.COMPARE)
+    sides = {"base": base, "candidate": candidate, "tests_from": origin}
+    return draft.as_kind(ComparisonJob, **sides, inputs=inputs, policy=Policy.COMPARE)
 
 
 def commit_of(repo: Repo, name: str) -> str:

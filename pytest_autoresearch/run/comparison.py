@@ -14,18 +14,14 @@ from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.pinning import differences
 from pytest_autoresearch.run import ci
-from pytest_autoresearch.run.invocation import Invocation, read_invocation
+from pytest_autoresearch.run.configuration import Configuration, read_configuration
 from pytest_autoresearch.run.situation import Ending, Referee, Situation
 from pytest_autoresearch.run.why import explain_losses
 from pytest_autoresearch.storage import write_atomically
 
-# These decide which benchmarks there are, and what passes.
-_PYTEST_OPTIONS = ("addopts", "testpaths", "python_files", "filterwarnings")
-
 
 def against(situation: Situation, referee: Referee, ref: str) -> Ending:
-    repo, taken, invocation = situation.repo, situation.snapshot, situation.invocation
-    named = invocation.options.autoresearch_candidate
+    repo, taken, named = situation.repo, situation.snapshot, situation.flags.candidate
     if not (head := repo.resolve(named) if named else taken.head):
         raise Refusal(Reason.GIT_STATE, f"--autoresearch-candidate {named} is not a commit here.")
     base, candidate = ci.merge_base(repo, ref, head), head if named else taken.as_commit(repo)
@@ -37,7 +33,7 @@ def against(situation: Situation, referee: Referee, ref: str) -> Ending:
         policy=Policy.CI,
         gate=GatePlace.COPY if named else GatePlace.CHECKOUT,
         tests_from=candidate,
-        times_new_benchmarks=invocation.output_path("benchmark_json") is not None,
+        times_new_benchmarks=situation.flags.benchmark_json is not None,
     )
     settings = _changed_settings(situation, base)
     settings += [f"{p} changed" for p in changed if is_session_path(p) and p.endswith(".sh")]
@@ -90,30 +86,30 @@ def _refuse_mistaken_sides(ref: str, named: str | None, commit: str, is_asked_fo
 
 def _changed_settings(situation: Situation, base: str) -> list[str]:
     """How the settings that judge here differ from those in the base's configuration."""
-    repo, rules, invocation = situation.repo, situation.rules, situation.invocation
+    repo, rules, configuration = situation.repo, situation.rules, situation.configuration
     folders = PurePosixPath(rules.root, "file").parents
     names = {str(folder / name) for folder in folders for name in PYTEST_CONFIG_NAMES}
     names.add(rules.inifile or "")
     changed = {change.path for change in repo.changes(base, situation.snapshot.tree)}
-    if names.isdisjoint(changed.union(situation.inputs.untracked)):
+    if names.isdisjoint(changed.union(situation.draft.inputs.untracked)):
         return []
     with tempfile.TemporaryDirectory(prefix="autoresearch-") as top:
         (root := Path(top, rules.root)).mkdir(parents=True, exist_ok=True)
         for name in names.intersection(repo.paths(base)):
             write_atomically(Path(top, name), repo.read(base, name))
-        args, named_file = invocation.typed_overrides(), Path(top, rules.inifile or "")
-        if invocation.options.inifilename and named_file.is_file():
+        args, named_file = list(configuration.typed_overrides), Path(top, rules.inifile or "")
+        if configuration.is_inifile_named and named_file.is_file():
             args += ["-c", str(named_file)]
         try:
-            then = _judging_settings(read_invocation(root, args), situation.defaults)
+            then = _judging_settings(read_configuration(root, args), situation.defaults)
         except Refusal as refusal:
             return [f"the base's cannot be read ({refusal})"]
-    return differences(then, _judging_settings(invocation, situation.defaults))
+    return differences(then, _judging_settings(configuration, situation.defaults))
 
 
-def _judging_settings(invocation: Invocation, defaults: dict[str, str]) -> dict[str, object]:
-    settings = invocation.settings(defaults)
+def _judging_settings(configuration: Configuration, defaults: dict[str, str]) -> dict[str, object]:
+    settings = configuration.settings(defaults)
     # With little time or few pairs, a small loss passes for noise.
     found = settings.pinned() | {"max_time": settings.max_time, "max_pairs": settings.max_pairs}
     ours = {f"autoresearch_{name}": value for name, value in found.items()}
-    return ours | {name: invocation.ini(name) for name in _PYTEST_OPTIONS}
+    return ours | configuration.pytest_options

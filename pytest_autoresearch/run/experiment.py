@@ -25,7 +25,7 @@ def run(situation: Situation, referee: Referee, children: Children) -> Ending:
     repo, taken, session = situation.repo, situation.snapshot, situation.session
     if situation.has_baseline:
         require_room(situation)
-    if situation.invocation.dry_run:
+    if situation.flags.dry_run:
         job = make_job(situation, taken.as_commit(repo))
         return accept(situation, job, verdict := referee(job), None, children), verdict
 

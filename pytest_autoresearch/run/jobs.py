@@ -1,11 +1,10 @@
-"""Turn pytest's configuration and the working tree into a job's rules and inputs."""
+"""The one job builder: from pytest's configuration and the working tree to rules and inputs."""
 
 import os
 import re
 import shlex
 from pathlib import Path
 
-from _pytest.mark.expression import Expression
 from msgspec import structs
 
 from pytest_autoresearch import passwords
@@ -13,29 +12,80 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.git.submodules import submodules
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import TIMEOUT_WITHOUT_BASELINE, TOP, Inputs, Rules, Selection
+from pytest_autoresearch.model.job import (
+    TIMEOUT_WITHOUT_BASELINE,
+    TOP,
+    GatePlace,
+    Inputs,
+    Job,
+    Rules,
+    Selection,
+)
 from pytest_autoresearch.model.kinds import FOLDER
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.referee.pinning import digests
-from pytest_autoresearch.run.invocation import Invocation
+from pytest_autoresearch.run.configuration import Configuration
+from pytest_autoresearch.run.flags import Flags
 from pytest_autoresearch.sides.imports import roots_among
 from pytest_autoresearch.sides.listing import is_unsafe_link
 from pytest_autoresearch.storage import converted
+from pytest_autoresearch.worker.pytest_internals import keyword_matcher
 from pytest_autoresearch.workspace.snapshot import Snapshot
 
+_NO_FLAGS = Flags()
 _LEAST_TIMEOUT, _TIMEOUT_FACTOR = 60.0, 10
 _ASKS_FOR_CODSPEED = re.compile(
     rb"""["']--codspeed["']|option\.codspeed|get\w+\(["']codspeed["']"""
 )
 
 
-def make_rules(
-    invocation: Invocation, settings: Settings, top: Path, tracked: list[str], baseline: Pins
+def draft_job(
+    configuration: Configuration,
+    settings: Settings,
+    top: Path,
+    tracked: list[str],
+    baseline: Pins,
+    flags: Flags = _NO_FLAGS,
+) -> Job:
+    """Every job starts as this, which has no commits and no inputs yet.
+
+    `top` is that of the tree whose configuration was read. The rules are not held to the baseline.
+    """
+    rules = _rules(configuration, settings, top, tracked, baseline, flags)
+    selection = None  # This leaves the choice of benchmarks to the gate.
+    if rules.settings.benchmarks:
+        selection = configuration.selection(rules.settings.benchmarks)
+    elif rules.settings.command:
+        selection = Selection([])
+    elif rules.codspeed:  # The gate, which runs without that flag, may see none.
+        selection = configuration.selection(configuration.typed_selection)
+    return Job("", "", rules, selection=selection)
+
+
+def without_gate(
+    draft: Job, configuration: Configuration, benchmarks: list[str], keyword: str | None = None
+) -> Job:
+    """Where no setting selects any, it measures these `benchmarks`, or else all."""
+    selection, settings = draft.selection, draft.rules.settings
+    if not selection:
+        selection = Selection.of(benchmarks) if benchmarks else configuration.selection([])
+    if keyword:
+        selection, settings = _narrowed(selection, settings, keyword)
+    rules = structs.replace(draft.rules, settings=settings)
+    return structs.replace(draft, rules=rules, gate=GatePlace.NOWHERE, selection=selection)
+
+
+def _rules(
+    configuration: Configuration,
+    settings: Settings,
+    top: Path,
+    tracked: list[str],
+    baseline: Pins,
+    flags: Flags,
 ) -> Rules:
-    """`top` is that of the tree which pytest was started in. The rules are not held to pins."""
-    files = SessionFiles.at(invocation.rootdir)
+    files = SessionFiles.at(configuration.rootdir)
 
     def relative(path: Path) -> str:
         return "/".join(path.relative_to(top).parts) if path.is_relative_to(top) else str(path)
@@ -49,35 +99,32 @@ def make_rules(
     if settings.score_pattern and not files.measure.is_file():
         message = f"autoresearch_score_pattern reads the output of {files.measure}. Add that."
         raise Refusal(Reason.BAD_SETTING, message)
-    inifile = relative(invocation.inifile) if invocation.inifile else None
-    configuration = invocation.gate_options()
+    inifile = relative(configuration.inifile) if configuration.inifile else None
+    gate_options = dict(configuration.gate_options)
     if inifile and inifile not in tracked:
-        configuration["the untracked configuration file's digest"] = digests(top, [inifile])[
-            inifile
-        ]
-    options = invocation.options
-    keeps_pins = baseline.settings and not (
-        options.autoresearch_new_segment or options.autoresearch_base
-    )
+        digest = digests(top, [inifile])[inifile]
+        gate_options["the untracked configuration file's digest"] = digest
+    if baseline.settings and not (flags.new_segment or flags.base):
+        codspeed = bool(baseline.codspeed)
+    else:
+        codspeed = _wants_codspeed(configuration, settings, top, tracked)
     usual = max(_LEAST_TIMEOUT, _TIMEOUT_FACTOR * baseline.seconds)
     rules = Rules(
         settings=settings,
-        root=f"{relative(invocation.rootdir)}/".lstrip("/"),
-        folder=relative(invocation.cwd),
+        root=f"{relative(configuration.rootdir)}/".lstrip("/"),
+        folder=relative(configuration.cwd),
         inifile=inifile,
-        args=list(map(portable, invocation.args)),
-        plugins=invocation.plugins(),
-        test_names=list(invocation.ini("python_files")),
-        import_roots=roots_among(invocation.import_path, [str(top)]),
+        args=list(map(portable, configuration.args)),
+        plugins=configuration.plugins,
+        test_names=list(configuration.pytest_options["python_files"]),
+        import_roots=roots_among(configuration.import_path, [str(top)]),
         measure_script=relative(files.measure) if files.measure.is_file() else None,
         checks_script=relative(files.checks) if files.checks.is_file() else None,
         scripts=digests(top, map(relative, files.scripts())),
-        options=invocation.judging_options(),
-        configuration=configuration,
-        codspeed=bool(baseline.codspeed)
-        if keeps_pins
-        else _wants_codspeed(invocation, settings, top, tracked),
-        accept_neutral=invocation.options.autoresearch_accept_neutral,
+        options=configuration.judging_options,
+        configuration=gate_options,
+        codspeed=codspeed,
+        accept_neutral=flags.accept_neutral,
         timeout=settings.timeout or (usual if baseline.settings else TIMEOUT_WITHOUT_BASELINE),
     )
     return _with_masks(rules)
@@ -98,40 +145,23 @@ def _with_masks(rules: Rules) -> Rules:
 
 
 def _wants_codspeed(
-    invocation: Invocation, settings: Settings, top: Path, tracked: list[str]
+    configuration: Configuration, settings: Settings, top: Path, tracked: list[str]
 ) -> bool:
-    if not hasattr(invocation.options, "codspeed"):
+    if configuration.codspeed is None:
         return False
-    if invocation.options.codspeed or "--codspeed" in settings.benchmarks:
+    if configuration.codspeed or "--codspeed" in settings.benchmarks:
         return True
     conftests = (top / path for path in tracked if f"/{path}".endswith("/conftest.py"))
     return any(_ASKS_FOR_CODSPEED.search(file.read_bytes()) for file in conftests if file.is_file())
 
 
-def make_selection(invocation: Invocation, rules: Rules) -> Selection | None:
-    """None leaves the choice of benchmarks to the gate."""
-    if rules.settings.benchmarks:
-        return invocation.selection(rules.settings.benchmarks)
-    if rules.settings.command:
-        return Selection([])
-    # The gate, which runs without that flag, may see none.
-    return invocation.selection(invocation.typed_selection()) if rules.codspeed else None
-
-
-def narrowed(selection: Selection, settings: Settings, keyword: str) -> tuple[Selection, Settings]:
+def _narrowed(selection: Selection, settings: Settings, keyword: str) -> tuple[Selection, Settings]:
     """To the tests and commands that match a `-k` expression."""
     try:
-        expression = Expression.compile(keyword)
-    except Exception as error:  # Its type differs between pytest's releases.
+        matches = keyword_matcher(keyword)
+    except ValueError as error:
         message = f"-k {shlex.quote(keyword)} is not an expression that pytest knows: {error}."
         raise Refusal(Reason.BAD_SETTING, message) from None
-
-    def matches(line: str) -> bool:
-        def has(word: str, /, **_: object) -> bool:
-            return word.lower() in line.lower()
-
-        return expression.evaluate(has)
-
     both = filter(None, (selection.options.get("keyword"), keyword))
     options = selection.options | {"keyword": " and ".join(f"({each})" for each in both)}
     commands = list(filter(matches, settings.command))

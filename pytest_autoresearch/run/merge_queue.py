@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import structs
 
 from pytest_autoresearch.journal.records import Attempt, Profile, RunRecord
-from pytest_autoresearch.model.job import GatePlace, Job, Label, ProfileJob, Selection
+from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.outcomes import Status
 from pytest_autoresearch.model.proposal import CONFLICT, NO_CHANGE, NO_VERDICT
 from pytest_autoresearch.model.proposal import Proposal as Proposal
@@ -21,6 +21,8 @@ from pytest_autoresearch.referee.pinning import digests
 from pytest_autoresearch.run import experiment
 from pytest_autoresearch.run.accept import record_of
 from pytest_autoresearch.run.executors import Executor, NoVerdict
+from pytest_autoresearch.run.jobs import without_gate
+from pytest_autoresearch.run.profiles import profile
 from pytest_autoresearch.run.session_writer import SessionWriter
 from pytest_autoresearch.run.situation import Situation
 from pytest_autoresearch.text import one_line, some
@@ -69,17 +71,16 @@ class MergeQueue:
 
     def conclude(self, trial: Trial) -> Outcome:
         """Log a loser at once, and a winner when it has been through the line."""
-        while trial.wins and not self.writer.start.invocation.dry_run:
+        while trial.wins and not self.writer.start.flags.dry_run:
             if outcome := self._land(trial):
                 return outcome
         return self._record(trial)
 
     def profile(self, commit: str) -> Profile:
-        selection = Selection.of(self.writer.session.pinned.benchmarks)
-        job = self.writer.start.job(ProfileJob, commit, commit, Label())
-        job = structs.replace(job, gate=GatePlace.NOWHERE, selection=selection)
+        start, benchmarks = self.writer.start, self.writer.session.pinned.benchmarks
         try:
-            return Profile.of(self._executor.judge(job), commit)
+            draft = without_gate(start.draft, start.configuration, benchmarks)
+            return profile(draft, commit, self._executor.judge)[0]
         except NoVerdict:
             self.writer.require_open()
             return Profile()
@@ -147,7 +148,8 @@ class MergeQueue:
         rules = structs.replace(start.rules, scripts=digests(self._repo.top, paths))
         facts: dict[str, Any] = {"proposal": proposal, "asi": proposal.asi, "began": trial.began}
         situation = start.between(trial.base, trial.candidate, self.writer.branch)
-        return replace(situation, session=self.writer.session, rules=rules, **facts)
+        draft = structs.replace(start.draft, rules=rules)
+        return replace(situation, session=self.writer.session, draft=draft, **facts)
 
     def _judge(self, trial: Trial, ahead: list[RunRecord]) -> None:
         if trial.obstacle:

@@ -1,4 +1,4 @@
-"""`autoresearch profile`, and `show --why`. Both run pytest as the session's baseline did."""
+"""Start a profile, or explain a logged run. Both run pytest as the session's baseline did."""
 
 from functools import partial
 from pathlib import Path
@@ -10,28 +10,39 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Profile
 from pytest_autoresearch.journal.session import Run, Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
-from pytest_autoresearch.model.job import ProfileJob
+from pytest_autoresearch.model.job import Job, ProfileJob
 from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.bench import Progress, open_bench
 from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.run.compare import Choice, comparison_job, naming_the_keyword
+from pytest_autoresearch.run.situation import Referee
 from pytest_autoresearch.run.why import MOST_ASKED, Why, explain, explain_selected
 from pytest_autoresearch.workspace import snapshot
 
 
-def profile(files: SessionFiles, choice: Choice, progress: Progress) -> Profile:
-    """Of the working tree, or in a bare repository of HEAD."""
+def profile(
+    draft: Job, commit: str, referee: Referee, by_benchmark: bool = False
+) -> tuple[Profile, Verdict]:
+    """Every profile starts here. The `draft` has no gate."""
+    job = draft.as_kind(ProfileJob, base=commit, candidate=commit, by_benchmark=by_benchmark)
+    verdict = referee(job)
+    return Profile.of(verdict, commit), verdict
+
+
+def profile_working_tree(files: SessionFiles, choice: Choice, progress: Progress) -> Profile:
+    """In a bare repository, HEAD."""
     repo, pins = Repo(files.root, may_be_bare=True), Session(files.log).pinned
     with open_bench(repo, "`autoresearch profile`", progress, shelf="-profile") as bench:
         head = commit = repo.head()
         if not repo.is_bare:
             commit = snapshot.take(repo, lambda _: True).as_commit(repo)
         job = comparison_job(repo, files.root, choice, commit, commit, pins)
-        verdict = judge(job.as_kind(ProfileJob, by_benchmark=True), bench)
+        record, verdict = profile(job, commit, partial(judge, bench=bench), by_benchmark=True)
     if not verdict.profiles:
         verdict = naming_the_keyword(verdict, choice)
         raise Refusal(verdict.reason or Reason.ERROR, verdict.message, verdict.output)
-    return Profile.of(verdict, head)
+    return structs.replace(record, commit=head)
 
 
 def explain_run(

@@ -12,8 +12,9 @@ from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.process import locks
 from pytest_autoresearch.referee.pinning import require_same_rules
 from pytest_autoresearch.run import choice
+from pytest_autoresearch.run.configuration import read_configuration
 from pytest_autoresearch.run.executors import Executor, LocalExecutor
-from pytest_autoresearch.run.invocation import read_invocation
+from pytest_autoresearch.run.flags import Flags, is_agents_turn
 from pytest_autoresearch.run.merge_queue import MergeQueue
 from pytest_autoresearch.run.session_writer import SessionWriter
 from pytest_autoresearch.sides import cache
@@ -57,10 +58,10 @@ def open_queue(
             cleanup.enter_context(locks.hold(runtime.lock_path(files), what))
             if recovered := settle.recover(repo, files, Session(files.log)):
                 say(recovered)
-        flags = ["--autoresearch", *(["--autoresearch-dry-run"] if dry_run else [])]
+        flags = Flags(dry_run=dry_run or is_agents_turn())
         pinned = Session(files.log).pinned
-        invocation = read_invocation(files.root / pinned.folder, [*flags, *pinned.args])
-        survey = partial(choice.survey, invocation, repo, files, is_queued=True)
+        configuration = read_configuration(files.root / pinned.folder, pinned.args)
+        survey = partial(choice.survey, configuration, flags, repo, files, is_queued=True)
         start = survey(Session(files.log))
         executor = open_executor(repo, start.rules.plugins, jobs, scheduler, shelf)
         cleanup.callback(executor.close)

@@ -40,7 +40,7 @@ class SessionWriter:
         say: Callable[[str], object],
     ) -> None:
         self.start, self.lock = start, threading.RLock()
-        self._repo, self._files, self._is_dry = start.repo, start.files, start.invocation.dry_run
+        self._repo, self._files, self._is_dry = start.repo, start.files, start.flags.dry_run
         self._referee, self.branch, self._scratch, self._say = referee, branch, scratch, say
         self._children = Children()
         self._ended_by: BaseException | None = None

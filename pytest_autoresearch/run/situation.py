@@ -12,10 +12,11 @@ from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Judged, RunRecord, fields_of
 from pytest_autoresearch.journal.session import Run, Session, confidence
-from pytest_autoresearch.model.job import GatePlace, Inputs, Job, Kind, Label, Rules, Selection
+from pytest_autoresearch.model.job import GatePlace, Job, Kind, Label, Rules, new_seed
 from pytest_autoresearch.model.proposal import Proposal
 from pytest_autoresearch.model.verdict import Verdict
-from pytest_autoresearch.run.invocation import Invocation
+from pytest_autoresearch.run.configuration import Configuration
+from pytest_autoresearch.run.flags import Flags
 from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace.snapshot import Snapshot
 
@@ -27,17 +28,15 @@ Ending = tuple[Judged, Verdict]
 
 @dataclass(frozen=True)
 class Situation:
-    invocation: Invocation
+    configuration: Configuration
+    flags: Flags
     repo: Repo
     files: SessionFiles
     session: Session
     snapshot: Snapshot
     # The settings that the session's header holds, or will.
     defaults: dict[str, str]
-    rules: Rules
-    # What `autoresearch_benchmarks` selects, if it is set.
-    selection: Selection | None
-    inputs: Inputs
+    draft: Job
     asi: dict[str, Any]
     began: float
     # For its record.
@@ -47,9 +46,13 @@ class Situation:
     proposal: Proposal | None = None
 
     @property
+    def rules(self) -> Rules:
+        return self.draft.rules
+
+    @property
     def has_baseline(self) -> bool:
         """Whether the session's rules apply. They need not in a dry run."""
-        if self.is_queued and not self.invocation.dry_run:
+        if self.is_queued and not self.flags.dry_run:
             return True  # Also for a loser, whose base need not be the last keep.
         return self.session.commit == self.snapshot.head
 
@@ -68,11 +71,11 @@ class Situation:
 
     def job(self, kind: type[Kind], base: str, candidate: str, label: Label, **more: Any) -> Kind:
         place = GatePlace.COPY if self.is_queued else GatePlace.CHECKOUT
-        given = (self.rules, place, self.selection, self.inputs)
-        return kind(base, candidate, *given, label=label, **more)
+        given = {"base": base, "candidate": candidate, "gate": place, "label": label}
+        return self.draft.as_kind(kind, **given, seed=new_seed(), **more)
 
     def label(self, kind: str, paths: list[str]) -> Label:
-        dry_run, note = self.invocation.dry_run, self.invocation.options.autoresearch_note
+        dry_run, note = self.flags.dry_run, self.flags.note
         if self.proposal:
             note = self.proposal.description
         elif kind == "baseline" and self.snapshot.changes:

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -26,7 +25,8 @@ from pytest_autoresearch.process.children import terminate_as_interrupt
 from pytest_autoresearch.referee.bench import GATE_PHASE, Bench, open_bench
 from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.run import aftermath, choice, ci
-from pytest_autoresearch.run.invocation import Invocation, joined
+from pytest_autoresearch.run.configuration import Configuration
+from pytest_autoresearch.run.flags import Flags, is_agents_turn, joined, misleads_pytest
 from pytest_autoresearch.run.situation import Ending, Situation
 from pytest_autoresearch.views import run_report
 from pytest_autoresearch.views.progress import ProgressLine
@@ -38,13 +38,14 @@ _WHAT = "pytest --autoresearch"
 
 def main(config: pytest.Config, parser: pytest.Parser, args: list[str], warm: Forked | None) -> int:
     typed = [os.fspath(arg) for arg in config.invocation_params.args]
-    invocation = Invocation(config, parser, args, typed)
     try:
-        if invocation.misled_pytest:
+        if misleads_pytest(typed):
             return pytest.main(list(joined(typed)))
+        configuration = Configuration.of(config, parser, args, typed)
+        flags = Flags.of(config.known_args_namespace, typed, configuration.cwd)
         os.environ[RUNNING] = "1"
         with terminate_as_interrupt():
-            return Supervisor(invocation, judge, warm).run()
+            return Supervisor(configuration, flags, warm).run()
     finally:
         os.environ.pop(RUNNING, None)
         if warm:
@@ -54,14 +55,9 @@ def main(config: pytest.Config, parser: pytest.Parser, args: list[str], warm: Fo
 
 
 class Supervisor:
-    def __init__(
-        self,
-        invocation: Invocation,
-        judge: Callable[[Job, Bench], Verdict],
-        warm: Forked | None = None,
-    ) -> None:
-        self._invocation, self._judge, self._warm = invocation, judge, warm
-        self._files = SessionFiles.at(invocation.rootdir)
+    def __init__(self, configuration: Configuration, flags: Flags, warm: Forked | None) -> None:
+        self._configuration, self._flags, self._warm = configuration, flags, warm
+        self._files = SessionFiles.at(configuration.rootdir)
         self._progress = ProgressLine(sys.stdout)
         self._notes: list[str] = []
         # Each is None if the run was refused before it got that far.
@@ -79,7 +75,7 @@ class Supervisor:
                 found = verdict.measurement
                 self._notes += aftermath.conclude(self._situation, self._bench, record, found)
         self._report(record)
-        return exit_code(record.status, record.reason, self._invocation.dry_run)
+        return exit_code(record.status, record.reason, self._flags.dry_run)
 
     def _ending(self, cleanup: ExitStack) -> Ending:
         try:
@@ -93,22 +89,22 @@ class Supervisor:
             message=verdict.message,
             output=verdict.output,
             files=verdict.files,
-            regression=False if self._invocation.options.autoresearch_base else None,
+            regression=False if self._flags.base else None,
             unfinished=bool(self._holder) and runtime.intent_path(self._files).exists(),
         )
         return refused, verdict
 
     def _lock_and_run(self, cleanup: ExitStack) -> Ending:
-        invocation, files = self._invocation, self._files
-        invocation.require_usable()
-        repo = Repo(invocation.rootdir)
+        flags, files = self._flags, self._files
+        self._configuration.require_usable()
+        repo = Repo(self._configuration.rootdir)
         repo.head()
-        if not invocation.dry_run:
+        if not flags.dry_run:
             runtime.require_no_loop(files)
         bench = self._bench = cleanup.enter_context(open_bench(repo, _WHAT, self._show_phase))
         bench.warm = WarmParent(self._warm, bench.children) if self._warm else None
         bench.shows_gate = True
-        if not invocation.dry_run:
+        if not flags.dry_run:
             repo.hide_from_status(UNLISTED)
             bench.cleanup.callback(self._leave_no_trace)
             self._holder = bench.cleanup.enter_context(locks.hold(runtime.lock_path(files), _WHAT))
@@ -116,12 +112,12 @@ class Supervisor:
         if self._holder and (recovered := settle.recover(repo, files, session)):
             self._notes.append(recovered)
             session = Session(files.log)
-        self._situation = choice.survey(invocation, repo, files, session)
+        self._situation = choice.survey(self._configuration, flags, repo, files, session)
 
         def referee(job: Job) -> Verdict:
             if self._holder:
                 self._holder.update(description=job.label.description)
-            verdict = self._judge(job, bench)
+            verdict = judge(job, bench)
             self._show_phase("finishing")
             return verdict
 
@@ -157,18 +153,18 @@ class Supervisor:
             self._notes.append(f"This could not be logged: {error}.")
 
     def _report(self, record: Judged) -> None:
-        invocation, situation, notes = self._invocation, self._situation, self._notes
-        if invocation.is_implied:
+        flags, situation, notes = self._flags, self._situation, self._notes
+        if flags.is_implied:
             notes.append("The flag came from addopts, so this was a dry run.")
-        if invocation.is_agents and isinstance(record, RunRecord):
+        if is_agents_turn() and isinstance(record, RunRecord):
             notes.append("`autoresearch loop` judges the tree when the agent's turn is over.")
         metric, unit, stale = "", "", 0
         if situation:
             metric, unit = situation.rules.settings.metric, situation.rules.settings.unit
-            if isinstance(record, RunRecord) and not invocation.dry_run:
+            if isinstance(record, RunRecord) and not flags.dry_run:
                 stale = situation.session.segment.stale + 1
         try:
-            if path := invocation.output_path("autoresearch_json"):
+            if path := flags.json:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(json.dumps(log.as_json(record)) + "\n")
             if isinstance(record, Comparison):
@@ -176,13 +172,9 @@ class Supervisor:
         except OSError as error:
             notes.append(f"A result file could not be written: {error}.")
         gate = self._bench and self._bench.gate
-        is_shown = bool(
-            gate
-            and getattr(invocation.options, "tbstyle", "no") != "no"
-            and gate.has_printed(record.output)
-        )
+        is_shown = bool(gate and flags.shows_tracebacks and gate.has_printed(record.output))
         run_report.show(
-            record, run_report.Context(metric, unit, notes, invocation.dry_run, stale, is_shown)
+            record, run_report.Context(metric, unit, notes, flags.dry_run, stale, is_shown)
         )
 
 

@@ -13,6 +13,7 @@ from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.worker.isolation import moved
 from pytest_autoresearch.worker.protocol import Isolation
+from pytest_autoresearch.worker.pytest_internals import builtin_plugin
 
 # Inherited from an outer pytest, these would switch timing off or coverage on.
 _NOT_INHERITED = (
@@ -48,7 +49,7 @@ class Project:
 
     def override(self, plugin: str, option: str) -> list[str]:
         """The arguments that set an option of a built-in plugin, unless that is switched off."""
-        return ["-o", option] if f"_pytest.{plugin}" in self.rules.plugins else []
+        return ["-o", option] if builtin_plugin(plugin) in self.rules.plugins else []
 
 
 @dataclass(frozen=True)

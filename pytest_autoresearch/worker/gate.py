@@ -17,8 +17,8 @@ from pytest_autoresearch.values import Result
 from pytest_autoresearch.worker import (
     benchmark_internals,
     benchmark_json,
-    flags,
     isolation,
+    misspelt_flags,
     pytest_internals,
     quiet,
 )
@@ -87,8 +87,8 @@ def pytest_load_initial_conftests(
 ) -> Generator[None, object, object]:
     try:
         loaded = yield
-        for flag in flags.undefined(parser, args):
-            raise pytest.UsageError(flags.complaint(parser, flag))
+        for flag in misspelt_flags.undefined(parser, args):
+            raise pytest.UsageError(misspelt_flags.complaint(parser, flag))
         return loaded
     except pytest.UsageError as error:
         _tell(Misused(str(error)))

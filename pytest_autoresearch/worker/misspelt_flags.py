@@ -14,7 +14,13 @@ def undefined(parser: pytest.Parser, args: Sequence[str]) -> list[str]:
     return [arg.partition("=")[0] for arg in unknown if arg.startswith("-")]
 
 
-def resembles_ours(flag: str) -> bool:
+def complaints(parser: pytest.Parser, args: Sequence[str]) -> dict[str, str]:
+    """For each undefined flag that resembles one of ours."""
+    flags = filter(_resembles_ours, undefined(parser, args))
+    return {flag: complaint(parser, flag) for flag in flags}
+
+
+def _resembles_ours(flag: str) -> bool:
     start = flag.lstrip("-").lower()[: len("autoresearch")]
     return bool(difflib.get_close_matches(start, ["autoresearch"], cutoff=0.8))
 
