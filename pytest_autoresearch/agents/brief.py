@@ -8,7 +8,7 @@ from pytest_autoresearch.agents.holdout import FAILED, Holdout
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import read_ideas
 from pytest_autoresearch.journal.session import STALE_NUDGE, Run, Segment, Session
-from pytest_autoresearch.journal.whereabouts import mark_reverts
+from pytest_autoresearch.journal.standing import read_session
 from pytest_autoresearch.text import count, one_line, printable
 from pytest_autoresearch.views import profile_text
 
@@ -36,13 +36,12 @@ class _Section:
 
 def build(
     files: SessionFiles,
-    session: Session,
     messages: Iterable[str],
     for_loop: bool = False,
     team: Sequence[tuple[str, Sequence[str]]] = (),
 ) -> str:
     """`team` are further headings, with their lines."""
-    segment = mark_reverts(files, session).segment
+    segment = (session := read_session(files)).segment
     document = files.prompt.relative_to(files.root).as_posix()
     backlog = files.ideas.relative_to(files.root).as_posix()
     goal = _clip(one_line(segment.name), 400) or f"improve {one_line(segment.metric, 80)}"

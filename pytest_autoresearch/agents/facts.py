@@ -6,6 +6,7 @@ from pytest_autoresearch.agents.holdout import Holdout
 from pytest_autoresearch.journal.session import Segment, Session
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.text import change, count, one_line, quantity, short, some
+from pytest_autoresearch.views.totals import total_ratio
 
 
 def metric(session: Session) -> list[str]:
@@ -66,13 +67,13 @@ def standing(segment: Segment) -> str:
 
 
 def all_segments(session: Session) -> list[str]:
-    ratio = session.total_ratio if len(session.comparable) > 1 else None
+    ratio = total_ratio(session) if len(session.comparable) > 1 else None
     return [f"Since the session began, over all segments: {change(ratio)}."] if ratio else []
 
 
 def values(session: Session) -> list[str]:
     """Each benchmark as it was last recorded, the largest first."""
-    current = [run for run in session.runs if run.kept and run.ours and not run.is_outdated]
+    current = [run for run in session.runs if run.kept and run.ours and not run.is_reverted]
     rows, holdout = current[-1].record.benchmarks if current else {}, Holdout(session)
     found = [(row.candidate, name) for name, row in rows.items() if row.candidate is not None]
     shown = (each for each in sorted(found, reverse=True) if not holdout.is_in(each[1]))

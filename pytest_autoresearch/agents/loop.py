@@ -13,6 +13,7 @@ from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.records import LoopEnd
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.journal.standing import read_session
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.process import locks
 from pytest_autoresearch.process.children import terminate_as_interrupt
@@ -90,7 +91,7 @@ def _finish(files: SessionFiles, state: State, why: str, say: Say) -> None:
     state.agents = {agent: each for agent, each in state.agents.items() if each.base}
     state.save(files)
     session = Session(files.log)
-    prompt.refresh(files, session)
+    prompt.refresh(files)
     tally = ", ".join(f"{times} {outcome}" for outcome, times in sorted(state.outcomes.items()))
     minutes, seconds = divmod(round(state.seconds), 60)
     summary = (
@@ -104,4 +105,4 @@ def _finish(files: SessionFiles, state: State, why: str, say: Say) -> None:
         )
     if session.runs:
         log.append(files.log, LoopEnd(message=summary))
-    say(f"{summary}\n{facts.standing(session.segment)}")
+    say(f"{summary}\n{facts.standing(read_session(files).segment)}")

@@ -8,6 +8,7 @@ from pytest_autoresearch.agents import cost, mailbox
 from pytest_autoresearch.agents.loop_state import State
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import STALE_LIMIT, Segment, Session
+from pytest_autoresearch.journal.standing import read_session
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.text import BYTES_PER, SECONDS_PER, as_number, one_line
@@ -49,11 +50,13 @@ class Limits:
         return "its time is up" if self.time_left() <= 0 else None
 
     def _is_on_target(self, target: str, session: Session) -> bool:
-        segment = session.segment
-        wanted, value = target_value(target, segment), segment.best
-        if value is None:
-            return False
-        return value <= wanted if segment.direction == "lower" else value >= wanted
+        def reaches(segment: Segment) -> bool:
+            wanted, value = target_value(target, segment), segment.best
+            sign = 1 if segment.direction == "lower" else -1
+            return value is not None and sign * value <= sign * wanted
+
+        # The log is quick to ask. git knows whether a keep has been undone since.
+        return reaches(session.segment) and reaches(read_session(self._files).segment)
 
 
 def target_value(target: str, segment: Segment) -> float:

@@ -107,7 +107,7 @@ class _Tools:
         files = self._files
         runtime.require_no_loop(files)
         record, finished = run_pytest(files, flags, children)
-        prompt.refresh(files, Session(files.log))
+        prompt.refresh(files)
         if record is None:
             raise ToolError(f"pytest ended with {finished.how}:\n{finished.tail}")
         if isinstance(record, Refused):
@@ -151,8 +151,8 @@ class _Tools:
             session = Session(files.log)
             if not session.runs:
                 raise ToolError("There is no session yet. Call init_experiment first.")
-            text = brief.build(files, session, mailbox.waiting(files).values())
-            return overview(files, session) | {"brief": text}
+            text = brief.build(files, mailbox.waiting(files).values())
+            return overview(files) | {"brief": text}
 
     async def profile(
         self, context: Context[None, Any], keyword: str | None = None

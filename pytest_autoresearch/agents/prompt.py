@@ -7,6 +7,7 @@ from pytest_autoresearch.agents import facts, history
 from pytest_autoresearch.agents.encoding import encoding_of
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.journal.standing import read_session
 from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import one_line
 
@@ -44,12 +45,12 @@ def create(files: SessionFiles, session: Session, goal: str) -> None:
         wish = [] if goal == session.segment.name else [f"Goal: {_inert(goal)}\n"]
         parts = ["", *rules, tried] if old.strip() else [*rules, _CONSTRAINTS, *wish, tried]
         _write(files.prompt, old + _in_style_of(old, "\n".join(parts)))
-    refresh(files, session)
+    refresh(files)
 
 
-def refresh(files: SessionFiles, session: Session) -> None:
+def refresh(files: SessionFiles) -> None:
     old = _read(files.prompt)
-    contents = _contents(session)
+    contents = _contents(read_session(files))
 
     def rewrite(section: re.Match[bytes]) -> bytes:
         name = section[2].decode().lower()

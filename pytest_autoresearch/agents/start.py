@@ -11,6 +11,7 @@ from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Init, Judged
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.journal.standing import read_session
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import parse
@@ -67,7 +68,8 @@ def initialise(
     hot_spots.bring_up_to_date(files, children, repo.head())
     say(f"Branch: {branch}")
     notes = session.last_baseline.record.notes if session.last_baseline else []
-    for line in (*facts.metric(session)[:2], facts.standing(session.segment), *notes):
+    standing = facts.standing(read_session(files).segment)
+    for line in (*facts.metric(session)[:2], standing, *notes):
         say(line)
     return session
 

@@ -105,7 +105,7 @@ class Team:
         base = self._writer.tip()
         self._renew_profile(base)
         with self._lock:
-            prompt.refresh(self._files, self._writer.session)
+            prompt.refresh(self._files)
         withheld = set(clone.reset(base))
         with self._lock:
             if withheld - self._withheld:
@@ -210,7 +210,7 @@ class Team:
             ("## Yours to try", own.lines(self._repo) if is_assigned else []),
             ("## What the other agents are trying, so try something else", trying),
         ]
-        return brief.build(self._files, session, messages, True, sections)
+        return brief.build(self._files, messages, True, sections)
 
     def _proposal(self, agent: int) -> Proposal | None:
         current = self._state.agents[agent]

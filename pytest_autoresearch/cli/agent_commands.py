@@ -172,11 +172,11 @@ def _brief(files: SessionFiles, _options: argparse.Namespace) -> int:
 
     session = _existing_session(files)
     with suppress(PermissionError):
-        prompt.refresh(files, session)
+        prompt.refresh(files)
     if hot_spots.is_renewable(files, session):
         with terminate_as_interrupt(), Children() as children:
             hot_spots.bring_up_to_date(files, children, session.commit or "")
-    print(brief.build(files, session, mailbox.waiting(files).values()), end="")
+    print(brief.build(files, mailbox.waiting(files).values()), end="")
     return 0
 
 

@@ -153,7 +153,7 @@ def _report(files: SessionFiles, options: argparse.Namespace) -> int:
 
 def _read(files: SessionFiles) -> Session:
     """The session. What is wrong with its log goes to standard error, clear of any JSON."""
-    from pytest_autoresearch.journal.whereabouts import read_session
+    from pytest_autoresearch.journal.standing import read_session
     from pytest_autoresearch.views.overview import warning_lines
 
     session = read_session(files)

@@ -7,9 +7,8 @@ from pytest_autoresearch.git.position import is_commit_id
 from pytest_autoresearch.git.repo import Change, Repo
 from pytest_autoresearch.journal import keeps
 from pytest_autoresearch.journal.session import Run, Session
-from pytest_autoresearch.journal.whereabouts import locate
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.model.kinds import looks_like_a_test
+from pytest_autoresearch.model.testfiles import looks_like_a_test
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,10 @@ def read_history(repo: Repo, session: Session) -> History:
             else "No experiment has been kept, so there is nothing to finalize."
         )
     final = _final_commit(repo, recorded[-1])
-    found = locate(repo.top, session, final)
-    present = sorted(found.commits, key=lambda run: -found.depths[found.commits[run].commit])
+    traced = keeps.trace(repo.top, session, final)
+    commits = {run: keep.commit for run, keep in traced.items() if keep.commit}
+    present = sorted(commits, key=lambda run: -traced[run].depth)
+    reverted = sorted(run for run in present if traced[run].is_undone)
     if waiting := keeps.waiting(repo.top, session):
         raise AutoresearchError(keeps.how_to_merge(session, waiting))
     if not present:
@@ -46,18 +47,17 @@ def read_history(repo: Repo, session: Session) -> History:
             "reset or squashed. `git reflog` finds the old commits; put the branch back on them."
         )
     # A session begins at its first baseline, unless a rebase has moved the keeps off that.
-    first, began = found.commits[present[0]], recorded[0].record.candidate
+    first, began = commits[present[0]], recorded[0].record.candidate
     has_moved = first.parent != session.run(present[0]).record.base
     is_there = is_commit_id(began) and contains(repo, first.parent, began)
     start = at = began if is_there and not has_moved else first.parent
     kept, own = {}, []
     for run in present:
-        if run not in found.reverts:
-            commit, parent, *_ = found.commits[run]
+        if run not in reverted:
+            commit, parent, *_ = commits[run]
             own += repo.changes(at, parent)
             kept[run], at = repo.changes(parent, commit), commit
     lost = [run.number for run in recorded if not run.is_baseline and run.number not in present]
-    reverted = sorted(found.reverts.keys() & set(present))
     own += repo.changes(at, final)
     return History(start, final, kept, own, lost, reverted, _own_tests(repo, start, final))
 

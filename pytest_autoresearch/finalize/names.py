@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from pytest_autoresearch.journal.session import Run
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.settings import TIME
+from pytest_autoresearch.model.testfiles import looks_like_a_test
 from pytest_autoresearch.text import one_line, slug
 from pytest_autoresearch.views.facts import run_facts
 
@@ -21,7 +22,7 @@ def default_title(runs: Sequence[Run], metric: str) -> str:
     told = "; ".join(dict.fromkeys(one_line(run.record.description) for run in ordered))
     if told and (len(runs) == 1 or len(told) <= _WIDTH):
         return one_line(told, _WIDTH)
-    files = [path for run in ordered for path in run.record.files if "test" not in path]
+    files = [path for run in ordered for path in run.record.files if not looks_like_a_test(path)]
     modules = ", ".join(
         dict.fromkeys(PurePosixPath(path).with_suffix("").as_posix() for path in files)
     )

@@ -78,6 +78,13 @@ def blob_ids(folder: Path, commits: list[str], paths: set[str]) -> dict[str, dic
     return found
 
 
+def changed_paths(folder: Path, old: str, new: str) -> list[str] | None:
+    if not (is_commit_id(old) and is_commit_id(new)):
+        return None
+    listing = _ask(folder, "diff-tree", "-r", "-z", "--name-only", old, new, "--")
+    return None if listing is None else listing.split("\0")[:-1]
+
+
 def patch_ids(folder: Path, commits: list[str]) -> dict[str, str]:
     """By commit, a digest of its change that survives a move to another place in history."""
     listing = ("log", "--no-walk", "--ignore-missing", "--stdin", "-p", "-U0", "--no-ext-diff")

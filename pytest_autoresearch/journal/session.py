@@ -1,11 +1,13 @@
 """The one model of a log that every view and every run derives its state from."""
 
 import codecs
-import math
+from bisect import bisect_left
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.records import (
@@ -21,6 +23,7 @@ from pytest_autoresearch.journal.records import (
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
+from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.text import as_number
 
 STATUSES = ("keep", "discard", "checks_failed", "crash")
@@ -33,37 +36,36 @@ _DIRECTIONS = {"low": "lower", "min": "lower", "hig": "higher", "max": "higher"}
 _EARLIEST, _LATEST = 1e11, 1e14
 
 
-class Run:
-    """One judged candidate, with its place in the session."""
+class GitFacts(Struct, frozen=True):
+    # The keeps that were reverted or dropped, each with the first baseline that lacks it.
+    undone: dict[int, int | None] = {}
+    # The segments that begin with the code that the one before ended with.
+    joined: set[int] = set()
 
-    __slots__ = (
-        "asi",
-        "is_outdated",
-        "is_reverted",
-        "number",
-        "previous",
-        "record",
-        "segment",
-        "status",
-        "value",
-    )
 
-    def __init__(self, record: RunRecord, number: int, segment: "Segment") -> None:
-        self.record = record
-        self.number = number
-        self.segment = segment.index
-        # The value that this run had to beat: the segment's last kept one.
-        self.previous = segment.last_kept
-        # With what later notes have added.
-        self.asi = record.asi
-        status = record.status.strip().lower()
-        self.status = status if status in STATUSES else "unknown"
-        # Only `whereabouts.mark_reverts` knows these.
-        self.is_reverted = self.is_outdated = False
-        # The other tools log a 0 for what failed. A discard of theirs was measured.
-        has_figure = status == "keep" or (status == "discard" and not self.ours) or record.pairs
-        measured_nothing = record.metric == 0 and not has_figure
-        self.value = None if measured_nothing else record.metric
+_NOTHING_ASKED = GitFacts()
+
+
+class Run(Struct, frozen=True, eq=False):
+    """One judged candidate in its place in the session, read alike whichever tool logged it."""
+
+    record: RunRecord
+    number: int
+    segment: int
+    status: str
+    value: float | None
+    # The value that this run had to beat: the segment's last kept one.
+    previous: float | None
+    # With what later notes have added.
+    asi: dict[str, Any]
+    is_reverted: bool = False
+    missed_by: int | None = None
+    # Of a keep that counts: its value without the gains that have been undone under it.
+    standing: float | None = None
+
+    def is_unnoticed_by(self, number: int) -> bool:
+        """Whether this undone keep's gain is still in the logged value of a later run."""
+        return self.number < number and (self.missed_by is None or number < self.missed_by)
 
     @property
     def kept(self) -> bool:
@@ -72,7 +74,7 @@ class Run:
     @property
     def ours(self) -> bool:
         """Logged by this plugin, not by another tool."""
-        return bool(self.record.session and self.record.candidate and self.record.reason)
+        return _is_ours(self.record)
 
     @property
     def is_baseline(self) -> bool:
@@ -98,6 +100,21 @@ class Run:
         return round(moment) if _EARLIEST <= moment < _LATEST else None
 
 
+def _is_ours(record: RunRecord) -> bool:
+    return bool(record.session and record.candidate and record.reason)
+
+
+def without_gains(value: float, undone: list[Run], metric: str) -> float:
+    """Changes of a time multiply, and those of any other metric add up."""
+    for run in undone:
+        if run.previous is not None and run.value is not None:
+            is_time = metric == TIME and run.value
+            value = (
+                value * run.previous / run.value if is_time else value + run.previous - run.value
+            )
+    return value
+
+
 class Segment:
     """A stretch of runs with the same metric and benchmarks."""
 
@@ -108,6 +125,20 @@ class Segment:
         # Runs, and loop iterations that never reached the referee, since the last keep.
         self.stale = 0
         self.last_kept: float | None = None
+        self.undone: list[Run] = []
+
+    def next_run(self, record: RunRecord, number: int, git: GitFacts = _NOTHING_ASKED) -> Run:
+        status = record.status.strip().lower()
+        # The other tools log a 0 for what failed. A discard of theirs was measured.
+        is_measured = status == "keep" or (status == "discard" and not _is_ours(record))
+        value = None if record.metric == 0 and not (is_measured or record.pairs) else record.metric
+        standing = None
+        if status == "keep" and value is not None and number not in git.undone:
+            undone = [run for run in self.undone if run.is_unnoticed_by(number)]
+            standing = without_gains(value, undone, self.metric)
+        status = status if status in STATUSES else "unknown"
+        place = (record, number, self.index, status, value, self.last_kept, record.asi)
+        return Run(*place, number in git.undone, git.undone.get(number), standing)
 
     @property
     def name(self) -> str:
@@ -157,15 +188,15 @@ def _first_value(runs: list[Run]) -> float | None:
 
 
 def _best_value(runs: list[Run], direction: str) -> float | None:
-    kept = [run.value for run in runs if run.kept and run.value is not None and not run.is_outdated]
+    kept = [run.standing for run in runs if run.standing is not None]
     return (min if direction == "lower" else max)(kept, default=None)
 
 
 class Session:
     """All that one log says. A missing log is a session with no runs."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, git: GitFacts = _NOTHING_ASKED) -> None:
+        self.path, self.git = path, git
         self.segments = [Segment(0, Header())]
         self.runs: list[Run] = []
         # Records that are neither runs nor headers, each with the number of runs before it.
@@ -232,11 +263,11 @@ class Session:
         # Other tools' numbers restart or are missing; ours must be unique and rising.
         stated, segment = record.run, self.segments[-1]
         lowest = self.runs[-1].number + 1 if self.runs else 0
-        run = Run(
-            record, stated if stated is not None and stated >= lowest else max(lowest, 1), segment
-        )
+        number = stated if stated is not None and stated >= lowest else max(lowest, 1)
+        run = segment.next_run(record, number, self.git)
         self.runs.append(run)
         segment.runs.append(run)
+        segment.undone += [run] if run.is_reverted else []
         segment.stale = 0 if run.kept else segment.stale + 1
         if run.status == "unknown":
             self.warnings.append(
@@ -255,7 +286,9 @@ class Session:
         elif isinstance(event, Note):
             about = next((run for run in reversed(self.runs) if run.number == event.about), None)
             if about:
-                about.asi = about.asi | event.asi
+                noted = structs.replace(about, asi=about.asi | event.asi)
+                for runs in (self.runs, self.segments[about.segment].runs):
+                    runs[bisect_left(runs, about.number, key=attrgetter("number"))] = noted
 
     @property
     def has_begun(self) -> bool:
@@ -318,23 +351,9 @@ class Session:
 
     @property
     def awaits_baseline(self) -> bool:
-        """A keep was reverted from under later ones, so no logged value is that of HEAD."""
-        kept = [run for run in self.runs if run.kept and not run.is_reverted]
-        return bool(kept) and kept[-1].is_outdated
-
-    @property
-    def total_ratio(self) -> float | None:
-        """From the session's start to its last keep. Each segment has a scale of its own."""
-        if self.awaits_baseline:
-            return None
-        steps = []
-        for segment in self.comparable:
-            values = [run.value for run in segment.runs if run.kept and not run.is_outdated]
-            first, last = segment.baseline, values[-1] if values else None
-            if first is None or last is None or min(first, last) <= 0:
-                return None
-            steps.append(last / first)
-        return math.prod(steps) if steps else None
+        """A keep was undone from under later ones, so no logged value is that of HEAD."""
+        last = next((run for run in reversed(self.runs) if run.kept and not run.is_reverted), None)
+        return bool(last and any(run.is_unnoticed_by(last.number) for run in self.segment.undone))
 
     @property
     def cost(self) -> float | None:

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from pytest_autoresearch.model.ids import function_of, is_command, module_of
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.model.testfiles import USUAL_NAMES
 from pytest_autoresearch.model.verdict import Figures, Row
 from pytest_autoresearch.storage import from_json
 
@@ -65,7 +66,7 @@ class Rules(Struct, frozen=True):
     args: list[str] = []
     # The modules of pytest's plugins, its `python_files`, and the project's part of `sys.path`.
     plugins: list[str] = []
-    test_names: list[str] = field(default_factory=lambda: ["test_*.py", "*_test.py"])
+    test_names: list[str] = field(default_factory=lambda: list(USUAL_NAMES))
     import_roots: list[str] = []
     measure_script: str | None = None
     checks_script: str | None = None

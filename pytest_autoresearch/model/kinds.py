@@ -35,9 +35,6 @@ _LITTER = re.compile(
     r"(^|/)(__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.benchmarks|\.codspeed"
     r"|\.tox|\.nox|\.coverage(\.[^/]+)?|\.ipynb_checkpoints|\.#[^/]+)(/|$)|\.py[co]$"
 )
-_TEST_FILE = re.compile(
-    r"(^|/)(tests?|testing|bench|benchmarks)/|(^|/)((test|bench)_[^/]*|[^/]*_test|conftest)\.py$"
-)
 _SECRET_CODE = re.compile(r"(^|/)_?(secrets?|credentials?)\.\w+$", re.IGNORECASE)
 _SECRET_FILE = re.compile(
     r"""(^|/)\.(ssh|aws|azure|gnupg|kube|docker)/
@@ -65,11 +62,6 @@ def is_session_path(path: str) -> bool:
 def is_litter(path: str) -> bool:
     """A cache that tools leave behind, which is nobody's work even where it is not ignored."""
     return bool(_LITTER.search(path))
-
-
-def looks_like_a_test(path: str) -> bool:
-    """By the usual names alone, where no configuration is at hand."""
-    return bool(_TEST_FILE.search(path))
 
 
 def is_named_like_a_secret(path: str) -> bool:

@@ -18,11 +18,12 @@ from pytest_autoresearch.model.job import GatePlace, Job, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.model.testfiles import is_test_module
 from pytest_autoresearch.model.verdict import GateReport
 from pytest_autoresearch.referee import pinning, shared_tests
 from pytest_autoresearch.referee.added_tests import only_adds_tests
 from pytest_autoresearch.referee.bench import Bench
-from pytest_autoresearch.referee.protected import Protected, is_named_as_test
+from pytest_autoresearch.referee.protected import Protected
 from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.sides.layout import Sides
 from pytest_autoresearch.sides.tree import Project
@@ -154,7 +155,7 @@ class PreparedJob:
         protected = self.protected(modules, origin)
 
         def is_test(path: str) -> bool:
-            return protected.covers(path) or is_named_as_test(path, self._rules)
+            return protected.covers(path) or is_test_module(path, self._rules.test_names)
 
         if self.changed and all(map(is_test, self.changed)):
             self.notes.append("The two differ only in their tests, so both sides run one code.")
@@ -168,7 +169,9 @@ class PreparedJob:
     def _test_modules(self, paths: Iterable[str], named: set[str]) -> set[str]:
         root = self._rules.root
         inside = (path.removeprefix(root) for path in paths if path.startswith(root))
-        return {path for path in inside if path in named or is_named_as_test(path, self._rules)}
+        return {
+            path for path in inside if path in named or is_test_module(path, self._rules.test_names)
+        }
 
     def _benchmarks_in(self, side: str, files: list[str]) -> set[str]:
         with suppress(Failure):  # The comparison itself reports a side that cannot run.

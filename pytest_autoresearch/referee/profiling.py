@@ -16,9 +16,9 @@ from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.profile import BenchmarkProfile, Function, HotLine, Kind, Profiles
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers, Settings
+from pytest_autoresearch.model.testfiles import is_test_module
 from pytest_autoresearch.model.verdict import GateReport, Row, Verdict
 from pytest_autoresearch.referee.prepared import PreparedJob
-from pytest_autoresearch.referee.protected import is_named_as_test
 from pytest_autoresearch.stats import shares
 from pytest_autoresearch.stats.causes import causes
 from pytest_autoresearch.stats.shares import Amounts
@@ -85,7 +85,7 @@ class _Profiling:
             module_of(test) for test in self._values if not is_command(test)
         )
         self._is_test = cache(
-            lambda path: protected.covers(path) or is_named_as_test(path, job.rules)
+            lambda path: protected.covers(path) or is_test_module(path, job.rules.test_names)
         )
 
     def profile(self, is_thorough: bool) -> Verdict:

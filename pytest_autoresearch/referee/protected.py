@@ -1,6 +1,5 @@
 """The files that judge a candidate, which it may therefore not change."""
 
-import fnmatch
 from collections.abc import Callable, Collection, Iterable
 from pathlib import PurePosixPath
 
@@ -10,19 +9,13 @@ from pytest_autoresearch.git.repo import ABSENT, Change
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Rules
 from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.testfiles import (
+    LIKELY_TEST_FOLDERS,
+    TEST_FOLDERS,
+    is_conftest,
+    is_test_module,
+)
 from pytest_autoresearch.text import some
-
-_TEST_FOLDERS = {"test", "tests"}
-_LIKELY_TEST_FOLDERS = {"testing", "bench", "benches", "benchmark", "benchmarks", "perf"}
-
-
-def is_named_as_test(path: str, rules: Rules) -> bool:
-    name = path.rpartition("/")[2]
-    return any(
-        # `python_files = *.py` says nothing of what a file is.
-        fnmatch.fnmatch(name, pattern) and not fnmatch.fnmatch("module.py", pattern)
-        for pattern in (*rules.test_names, "bench_*.py")
-    )
 
 
 class Protected:
@@ -54,7 +47,7 @@ class Protected:
         return (
             path in self._modules
             or path in self._files
-            or path.rpartition("/")[2] == "conftest.py"
+            or is_conftest(path)
             or path.startswith(self._folders)
         )
 
@@ -87,24 +80,26 @@ class Protected:
 
     def _is_new_test(self, change: Change) -> bool:
         return (
-            change.path.rpartition("/")[2] != "conftest.py"
-            and is_named_as_test(change.path, self._rules)
+            not is_conftest(change.path)
+            and is_test_module(change.path, self._rules.test_names)
             and not self._chosen.match_file(change.path.removeprefix(self._root))
             and (change.old.mode == ABSENT or self._only_adds_tests(change))
         )
 
     def _test_folders(self) -> Iterable[str]:
         # Also those that this gate did not visit, unless one is the very package being tested.
-        for name in _TEST_FOLDERS | _LIKELY_TEST_FOLDERS:
+        for name in TEST_FOLDERS | LIKELY_TEST_FOLDERS:
             folder = f"{self._root}{name}/"
-            if any(is_named_as_test(path, self._rules) for path in self._sources_in(folder)):
+            if any(
+                is_test_module(path, self._rules.test_names) for path in self._sources_in(folder)
+            ):
                 yield folder
         above = [self._folders_above(module) for module in self._modules]
         homes = {folders[0] for folders in above if folders}
         for folder in set().union(*above):
             name = PurePosixPath(folder).name.lower()
-            is_likely = name in _LIKELY_TEST_FOLDERS and folder in homes
-            if name in _TEST_FOLDERS or is_likely or self._holds_only_tests(folder):
+            is_likely = name in LIKELY_TEST_FOLDERS and folder in homes
+            if name in TEST_FOLDERS or is_likely or self._holds_only_tests(folder):
                 yield folder
 
     def _folders_above(self, path: str) -> list[str]:
@@ -117,8 +112,8 @@ class Protected:
     def _holds_only_tests(self, folder: str) -> bool:
         return all(
             path in self._modules
-            or is_named_as_test(path, self._rules)
-            or path.endswith("/conftest.py")
+            or is_test_module(path, self._rules.test_names)
+            or is_conftest(path)
             or (path.endswith("/__init__.py") and not self._read(path).strip())
             for path in self._sources_in(folder)
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pytest_autoresearch.git.repo import ABSENT, SYMLINK, Change, Repo
 from pytest_autoresearch.model.job import Rules
-from pytest_autoresearch.referee.protected import is_named_as_test
+from pytest_autoresearch.model.testfiles import is_test_module
 from pytest_autoresearch.text import some
 from pytest_autoresearch.worker.protocol import ChangedLines, UnrunLines
 
@@ -21,7 +21,7 @@ def python_sources(changes: Iterable[Change], rules: Rules) -> list[Change]:
         for change in changes
         if change.path.endswith(".py")
         and change.new.mode not in (ABSENT, SYMLINK)
-        and not is_named_as_test(change.path, rules)
+        and not is_test_module(change.path, rules.test_names)
     ]
 
 

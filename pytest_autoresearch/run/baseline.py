@@ -8,7 +8,6 @@ from msgspec import structs
 from pytest_autoresearch.journal import keeps, log
 from pytest_autoresearch.journal.records import Header, Measured, RunRecord, fields_of
 from pytest_autoresearch.journal.session import Run
-from pytest_autoresearch.journal.whereabouts import locate
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.ids import module_of
 from pytest_autoresearch.model.job import (
@@ -134,8 +133,11 @@ def _continued_series(
 
 
 def _reverted_since(situation: Situation, commit: str) -> list[int]:
-    now, then = (locate(situation.repo.top, situation.session, tip) for tip in ("HEAD", commit))
-    return sorted(now.reverts.keys() - then.reverts.keys())
+    def undone(tip: str) -> set[int]:
+        traced = keeps.trace(situation.repo.top, situation.session, tip).items()
+        return {number for number, keep in traced if keep.is_undone}
+
+    return sorted(undone(situation.snapshot.head) - undone(commit))
 
 
 def _worse_than_last(job: Job, last: Run, found: Figures, has_changed: bool) -> list[str]:

@@ -18,10 +18,10 @@ from pytest_autoresearch.model.job import ComparisonJob, Inputs, Policy
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.model.testfiles import is_conftest, is_test_module
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.bench import Progress, open_bench
 from pytest_autoresearch.referee.judge import judge
-from pytest_autoresearch.referee.protected import is_named_as_test
 from pytest_autoresearch.run.comparison import record_of
 from pytest_autoresearch.run.configuration import read_configuration
 from pytest_autoresearch.run.jobs import draft_job, make_inputs, without_gate
@@ -95,12 +95,14 @@ def comparison_job(
         settings = configuration.settings(
             defaults, {"benchmarks": benchmarks} if benchmarks else {}
         )
-        conftests = [path for path in repo.paths(origin or "HEAD") if path.endswith("conftest.py")]
+        conftests = list(filter(is_conftest, repo.paths(origin or "HEAD")))
         draft, inputs = draft_job(configuration, settings, top, conftests, pins), Inputs()
         pinned = [] if benchmarks_from else pins.benchmarks
         draft = without_gate(draft, configuration, pinned, keyword)
         if files:
-            taken = snapshot.take(repo, lambda path: not is_named_as_test(path, draft.rules))
+            taken = snapshot.take(
+                repo, lambda path: not is_test_module(path, draft.rules.test_names)
+            )
             inputs = make_inputs(repo, SessionFiles.at(files.root), taken)
             if origin:
                 inputs = structs.replace(inputs, session_files=[])

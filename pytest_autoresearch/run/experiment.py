@@ -7,9 +7,10 @@ from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Anchor, ComparisonJob, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import pack
+from pytest_autoresearch.model.testfiles import is_test_module
 from pytest_autoresearch.model.verdict import Figures
 from pytest_autoresearch.process.children import Children
-from pytest_autoresearch.referee.protected import Protected, is_named_as_test
+from pytest_autoresearch.referee.protected import Protected
 from pytest_autoresearch.run import experience
 from pytest_autoresearch.run.accept import accept
 from pytest_autoresearch.run.limits import require_room
@@ -58,7 +59,9 @@ def make_job(situation: Situation, candidate: str) -> ComparisonJob:
     assert session.recorded
     # Test modules that earlier keeps added are protected too.
     kept = {path for run in session.segment.runs if run.kept for path in run.record.files}
-    added = {path.removeprefix(rules.root) for path in kept if is_named_as_test(path, rules)}
+    added = {
+        path.removeprefix(rules.root) for path in kept if is_test_module(path, rules.test_names)
+    }
     modules = pack(sorted(added.union(session.pinned.test_modules)))
     return structs.replace(
         job,

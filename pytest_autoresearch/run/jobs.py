@@ -25,6 +25,7 @@ from pytest_autoresearch.model.kinds import FOLDER
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
+from pytest_autoresearch.model.testfiles import is_conftest
 from pytest_autoresearch.referee.pinning import digests
 from pytest_autoresearch.run.configuration import Configuration
 from pytest_autoresearch.run.flags import Flags
@@ -151,7 +152,7 @@ def _wants_codspeed(
         return False
     if configuration.codspeed or "--codspeed" in settings.benchmarks:
         return True
-    conftests = (top / path for path in tracked if f"/{path}".endswith("/conftest.py"))
+    conftests = (top / path for path in tracked if is_conftest(path))
     return any(_ASKS_FOR_CODSPEED.search(file.read_bytes()) for file in conftests if file.is_file())
 
 

@@ -21,8 +21,9 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.ids import module_of
 from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.kinds import is_litter
+from pytest_autoresearch.model.testfiles import is_test_module
 from pytest_autoresearch.process.cpus import machine
-from pytest_autoresearch.referee.protected import Protected, is_named_as_test
+from pytest_autoresearch.referee.protected import Protected
 from pytest_autoresearch.sides.listing import Stamp, listing, stamp_of
 from pytest_autoresearch.storage import from_json, to_json
 
@@ -72,7 +73,9 @@ def _tests(repo: Repo, job: Job) -> list[str]:
     """The files that every side is given, with their blobs."""
     commit, rules = job.tests_from or "HEAD", job.rules
     lines = {line.partition("\t")[2]: line for line in repo.fields("ls-tree", "-r", "-z", commit)}
-    modules = {path.removeprefix(rules.root) for path in lines if is_named_as_test(path, rules)}
+    modules = {
+        path.removeprefix(rules.root) for path in lines if is_test_module(path, rules.test_names)
+    }
     modules.update(map(module_of, job.selection.paths) if job.selection else ())
     protected = Protected(rules, modules, lines, partial(repo.read, commit))
     return [line for path, line in lines.items() if protected.covers(path)]

@@ -11,7 +11,7 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Judged, RunRecord, fields_of
-from pytest_autoresearch.journal.session import Run, Session, confidence
+from pytest_autoresearch.journal.session import Session, confidence
 from pytest_autoresearch.model.job import GatePlace, Job, Kind, Label, Rules, new_seed
 from pytest_autoresearch.model.proposal import Proposal
 from pytest_autoresearch.model.verdict import Verdict
@@ -104,7 +104,7 @@ class Situation:
             iteration=self.proposal.iteration if self.proposal else None,
             duration=round(time.time() - self.began, 1),
         )
-        found = confidence([*segment.runs, Run(record, 0, segment)], segment.direction)
+        found = confidence([*segment.runs, segment.next_run(record, 0)], segment.direction)
         return structs.replace(
             record, confidence=found and round(found, 2), notes=[*self.notes, *record.notes]
         )

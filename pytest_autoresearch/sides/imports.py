@@ -16,11 +16,12 @@ from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Rules
 from pytest_autoresearch.model.kinds import BINARY_SUFFIXES
 from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.testfiles import TEST_FOLDERS
 from pytest_autoresearch.worker.isolation import checkout_of
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _USUAL_ROOTS = ("", "src/", "lib/", "python/")
-_NOT_THE_PROJECT = {"test", "tests", "testing", "docs", "examples", "fixtures", "vendor"}
+_NOT_THE_PROJECT = {*TEST_FOLDERS, "testing", "docs", "examples", "fixtures", "vendor"}
 
 
 @dataclass(frozen=True)

@@ -40,8 +40,8 @@ def lasting_concerns(session: Session) -> list[str]:
     warnings = list(session.warnings)
     if session.awaits_baseline:
         warnings.append(
-            "HEAD has not been measured since a keep was reverted, so the figures leave out the "
-            "keeps after that one. Run `pytest --autoresearch --autoresearch-continue`."
+            "HEAD has not been measured since a keep was reverted, so the figures only take that "
+            "keep's own gain out. Run `pytest --autoresearch --autoresearch-continue`."
         )
     if stale < STALE_FLAG:
         return warnings

@@ -18,9 +18,7 @@ _DEEPEST = 20
 def segment_facts(segment: Segment) -> Json:
     counts = Counter([run.status for run in segment.runs])
     baseline, best = segment.baseline, segment.best
-    best_runs = (
-        run for run in segment.runs if run.value == best and run.kept and not run.is_outdated
-    )
+    best_runs = (run for run in segment.runs if run.standing == best)
     return {
         "objective": segment.name,
         "metric": segment.metric,

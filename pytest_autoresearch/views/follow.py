@@ -6,7 +6,7 @@ from pathlib import Path
 from pytest_autoresearch.git.position import position
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.journal.whereabouts import read_session
+from pytest_autoresearch.journal.standing import read_session
 
 
 class Follower:

@@ -52,8 +52,10 @@ def benchmark_table(benchmarks: Json, unit: str) -> str:
 def _totals(total: Json, metric: str) -> list[str]:
     amount = f"**{markdown(metric)} {change(total['ratio'])}** " if total["ratio"] else ""
     where = f" Measured on {total['machine']}." if total["machine"] else ""
+    commits = f"{markdown(total['base'][:7])} to {markdown(total['candidate'][:7])}"
+    without = ", ".join(map(str, total["without"]))
     return [
-        f"{amount}from {markdown(total['base'][:7])} to {markdown(total['candidate'][:7])}",
+        f"{amount}from {commits}{without and ', without the reverted run '}{without}",
         benchmark_table(total["benchmarks"], total["unit"]),
         markdown(f"Each change is the product of the paired measurements in between.{where}"),
         *([markdown(f"For each keep. {total['checked']}")] if total["checked"] else []),

@@ -5,7 +5,7 @@ import time
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
-from pytest_autoresearch.journal.whereabouts import read_session
+from pytest_autoresearch.journal.standing import read_session
 from pytest_autoresearch.process import locks
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import change, one_line
@@ -14,6 +14,7 @@ from pytest_autoresearch.views.concerns import concerns
 from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts
 from pytest_autoresearch.views.loop_facts import running_loop
 from pytest_autoresearch.views.tables import columns
+from pytest_autoresearch.views.totals import total_ratio
 
 LAST_RUNS = 5
 SHOWN_WARNINGS = 10
@@ -25,7 +26,7 @@ def overview(files: SessionFiles, session: Session | None = None) -> Json:
     session = session or read_session(files)
     return segment_facts(session.segment) | {
         "last_runs": [run_facts(run) for run in session.segment.runs[-LAST_RUNS:]],
-        "total_ratio": session.total_ratio,
+        "total_ratio": total_ratio(session),
         **cost_facts(session),
         **present(files, session),
     }

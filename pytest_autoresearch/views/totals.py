@@ -1,10 +1,11 @@
-"""Each benchmark from the session's start to its last keep, as a chain of paired measurements."""
+"""What a session has gained, as a chain of paired measurements. A pure function of the session."""
 
 import math
 from dataclasses import dataclass, field
 
-from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.journal.session import Run, Segment, Session, without_gains
 from pytest_autoresearch.model.settings import TIME
+from pytest_autoresearch.model.verdict import Row
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.views import checked
 
@@ -19,30 +20,40 @@ class _Chain:
     steps: list[tuple[int, float]] = field(default_factory=list)
 
 
+def total_ratio(session: Session) -> float | None:
+    """From the session's start to today. None if code changed unmeasured between two segments."""
+    segments = _unbroken(session)
+    return _ratio(session, segments) if segments == session.comparable else None
+
+
 def totals(session: Session) -> Json | None:
-    """None for a session of another tool, and where no figure is that of HEAD."""
-    runs = [run for each in session.comparable for run in each.runs if run.kept and run.ours]
+    """Since the last unmeasured change of code. None for a session of another tool."""
+    segments = _unbroken(session)
+    kept = [run for segment in segments for run in segment.runs if run.kept and run.ours]
+    left_out = _left_out(session, kept)
+    if not (runs := [run for run in kept if run not in left_out]):
+        return None
     chains: dict[str, _Chain] = {}
-    for run in (
-        runs := [run for run in runs if not run.is_outdated or _is_seen(session, run.number)]
-    ):
+    for run in runs:
+        undone = [each for each in left_out if each.is_unnoticed_by(run.number)]
         for name, row in run.record.benchmarks.items():
             if row.candidate is None:
                 continue
             start = row.candidate if row.base is None else row.base
             chain = chains.setdefault(name, _Chain(start, start))
-            chain.last = (
-                chain.last * (row.ratio or 1) if session.segment.metric == TIME else row.candidate
-            )
+            if session.segment.metric == TIME:
+                chain.last *= row.ratio or 1
+            else:
+                chain.last = row.candidate - sum(_rise(each, name) for each in undone)
             if row.interval and row.interval[0] > 0:
                 chain.doubt += (math.log(row.interval[1] / row.interval[0]) / 2) ** 2
             chain.steps.append((run.number, chain.last))
-    if not runs or session.awaits_baseline:
-        return None
     return {
         "base": runs[0].record.candidate,
         "candidate": runs[-1].record.candidate,
-        "ratio": session.total_ratio,
+        # The keeps that this commit has, and that were undone after it.
+        "without": [each.number for each in left_out if each.is_unnoticed_by(runs[-1].number)],
+        "ratio": _ratio(session, segments),
         "unit": session.segment.unit,
         "machine": session.pinned.machine,
         "checked": checked.of_each([run.record.checks for run in runs if not run.is_baseline]),
@@ -50,11 +61,35 @@ def totals(session: Session) -> Json | None:
     }
 
 
-def _is_seen(session: Session, number: int) -> bool:
-    """Whether a later baseline has measured the step back from this run's gain."""
-    return any(
-        run.number > number and run.is_baseline and not run.is_outdated for run in session.runs
-    )
+def _unbroken(session: Session) -> list[Segment]:
+    segments = session.comparable
+    starts = [n for n, each in enumerate(segments) if each.index not in session.git.joined]
+    return segments[max(starts, default=0) :]
+
+
+def _left_out(session: Session, runs: list[Run]) -> list[Run]:
+    """The undone keeps for which no baseline has measured the step back."""
+    firsts = {segment.runs[0].number for segment in session.segments if segment.runs}
+    return [run for run in runs if run.is_reverted and run.missed_by in (None, *firsts)]
+
+
+def _ratio(session: Session, segments: list[Segment]) -> float | None:
+    """Each segment has a scale of its own."""
+    steps = []
+    for segment in segments:
+        first, last = segment.baseline, segment.last_kept
+        if first is None or last is None:
+            return None
+        last = without_gains(last, _left_out(session, segment.runs), segment.metric)
+        if min(first, last) <= 0:
+            return None
+        steps.append(last / first)
+    return math.prod(steps) if steps else None
+
+
+def _rise(run: Run, benchmark: str) -> float:
+    row = run.record.benchmarks.get(benchmark, Row())
+    return 0.0 if row.base is None or row.candidate is None else row.candidate - row.base
 
 
 def _row(chain: _Chain) -> Json:

@@ -13,6 +13,7 @@ from typing import Any
 
 import pytest
 
+from pytest_autoresearch.model.testfiles import is_conftest
 from pytest_autoresearch.values import Result
 from pytest_autoresearch.worker import (
     benchmark_internals,
@@ -221,7 +222,7 @@ class _Reporter:
             later.append(EXPORT)
         plugins = self._config.pluginmanager.get_plugins()
         files = (getattr(plugin, "__file__", None) or "" for plugin in plugins)
-        conftests = [file for file in files if os.path.basename(file) == "conftest.py"]
+        conftests = list(filter(is_conftest, files))
         prepares = bool(hook.pytest_autoresearch_before_run.get_hookimpls())
         _tell(GateEnded(code, self._call("check") if green else [], later, conftests, prepares))
         while later and not (_FOLDER / "over").exists():

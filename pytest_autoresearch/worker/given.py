@@ -4,13 +4,13 @@ import dis
 import functools
 import io
 import itertools
-import os
 import sys
 from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any, cast
 
 from pytest_autoresearch.model.answers import SKIPPED
+from pytest_autoresearch.model.testfiles import is_conftest
 from pytest_autoresearch.worker.calls import Call
 from pytest_autoresearch.worker.stores import closed_over
 
@@ -30,7 +30,7 @@ class Given:
         self._tests_function: FunctionType | None = None
         if isinstance(self._target, FunctionType):
             file = self._target.__code__.co_filename
-            if file == test_file or os.path.basename(file) == "conftest.py":
+            if file == test_file or is_conftest(file):
                 self._tests_function = self._target
 
     def roots(self) -> dict[str, object]:

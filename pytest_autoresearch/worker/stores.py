@@ -7,6 +7,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from pytest_autoresearch.model.testfiles import is_conftest, is_test_module
 from pytest_autoresearch.worker.isolation import is_under
 
 LRU_CACHE = type(functools.cache(int))
@@ -30,7 +31,7 @@ def project_modules(tree: str) -> dict[str, ModuleType]:
         for name, module in list(sys.modules.items())
         if isinstance(file := attributes(module).get("__file__"), str)
         and is_under(file, tree)
-        and not name.rpartition(".")[2].startswith(("test_", "bench_", "conftest"))
+        and not (is_test_module(file) or is_conftest(file))
     }
 
 

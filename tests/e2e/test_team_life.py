@@ -80,12 +80,14 @@ def test_a_reverted_keep_is_shown_as_that_and_the_total_spans_segments(begun):
     ) * 3
 
 
-def test_a_revert_from_under_a_later_keep_leaves_no_total_until_a_baseline(begun):
+def test_a_revert_from_under_a_later_keep_takes_out_only_its_own_gain(begun):
     keep(begun, {"lex.py": "COST = 50\n"}, "Scan by hand")
     keep(begun, {"parse.py": "COST = 80\n"}, "Use a table")
     begun.git("revert", "--no-edit", "HEAD~")
     status = view_json(begun.root, "status")
-    assert (status["total_ratio"], "not been measured" in status["warnings"][-1]) == (None, True)
+    assert (status["total_ratio"], "not been measured" in status["warnings"][-1]) == (0.9, True)
+    assert view(begun.root, "report", "-o", "../report.md").returncode == 0
+    assert "| 100 | 80 | -20.0% |" in begun.read("../report.md").partition("Each change")[0]
     assert "you have reverted run 2" in begun.baseline().entry["notes"][0]
     assert view_json(begun.root, "status")["total_ratio"] == 0.9
 

@@ -118,7 +118,7 @@ def test_the_document_keeps_every_byte_of_the_users(project):
     edited = files.prompt.read_bytes().replace(b"<!-- autoresearch:end scope -->", b"my scope")
     files.prompt.write_bytes(edited + b"last words")
     write(project.root, run("a later idea", run=3))
-    prompt.refresh(files, Session(files.log))
+    prompt.refresh(files)
 
     document = files.prompt.read_bytes()
     assert document.startswith(mine)

@@ -10,14 +10,20 @@ import pytest
 from fake_referee import FakeReferee, sizes
 from scripted_agents import assert_in_agreement, entries
 
+from pytest_autoresearch.agents.loop_limits import Limits
+from pytest_autoresearch.agents.loop_state import Options, State
 from pytest_autoresearch.agents.trying import try_all
 from pytest_autoresearch.git.repo import Blob, GitError, Repo
 from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.journal.standing import read_session
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.proposal import Proposal
 from pytest_autoresearch.run import queueing
+from pytest_autoresearch.views.markdown_report import markdown_report
 from pytest_autoresearch.views.overview import overview
+from pytest_autoresearch.views.totals import totals
 from pytest_autoresearch.workspace import candidates, commits, following
 
 
@@ -113,6 +119,45 @@ def test_gains_that_land_together_multiply_and_history_stays_linear(bench, proje
     # Judged beside the first, the second answers for that one's losses too.
     assert bench.referee.jobs[-1].anchor.ratios["tests/test_lib.py::test_a"] == 0.5
     assert bench.referee.jobs[-1].recorded is None
+
+
+def test_an_undone_keep_takes_only_its_own_gain_out_of_the_totals(bench, project):
+    bench.submit(sizes(a=50), sizes(b=80), sizes(c=90))
+    project.git("revert", "--no-edit", "HEAD~2")
+    for is_measured in (False, True):
+        expected, session = (0.8 * 0.9) ** (1 / 3), read_session(bench.files)
+        assert bench.status["total_ratio"] == pytest.approx(expected, rel=1e-4)
+        assert bench.status["best"] == pytest.approx(100 * expected, rel=1e-4)
+        total = totals(session)
+        assert [row["ratio"] for row in total["benchmarks"].values()] == pytest.approx(
+            [1, 0.8, 0.9]
+        )
+        assert total["without"] == ([] if is_measured else [2])
+        assert ("without the reverted run 2" in markdown_report(session)) != is_measured
+        bench.submit()
+
+
+@pytest.mark.parametrize("undo", [("revert", "--no-edit", "HEAD"), ("reset", "--hard", "HEAD~")])
+def test_an_undone_keep_reaches_no_target(bench, project, undo):
+    bench.submit(sizes(a=50))
+    limits = Limits(bench.files, State(Options("agent", target="85"), "", "main"), print)
+    assert limits.reached(Session(bench.files.log)) == "the target is reached"
+    project.git(*undo)
+    assert limits.reached(Session(bench.files.log)) is None
+
+
+@pytest.mark.parametrize("is_code", [True, False])
+def test_no_total_spans_code_that_changed_unmeasured_between_segments(bench, project, is_code):
+    first = project.head
+    bench.submit(sizes(a=50))
+    # A change to the benchmarks' file opens a segment.
+    tests = {"tests/test_lib.py": project.read("tests/test_lib.py") + "# more\n"}
+    second = project.commit(tests | (sizes(c=900) if is_code else {}))
+    bench.submit(sizes(b=80))
+    total, both = totals(read_session(bench.files)), pytest.approx(0.4 ** (1 / 3), rel=1e-4)
+    assert (total["base"], total["ratio"], bench.status["total_ratio"]) == (
+        (second, pytest.approx(0.8 ** (1 / 3), rel=1e-4), None) if is_code else (first, both, both)
+    )
 
 
 def test_a_winner_is_judged_anew_when_one_ahead_of_it_does_not_land(bench, project):

@@ -10,8 +10,9 @@ function drawTotals({ total, cost_usd: cost, cost_per_keep_usd: each }, segment)
   const span = [numbers.reduce((a, b) => Math.min(a, b)), numbers.reduce((a, b) => Math.max(a, b))];
   const size = ([, row]) => Math.abs(Math.log(row.ratio ?? 1));
   const shown = rows.sort((one, other) => size(other) - size(one)).slice(0, SHOWN_BENCHMARKS);
-  const commits = `${total.base.slice(0, 7)} to ${total.candidate.slice(0, 7)}`;
-  fill(byId("totals-title"), "Whole session", el("small", ` ${total.ratio ? `${percent(total.ratio - 1)} from ` : ""}${commits}`));
+  const without = total.without.length ? `, without the reverted run ${total.without.join(", ")}` : "";
+  const commits = `${total.base.slice(0, 7)} to ${total.candidate.slice(0, 7)}${without}`;
+  fill(byId("totals-title"), "Total", el("small", ` ${total.ratio ? `${percent(total.ratio - 1)} from ` : ""}${commits}`));
   fill(
     byId("by-benchmark").tBodies[0],
     shown.map(([name, row]) => {
