@@ -8,7 +8,7 @@ from pytest_autoresearch.agents import note
 from pytest_autoresearch.journal import log
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.proposal import Proposal
-from pytest_autoresearch.run.situation import Situation
+from pytest_autoresearch.run.context import RunContext
 from pytest_autoresearch.sides import cache, inputs
 from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.sides.inputs import UntrackedFiles
@@ -18,7 +18,7 @@ from pytest_autoresearch.workspace.clones import Clone
 
 
 class AgentClone:
-    def __init__(self, start: Situation, folder: Path) -> None:
+    def __init__(self, start: RunContext, folder: Path) -> None:
         self._repo, self._rules, self._inputs = start.repo, start.rules, start.draft.inputs
         self._users_files = start.files
         self._clone = Clone(start.repo, folder, self._is_held_out)

@@ -14,7 +14,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.text import one_line
 
 if TYPE_CHECKING:
-    from pytest_autoresearch.referee.bench import Progress
+    from pytest_autoresearch.referee.resources import Progress
     from pytest_autoresearch.run.compare import Choice
 
 

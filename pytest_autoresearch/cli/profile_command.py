@@ -36,7 +36,7 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
 
 
 def _profile(files: SessionFiles, options: argparse.Namespace) -> int:
-    from pytest_autoresearch.run.profiles import profile_working_tree
+    from pytest_autoresearch.run.profile_runs import profile_working_tree
     from pytest_autoresearch.views import flame_graph, profile_text
 
     output: Path | None = options.output

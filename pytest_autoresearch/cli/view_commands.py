@@ -86,7 +86,7 @@ def _why(
 ) -> tuple[Json, str]:
     from msgspec import to_builtins
 
-    from pytest_autoresearch.run.profiles import explain_run
+    from pytest_autoresearch.run.profile_runs import explain_run
     from pytest_autoresearch.text import one_line
     from pytest_autoresearch.views.causes import as_lines
 

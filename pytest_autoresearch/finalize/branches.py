@@ -13,7 +13,7 @@ from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.referee.bench import open_bench
+from pytest_autoresearch.referee.resources import open_resources
 from pytest_autoresearch.storage import Json, write_atomically
 from pytest_autoresearch.text import some
 
@@ -44,8 +44,8 @@ def finalize(
         branch |= planned(session, run)
     skipped: list[str] = []
     if not dry_run:
-        with open_bench(repo, "`autoresearch finalize`") as bench:
-            meter = BranchMeter(files, session, bench, base)
+        with open_resources(repo, "`autoresearch finalize`") as resources:
+            meter = BranchMeter(files, session, resources, base)
             progress("Gating and measuring the whole")
             whole = meter.measure(plan.whole, last)
             commits = {}

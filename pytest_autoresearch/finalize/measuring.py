@@ -9,8 +9,8 @@ from pytest_autoresearch.model.job import ComparisonJob, Policy
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.verdict import Verdict
-from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.judge import judge
+from pytest_autoresearch.referee.resources import Resources
 from pytest_autoresearch.run.configuration import read_configuration
 from pytest_autoresearch.run.jobs import draft_job, make_inputs
 from pytest_autoresearch.storage import Json
@@ -45,9 +45,13 @@ def exit_code(result: Json) -> int:
 
 
 class BranchMeter:
-    def __init__(self, files: SessionFiles, session: Session, bench: Bench, start: str) -> None:
-        self._files, self._session, self._bench, self._start = files, session, bench, start
-        self._inputs = make_inputs(bench.repo, files, snapshot.take(bench.repo, lambda _: True))
+    def __init__(
+        self, files: SessionFiles, session: Session, resources: Resources, start: str
+    ) -> None:
+        self._files, self._session, self._resources, self._start = files, session, resources, start
+        self._inputs = make_inputs(
+            resources.repo, files, snapshot.take(resources.repo, lambda _: True)
+        )
         self._baselines = [run for run in session.runs if run.ours and run.is_baseline]
         # Whether the starting commit can serve a condition. Those of its own baseline it can.
         own = (run.record.rules for run in self._baselines if run.record.candidate == start)
@@ -60,7 +64,7 @@ class BranchMeter:
 
     def measure(self, tree: str, like: Run) -> Json:
         """Judge by the settings under which the run `like` was kept."""
-        draft = self._bench.repo.commit(tree, self._start, "Draft of a review branch")
+        draft = self._resources.repo.commit(tree, self._start, "Draft of a review branch")
         earlier = (
             run.record.rules for run in reversed(self._baselines) if run.number < like.number
         )
@@ -101,11 +105,11 @@ class BranchMeter:
             name: [line for kind, line in conditions if kind == name] for name in _CONDITIONS
         }
         chosen = configuration.settings(self._session.defaults, pinned)
-        draft = draft_job(configuration, chosen, self._bench.repo.top, [], self._session.pinned)
+        draft = draft_job(configuration, chosen, self._resources.repo.top, [], self._session.pinned)
         sides = {"base": self._start, "candidate": commit, "tests_from": commit}
         job = draft.as_kind(ComparisonJob, **sides, inputs=self._inputs, policy=Policy.FINALIZE)
-        verdict = judge(job, self._bench)
-        if gate := self._bench.gate:
+        verdict = judge(job, self._resources)
+        if gate := self._resources.gate:
             gate.call_after_run(verdict.as_result())
             gate.close()
         return verdict

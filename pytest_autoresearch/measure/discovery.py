@@ -8,7 +8,7 @@ from functools import partial
 
 from pytest_autoresearch.measure import lanes
 from pytest_autoresearch.measure.launcher import Launcher
-from pytest_autoresearch.measure.pairing import Occasion, Pair, TestRun, open_pair, own_ids
+from pytest_autoresearch.measure.pairing import Pair, PairSetup, TestRun, open_pair, own_ids
 from pytest_autoresearch.measure.rounds import Order, Round, Rounds
 from pytest_autoresearch.measure.turns import SIDE_SECONDS
 from pytest_autoresearch.model import checks, settings
@@ -50,23 +50,23 @@ class Discovery:
         self._is_timing = False
 
     def run(self, start: Start, seed: int) -> tuple[Plan, Round]:
-        rounds, occasion = self._rounds, Occasion(seed, is_first=True)
+        rounds, pair_setup = self._rounds, PairSetup(seed, is_first=True)
         self._is_timing = start.mode != Mode.ONCE
         found, collision = Round(), ""
         if not rounds.is_exclusive:
             try:
-                found = self._together(start, occasion)
+                found = self._together(start, pair_setup)
             except Failure as failure:
                 if len(self._sides) == 1:
                     raise
                 # If it is the candidate's own, it will come again.
                 rounds.is_exclusive, collision = True, str(failure)
         if rounds.is_exclusive:
-            self._choose(self._list_apart(occasion))
+            self._choose(self._list_apart(pair_setup))
             self._collisions = dict.fromkeys(self._markers if collision else (), collision)
         again = [test for test in self._markers if test not in found.runs]
         if again or rounds.is_exclusive:
-            found.add(rounds.apart(Order(dict.fromkeys(again, start), occasion), self._excused))
+            found.add(rounds.apart(Order(dict.fromkeys(again, start), pair_setup), self._excused))
         for test, marker in self._markers.items():
             if not self._admit(test, found.runs[test], marker):
                 del found.runs[test]
@@ -74,24 +74,26 @@ class Discovery:
         self._tell_of_sharing(found)
         return self._plan, found
 
-    def _together(self, start: Start, occasion: Occasion) -> Round:
+    def _together(self, start: Start, pair_setup: PairSetup) -> Round:
         """Without the tests that ask to be alone, or may have met their twin."""
         has_twin, began = len(self._sides) > 1, time.monotonic()
-        with open_pair(self._launcher, self._sides, self._selection, occasion) as pair:
+        with open_pair(self._launcher, self._sides, self._selection, pair_setup) as pair:
             self._rounds.start_seconds, listing = time.monotonic() - began, _Listing.of(pair)
             if not (has_twin and any(listing.errors)):
-                return self._run_listed(pair, listing, start, occasion)
-        if sum(map(bool, self._list_apart(occasion).errors)) < sum(map(bool, listing.errors)):
+                return self._run_listed(pair, listing, start, pair_setup)
+        if sum(map(bool, self._list_apart(pair_setup).errors)) < sum(map(bool, listing.errors)):
             raise Failure(Reason.ERROR, _cause(max(listing.errors)))
-        with open_pair(self._launcher, self._sides, self._selection, occasion) as pair:
-            return self._run_listed(pair, _Listing.of(pair), start, occasion)
+        with open_pair(self._launcher, self._sides, self._selection, pair_setup) as pair:
+            return self._run_listed(pair, _Listing.of(pair), start, pair_setup)
 
-    def _run_listed(self, pair: Pair, listing: _Listing, start: Start, occasion: Occasion) -> Round:
+    def _run_listed(
+        self, pair: Pair, listing: _Listing, start: Start, pair_setup: PairSetup
+    ) -> Round:
         self._choose(listing)
         has_twin = len(self._sides) > 1
         tests = [t for t, marker in self._markers.items() if not (has_twin and marker.is_exclusive)]
         excused = [side.name for side in self._sides] if has_twin else self._excused
-        found = self._run_in(pair, Order(dict.fromkeys(tests, start), occasion), excused)
+        found = self._run_in(pair, Order(dict.fromkeys(tests, start), pair_setup), excused)
         for test in tests if has_twin else ():
             if sign := _sign_of_collision(found.runs[test]):
                 self._collisions[test] = sign
@@ -118,10 +120,10 @@ class Discovery:
                 found.add(rounds.in_new_pair(rest, size, 0, next(iter(cpus), None), excused))
         return found
 
-    def _list_apart(self, occasion: Occasion) -> _Listing:
+    def _list_apart(self, pair_setup: PairSetup) -> _Listing:
         pairs = []
         for side in self._sides:
-            with open_pair(self._launcher, [side], self._selection, occasion) as pair:
+            with open_pair(self._launcher, [side], self._selection, pair_setup) as pair:
                 pair.finish()
                 pairs.append(pair)
         return _Listing.of(*pairs)

@@ -112,7 +112,7 @@ class Launcher:
             project.scratch.parents[1] / "cpus", cpus.usable() if can_pin() else []
         )
         self._libraries: list[str] | None = None
-        # The bench's own parent serves every gate, and the first workers.
+        # The parent that the referee was lent serves every gate, and the first workers.
         self._first_parent = warm if warm and warm.check(project) else None
         self._parent = self._first_parent or (self._new_parent() if can_fork() else None)
         self._successor: WarmParent | None = None

@@ -52,7 +52,7 @@ class TestRun:
 
 
 @dataclass(frozen=True)
-class Occasion:
+class PairSetup:
     """What the workers of one pair are started with."""
 
     seed: int
@@ -96,10 +96,10 @@ class Pair:
         self.setup_seconds = [0.0] * len(workers)
         self.import_seconds = [0.0] * len(workers)
 
-    def collect(self, selection: Selection, occasion: Occasion) -> None:
+    def collect(self, selection: Selection, pair_setup: PairSetup) -> None:
         for worker in self.workers:
-            worker.may_be_blocked = occasion.is_first and len(self.workers) > 1
-            worker.send(_order(worker, selection, occasion))
+            worker.may_be_blocked = pair_setup.is_first and len(self.workers) > 1
+            worker.send(_order(worker, selection, pair_setup))
         for index, worker in enumerate(self.workers):
             if isinstance(reply := worker.receive(), Collected):
                 self._listening.append(worker)
@@ -189,14 +189,14 @@ def refuse_leaks(who: str, leaked: Mapping[str, str]) -> None:
         )
 
 
-def _order(worker: Worker, selection: Selection, occasion: Occasion) -> Collect:
-    side, seed = worker.side, occasion.seed
+def _order(worker: Worker, selection: Selection, pair_setup: PairSetup) -> Collect:
+    side, seed = worker.side, pair_setup.seed
     rules, ids = side.project.rules, selection.ids
     words = rules.settings.benchmarks
-    ours = {"AUTORESEARCH_SEED": str(seed), SIDE: occasion.aliases.get(side.name, side.name)}
-    if side.temporary and occasion.lane:
+    ours = {"AUTORESEARCH_SEED": str(seed), SIDE: pair_setup.aliases.get(side.name, side.name)}
+    if side.temporary and pair_setup.lane:
         side = replace(
-            side, temporary=side.temporary.with_name(f"{side.temporary.name}{occasion.lane}")
+            side, temporary=side.temporary.with_name(f"{side.temporary.name}{pair_setup.lane}")
         )
         os.makedirs(side.temporary or "", 0o711, exist_ok=True)
     present = [path for path in selection.paths if (side.rootdir / module_of(path)).exists()]
@@ -206,7 +206,7 @@ def _order(worker: Worker, selection: Selection, occasion: Occasion) -> Collect:
         cwd=str(side.cwd),
         env=side.environment() | ours | {"PWD": str(side.cwd)},
         args=[
-            *side.pytest_args(f"worker{occasion.lane}"),
+            *side.pytest_args(f"worker{pair_setup.lane}"),
             *_WORKER_ARGS,
             *side.project.override("faulthandler", "faulthandler_timeout=0"),
             *side.project.override("logging", "log_cli=false"),
@@ -215,12 +215,12 @@ def _order(worker: Worker, selection: Selection, occasion: Occasion) -> Collect:
         errors=str(worker.errors),
         isolation=side.isolation(),
         seed=seed,
-        is_first_pair=occasion.is_first,
+        is_first_pair=pair_setup.is_first,
         paths=[os.path.join(side.rootdir, path) for path in present] or [str(nothing)],
         options=selection.options,
         # Given a folder and a file in it, pytest drops the file unless it is named as a test.
         python_files=[*BENCHMARK_FILES, *files],
-        changed=occasion.changed,
+        changed=pair_setup.changed,
         ids=ids or [],
         named=[
             word
@@ -235,11 +235,13 @@ def _order(worker: Worker, selection: Selection, occasion: Occasion) -> Collect:
 
 @contextmanager
 def open_pair(
-    launcher: Launcher, sides: Sequence[Tree], selection: Selection, occasion: Occasion
+    launcher: Launcher, sides: Sequence[Tree], selection: Selection, pair_setup: PairSetup
 ) -> Iterator[Pair]:
-    pair = Pair(launcher, launcher.start(sides, occasion.seed, occasion.origin, occasion.lane))
+    pair = Pair(
+        launcher, launcher.start(sides, pair_setup.seed, pair_setup.origin, pair_setup.lane)
+    )
     try:
-        pair.collect(selection, occasion)
+        pair.collect(selection, pair_setup)
         yield pair
     finally:
         for worker in pair.workers:
@@ -249,7 +251,7 @@ def open_pair(
 def collect_alone(
     launcher: Launcher, side: Tree, selection: Selection, may_fail: bool = False
 ) -> list[str]:
-    with open_pair(launcher, [side], selection, Occasion(seed=0)) as pair:
+    with open_pair(launcher, [side], selection, PairSetup(seed=0)) as pair:
         if pair.errors[0] and not may_fail:
             raise pair.workers[0].failure(
                 Reason.ERROR, "could not collect its tests", pair.errors[0]

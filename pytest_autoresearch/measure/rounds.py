@@ -10,7 +10,7 @@ from functools import partial
 
 from pytest_autoresearch.measure import lanes
 from pytest_autoresearch.measure.launcher import Launcher
-from pytest_autoresearch.measure.pairing import Occasion, Pair, TestRun, open_pair
+from pytest_autoresearch.measure.pairing import Pair, PairSetup, TestRun, open_pair
 from pytest_autoresearch.measure.turns import ROUNDS, Effort, Pace
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.job import Selection
@@ -61,7 +61,7 @@ class Order:
     """What one fresh pair is to run."""
 
     starts: Mapping[str, Start]
-    occasion: Occasion
+    pair_setup: PairSetup
     stretches: Mapping[str, float] = field(default_factory=dict)
 
     def only(self, tests: Collection[str]) -> "Order":
@@ -144,8 +144,8 @@ class Rounds:
     def in_new_pair(
         self, order: Order, size: int, lane: int, cpu: int | None, excused: Collection[str] = ()
     ) -> Round:
-        selection, occasion = Selection.of(order.starts), replace(order.occasion, lane=lane)
-        with open_pair(self._launcher, self.sides, selection, occasion) as pair:
+        selection, pair_setup = Selection.of(order.starts), replace(order.pair_setup, lane=lane)
+        with open_pair(self._launcher, self.sides, selection, pair_setup) as pair:
             return self.in_pair(pair, order, size, cpu, excused)
 
     def in_pair(
@@ -171,7 +171,7 @@ class Rounds:
         with self._launcher.leases.take(1) as cpus:
             for side in random.sample(self.sides, len(self.sides)):
                 self._launcher.await_quiet()
-                with open_pair(self._launcher, [side], selection, order.occasion) as alone:
+                with open_pair(self._launcher, [side], selection, order.pair_setup) as alone:
                     by_side[side.name] = self.in_pair(
                         alone, order, 1, next(iter(cpus), None), excused
                     )
@@ -189,7 +189,7 @@ def _with_seed(order: Order) -> Iterator[None]:
     try:
         yield
     except Failure as failure:
-        failure.seed = order.occasion.seed
+        failure.seed = order.pair_setup.seed
         raise
 
 

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from pytest_autoresearch.measure.discovery import Discovery
 from pytest_autoresearch.measure.launcher import Launcher
-from pytest_autoresearch.measure.pairing import Occasion, TestRun
+from pytest_autoresearch.measure.pairing import PairSetup, TestRun
 from pytest_autoresearch.measure.rounds import Order, Round, Rounds
 from pytest_autoresearch.measure.values import merge
 from pytest_autoresearch.model.answers import Observation
@@ -85,7 +85,9 @@ class TestSource:
         if any(changed >= since for _, (changed, _) in stamps):
             self._searches_copy, observations = True, plan.first.observations
             start = replace(self._watching(Mode.ONCE), looks_before=True, finds_memos=False)
-            for test, run in self._run_once(list(observations), start, Occasion(seed)).runs.items():
+            for test, run in self._run_once(
+                list(observations), start, PairSetup(seed)
+            ).runs.items():
                 observations[test] = tuple(
                     replace(first, answers=again.answers, is_blank=again.is_blank)
                     for first, again in zip(observations[test], _observations(run), strict=True)
@@ -116,13 +118,13 @@ class TestSource:
             self._run_pairs(samples, modes, requests)
         return samples
 
-    def _run_once(self, tests: Collection[str], start: Start, occasion: Occasion) -> Round:
-        return self._rounds.run([Order(dict.fromkeys(tests, start), occasion)])[0]
+    def _run_once(self, tests: Collection[str], start: Start, pair_setup: PairSetup) -> Round:
+        return self._rounds.run([Order(dict.fromkeys(tests, start), pair_setup)])[0]
 
     def record(self, starts: Mapping[str, Start], seed: int) -> dict[str, list[list[Recorded]]]:
         """After `discover`: by test and side, what the profilers found."""
         self._rounds.paces.clear()  # A profiler makes the calls longer.
-        (found,) = self._rounds.run([Order(starts, Occasion(seed))])
+        (found,) = self._rounds.run([Order(starts, PairSetup(seed))])
         return {test: [each.found or [] for each in found.runs[test].replies] for test in starts}
 
     def takes_turns(self, test: str) -> bool:
@@ -130,7 +132,7 @@ class TestSource:
 
     def unrun_lines(self, tests: Collection[str], changed: ChangedLines) -> UnrunLines | None:
         return (
-            self._run_once(tests, Start(Mode.ONCE), Occasion(seed=0, changed=changed))
+            self._run_once(tests, Start(Mode.ONCE), PairSetup(seed=0, changed=changed))
             .audits[0]
             .unrun
         )
@@ -155,14 +157,14 @@ class TestSource:
             # show what a fixture made of AUTORESEARCH_SIDE.
             self._confirmations += 1
             aliases = {BASE: CANDIDATE, CANDIDATE: BASE} if self._confirmations % 3 == 2 else {}
-            occasion = Occasion(request.seed, origin=self._launcher.afresh(), aliases=aliases)
+            pair_setup = PairSetup(request.seed, origin=self._launcher.afresh(), aliases=aliases)
             is_whole = request.probe == Probe.WHOLE_ANSWERS
             start = replace(self._watching(Mode.ONCE), reads_whole=is_whole, finds_memos=False)
-            runs = self._run_once(tests, start, occasion).runs
+            runs = self._run_once(tests, start, pair_setup).runs
             return Sample(observations={test: _observations(run) for test, run in runs.items()})
         mode = Mode.STEPS if request.probe == Probe.STEPS else Mode.LINGERING
         runs = self._run_once(
-            tests, Start(mode, patience=request.patience), Occasion(request.seed)
+            tests, Start(mode, patience=request.patience), PairSetup(request.seed)
         ).runs
         found = {test: tuple(reply.found for reply in run.replies) for test, run in runs.items()}
         found = {test: each for test, each in found.items() if None not in each}
@@ -186,7 +188,7 @@ class TestSource:
             test: Start(mode, finds_memos=bool(forget), forget=forget.get(test, []))
             for test, mode in modes.items()
         }
-        orders = [Order(starts, Occasion(each.seed), each.stretches) for each in requests]
+        orders = [Order(starts, PairSetup(each.seed), each.stretches) for each in requests]
         for sample, found in zip(samples, self._rounds.run(orders), strict=True):
             self._record(sample, modes, found)
             if not sample.setup:

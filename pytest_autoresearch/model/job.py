@@ -85,7 +85,7 @@ class Rules(Struct, frozen=True):
 
 
 class Inputs(Struct, frozen=True):
-    """What both sides get from the bench's checkout, besides their commit."""
+    """What both sides get from the user's checkout, besides their commit."""
 
     ignored: list[str] = []
     # Untracked, and no part of the candidate.

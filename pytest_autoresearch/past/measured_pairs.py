@@ -148,11 +148,13 @@ def open_comparisons(
     choice, jobs, scheduler, progress = options
     job = comparison_job(repo, folder, choice, "", "")
     if jobs == 1 and not scheduler:
-        with closing(InThisProcess(repo, shelf="past")) as here:
+        with closing(InThisProcess(repo, cache_name="past")) as here:
             yield Comparisons(job, here, map, progress)
         return
     with (
         ThreadPoolExecutor(jobs) as pool,
-        closing(open_executor(repo, job.rules.plugins, jobs, scheduler, shelf="past")) as executor,
+        closing(
+            open_executor(repo, job.rules.plugins, jobs, scheduler, cache_name="past")
+        ) as executor,
     ):
         yield Comparisons(job, executor, pool.map, progress)

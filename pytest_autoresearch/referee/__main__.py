@@ -1,4 +1,4 @@
-"""`python -m pytest_autoresearch.referee REPOSITORY [SHELF]`: a job in, a verdict out."""
+"""`python -m pytest_autoresearch.referee REPOSITORY [CACHE]`: a job in, a verdict out."""
 
 import sys
 from pathlib import Path
@@ -10,21 +10,24 @@ from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import job_from_json
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.process.children import terminate_as_interrupt
-from pytest_autoresearch.referee.bench import open_bench
 from pytest_autoresearch.referee.judge import judge
+from pytest_autoresearch.referee.resources import open_resources
 from pytest_autoresearch.storage import to_json
 
 
 def main() -> None:
     try:
-        folder, *shelf = sys.argv[1:]
+        folder, *cache_name = sys.argv[1:]
         job = job_from_json(sys.stdin.buffer.read())
     except (ValueError, msgspec.ValidationError) as error:
         sys.exit(f"{error}\nUsage: {__doc__}")
     try:
         repo = Repo(Path(folder), may_be_bare=True)
-        with terminate_as_interrupt(), open_bench(repo, "A referee", shelf="".join(shelf)) as bench:
-            verdict = judge(job, bench)
+        with (
+            terminate_as_interrupt(),
+            open_resources(repo, "A referee", cache_name="".join(cache_name)) as resources,
+        ):
+            verdict = judge(job, resources)
     except Refusal as refusal:
         verdict = Verdict.of(refusal)
     print(to_json(verdict))

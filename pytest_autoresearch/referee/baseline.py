@@ -9,7 +9,7 @@ from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee import advice, blame, coverage, pinning
 from pytest_autoresearch.referee.decision import measure_alone
-from pytest_autoresearch.referee.gating import Gating
+from pytest_autoresearch.referee.gate_check import Gating
 from pytest_autoresearch.referee.measuring import with_inputs
 from pytest_autoresearch.referee.prepared import PreparedJob
 from pytest_autoresearch.text import some
@@ -35,7 +35,9 @@ def _measure(prepared: PreparedJob) -> Verdict:
     selection = job.selection or Selection.of(report.benchmarks)
 
     def alone() -> Verdict:
-        return measure_alone(job, prepared.source([CANDIDATE], selection), prepared.bench.progress)
+        return measure_alone(
+            job, prepared.source([CANDIDATE], selection), prepared.resources.progress
+        )
 
     try:
         verdict = with_inputs(prepared, alone)

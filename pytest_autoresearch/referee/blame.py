@@ -11,8 +11,8 @@ from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import BASE
 from pytest_autoresearch.model.verdict import Fault, GateReport
 from pytest_autoresearch.referee.advice import going_on_without
-from pytest_autoresearch.referee.bench import Bench
-from pytest_autoresearch.referee.gate import Gate
+from pytest_autoresearch.referee.gate_process import Gate
+from pytest_autoresearch.referee.resources import Resources
 from pytest_autoresearch.sides.commands import failure_of, run_in
 from pytest_autoresearch.sides.layout import Sides
 from pytest_autoresearch.sides.tree import Tree
@@ -37,12 +37,12 @@ def base_side(sides: Sides) -> Tree:
 
 
 def require_green(
-    bench: Bench, gate: Gate, report: GateReport, base: Callable[[], Tree] | None
+    resources: Resources, gate: Gate, report: GateReport, base: Callable[[], Tree] | None
 ) -> None:
     """Raise what is wrong: a Refusal if it is wrong on the `base` too, else a Failure."""
     if fault := report.fault:
         if base:
-            bench.progress("trying the failure on the base")
+            resources.progress("trying the failure on the base")
             _refuse_unless_candidates(gate, fault, report.culprits, report.ran, base())
         red, rules = fault.as_failure(), gate.tree.project.rules
         red.way_around = going_on_without(structs.replace(rules, pinned=None), report, report.ran)
@@ -55,11 +55,11 @@ def require_green(
 
     for check in checks:
         name = check if isinstance(check, str) else check.name
-        bench.progress(f"checking: {name}")
-        done = run_in(gate.tree, bench.children, check)
+        resources.progress(f"checking: {name}")
+        done = run_in(gate.tree, resources.children, check)
         if failure := failure_of(done, gate.tree, f"The check `{name}`", Reason.CHECKS):
             # One that ends in another way there, as "not found", only misses something in the copy.
-            there = run_in(base(), bench.children, check) if base else None
+            there = run_in(base(), resources.children, check) if base else None
             if there and (there.code, there.timed_out) == (done.code, done.timed_out):
                 raise _fails_on_base(str(failure), there.tail)
             raise failure

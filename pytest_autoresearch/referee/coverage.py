@@ -15,8 +15,8 @@ from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.model.settings import MEMORY, TIME
 from pytest_autoresearch.model.verdict import GateReport, Measurement
 from pytest_autoresearch.referee import unrun
-from pytest_autoresearch.referee.gate import Gate
-from pytest_autoresearch.referee.gating import Gating
+from pytest_autoresearch.referee.gate_check import Gating
+from pytest_autoresearch.referee.gate_process import Gate
 from pytest_autoresearch.referee.prepared import PreparedJob
 from pytest_autoresearch.referee.python_source import asserting, parsed
 from pytest_autoresearch.sides.tree import Tree
@@ -86,7 +86,7 @@ def _runs_the_change(prepared: PreparedJob, tree: Tree, tests: list[str]) -> boo
     """The tests run again, watched for as long as it takes, until one gets there."""
     if not tests:
         return False
-    prepared.bench.progress("looking for a test that runs the change")
+    prepared.resources.progress("looking for a test that runs the change")
     lines = _lines_to_watch(prepared, tree)
     changed = ChangedLines(lines, tree.project.rules.timeout, one_is_enough=True) if lines else None
     with closing(Gate(tree, prepared.launcher, None, tests, changed=changed)) as gate:
@@ -105,7 +105,7 @@ def _lines_to_watch(prepared: PreparedJob, tree: Tree) -> dict[str, list[int]]:
     """The new lines in functions. Where there are none, the functions that lost some."""
     added, around = {}, {}
     for change in unrun.python_sources(prepared.changes, tree.project.rules):
-        file, hunks = tree.top / change.path, unrun.hunks(prepared.bench.repo, change)
+        file, hunks = tree.top / change.path, unrun.hunks(prepared.resources.repo, change)
         runnable = lines_in_functions(str(file))
         added[change.path] = sorted(runnable.intersection(n for hunk in hunks for n in hunk))
         functions = _functions(parsed(file.read_bytes()))

@@ -83,11 +83,11 @@ def check(
     scored = [each.id for each in keep.measurement.measured if not each.is_guard]
     if settings.metric == TIME and not settings.guards:
         selection = Selection.of(near if set(near) & set(scored) else [*near, scored[0]])
-    prepared.bench.progress("measuring against the baseline")
+    prepared.resources.progress("measuring against the baseline")
     try:
         prepared.sides.lay_out({BASE: baseline})
         source = prepared.source([BASE, CANDIDATE], selection, settings=settings)
-        return [result_of(job, decide(direct, source, prepared.bench.progress))]
+        return [result_of(job, decide(direct, source, prepared.resources.progress))]
     except (Failure, Refusal) as error:
         if error.reason == Reason.INTERRUPTED:
             raise

@@ -19,11 +19,19 @@ from pytest_autoresearch.model.job import (
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.verdict import Verdict
-from pytest_autoresearch.referee import baseline, coverage, drift, names, policy, profiling, unrun
-from pytest_autoresearch.referee.bench import Bench
-from pytest_autoresearch.referee.gating import Gating
+from pytest_autoresearch.referee import (
+    baseline,
+    coverage,
+    drift,
+    names,
+    policy,
+    profiled_workers,
+    unrun,
+)
+from pytest_autoresearch.referee.gate_check import Gating
 from pytest_autoresearch.referee.measuring import measure
 from pytest_autoresearch.referee.prepared import PreparedJob
+from pytest_autoresearch.referee.resources import Resources
 from pytest_autoresearch.sides import cache
 from pytest_autoresearch.storage import converted
 from pytest_autoresearch.text import some
@@ -32,24 +40,24 @@ from pytest_autoresearch.text import some
 Checks = dict[Check, Callable[[Verdict], list[CheckResult]]]
 
 
-def judge(job: Job, bench: Bench) -> Verdict:
+def judge(job: Job, resources: Resources) -> Verdict:
     """A refusal and a failure are verdicts too. Only in here are passwords not masked."""
     if not job.rules.passwords:
-        return _verdict(job, bench)
+        return _verdict(job, resources)
     passwords.adopt(job.rules.passwords)
-    return converted(_verdict(converted(job, passwords.unmasked), bench), passwords.masked)
+    return converted(_verdict(converted(job, passwords.unmasked), resources), passwords.masked)
 
 
-def _verdict(job: Job, bench: Bench) -> Verdict:
+def _verdict(job: Job, resources: Resources) -> Verdict:
     try:
-        with cache.in_use(bench.folder), closing(PreparedJob(job, bench)) as prepared:
+        with cache.in_use(resources.folder), closing(PreparedJob(job, resources)) as prepared:
             match job:
                 case ComparisonJob():
                     return _Comparison(job, prepared).verdict()
                 case ProfileJob():
-                    return profiling.profile(job, prepared)
+                    return profiled_workers.profile(job, prepared)
                 case ExplanationJob():
-                    return profiling.explain(job, prepared)
+                    return profiled_workers.explain(job, prepared)
             return baseline.measure(prepared)
     except (Failure, Refusal) as error:
         return Verdict.of(error)
@@ -86,7 +94,7 @@ class _Comparison:
         before_measuring: Checks = {
             Check.GATE: self._gate,
             Check.NAMES: lambda _: names.check(
-                prepared.bench.repo, job.candidate, prepared.changes
+                prepared.resources.repo, job.candidate, prepared.changes
             ),
         }
         after_measuring: Checks = {
@@ -114,7 +122,7 @@ class _Comparison:
             return []
         if not policy.cell(job, Check.COVERAGE):
             return self._gating.check()
-        changed = unrun.changed_lines(prepared.bench.repo, prepared.changes, job.rules)
+        changed = unrun.changed_lines(prepared.resources.repo, prepared.changes, job.rules)
         return self._gating.check(changed)
 
     def _selection(self) -> Selection:

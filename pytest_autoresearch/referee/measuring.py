@@ -77,7 +77,7 @@ def _compare(
             return prepared.source([BASE, CANDIDATE], selection)
 
         alone = prepared.source([CANDIDATE], selection)
-        return decide(job, alone, prepared.bench.progress, both_sides=both_sides)
+        return decide(job, alone, prepared.resources.progress, both_sides=both_sides)
     # A commit need not be able to run another's tests.
     commits = {BASE: job.base, CANDIDATE: job.candidate}
     excused = [name for name in commits if job.tests_from and commits[name] != job.tests_from]
@@ -87,7 +87,7 @@ def _compare(
     source = prepared.source([BASE, CANDIDATE], selection, excused)
     source.removed += removed
     try:
-        return decide(job, source, prepared.bench.progress)
+        return decide(job, source, prepared.resources.progress)
     except Failure as failure:
         if failure.side == BASE:
             raise blame.base_fails(failure, "without the candidate's change") from None
@@ -121,7 +121,7 @@ def _with_the_bases_own_tests(job: ComparisonJob, prepared: PreparedJob, first: 
         for test in each.subjects
         if test not in found.benchmarks
     ]
-    on_base = set(prepared.bench.repo.paths(job.base)) if found.new or unrun else set()
+    on_base = set(prepared.resources.repo.paths(job.base)) if found.new or unrun else set()
     tests = [test for test in (*found.new, *unrun) if root + module_of(test) in on_base]
     if not tests or first.reason == Reason.ANSWERS:
         return first

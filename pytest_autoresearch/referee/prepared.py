@@ -22,8 +22,8 @@ from pytest_autoresearch.model.testfiles import is_test_module
 from pytest_autoresearch.model.verdict import GateReport
 from pytest_autoresearch.referee import pinning, shared_tests
 from pytest_autoresearch.referee.added_tests import only_adds_tests
-from pytest_autoresearch.referee.bench import Bench
 from pytest_autoresearch.referee.protected import Protected
+from pytest_autoresearch.referee.resources import Resources
 from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.sides.layout import Sides
 from pytest_autoresearch.sides.tree import Project
@@ -31,9 +31,9 @@ from pytest_autoresearch.text import some
 
 
 class PreparedJob:
-    def __init__(self, job: Job, bench: Bench) -> None:
-        self.job, self.bench, self._rules = job, bench, job.rules
-        self._repo = repo = bench.repo
+    def __init__(self, job: Job, resources: Resources) -> None:
+        self.job, self.resources, self._rules = job, resources, job.rules
+        self._repo = repo = resources.repo
         self.changes = repo.changes(job.base, job.candidate)
         self.changed = [change.path for change in self.changes]
         self.tracked = set(repo.paths(job.candidate))
@@ -49,9 +49,9 @@ class PreparedJob:
         paths = [*self.tracked.union(self.changed), *inner_paths]
         checkouts = list(dict.fromkeys([] if repo.is_bare else [str(repo.top), *repo.checkouts()]))
         imports = Imports.find(checkouts, job.rules, [*paths, *job.inputs.left_out])
-        project = Project(job.rules, checkouts, imports, bench.folder / "scratch")
-        self.launcher = Launcher(bench.children, project, bench.warm)
-        self.sides = bench.sides = Sides(repo, bench.children, project, job.inputs, paths)
+        project = Project(job.rules, checkouts, imports, resources.folder / "scratch")
+        self.launcher = Launcher(resources.children, project, resources.warm)
+        self.sides = resources.sides = Sides(repo, resources.children, project, job.inputs, paths)
 
     def close(self) -> None:
         self.sides.close()
@@ -77,7 +77,7 @@ class PreparedJob:
         """The tests and the script, on the named sides."""
         settings, script = settings or self._rules.settings, None
         if path := self._rules.measure_script:
-            sides, children = [self.sides.side(name) for name in names], self.bench.children
+            sides, children = [self.sides.side(name) for name in names], self.resources.children
             script = ScriptSource(path, sides, children, self.launcher.await_quiet, excused)
         tests = self.tests(names, selection, excused, settings)
         return CombinedSource(settings, names, tests, script, excused)

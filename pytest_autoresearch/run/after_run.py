@@ -8,18 +8,18 @@ from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Label
 from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.process.children import Children
-from pytest_autoresearch.referee.gate import Gate
-from pytest_autoresearch.run.situation import Situation
+from pytest_autoresearch.referee.gate_process import Gate
+from pytest_autoresearch.run.context import RunContext
 from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.sides.tree import Project, Tree
 from pytest_autoresearch.values import Result, Run
 
 
 def call_after_run(
-    situation: Situation, label: Label, result: Result, children: Children, scratch: Path
+    context: RunContext, label: Label, result: Result, children: Children, scratch: Path
 ) -> str | None:
     """In a pytest process of its own, in the user's checkout. Returns what went wrong."""
-    repo, rules, taken = situation.repo, situation.rules, situation.snapshot
+    repo, rules, taken = context.repo, context.rules, context.snapshot
     checkouts = [str(repo.top)]
     project = Project(rules, checkouts, Imports.find(checkouts, rules, taken.tracked), scratch)
     tree = Tree(project, CANDIDATE, repo.top)

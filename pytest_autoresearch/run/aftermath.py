@@ -4,27 +4,27 @@ from pytest_autoresearch.journal.records import Judged, RunRecord
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.verdict import Measurement
-from pytest_autoresearch.referee.bench import Bench
-from pytest_autoresearch.run.situation import Situation
+from pytest_autoresearch.referee.resources import Resources
+from pytest_autoresearch.run.context import RunContext
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.worker.protocol import EXPORT, Export
 
 
-def conclude(situation: Situation, bench: Bench, record: Judged, found: Measurement) -> list[str]:
+def conclude(
+    context: RunContext, resources: Resources, record: Judged, found: Measurement
+) -> list[str]:
     """The outcome stands whatever happens here. Returns what went wrong."""
-    notes, flags = [], situation.flags
+    notes, flags = [], context.flags
     try:
         if isinstance(record, RunRecord) and record.status != Status.KEEP and not flags.dry_run:
-            notes += _rebuild(bench, record.files)
-        if bench.gate and record.reason != Reason.INTERRUPTED:
+            notes += _rebuild(resources, record.files)
+        if resources.gate and record.reason != Reason.INTERRUPTED:
             if found.pairs and (path := flags.benchmark_json):
                 timed = (each for each in found.measured if each.id in found.seconds)
                 described = {each.id: each.description for each in timed if each.description}
-                export = Export(
-                    str(path), _commit_info(situation, record), described, found.seconds
-                )
-                bench.gate.call(EXPORT, export)
-            bench.gate.call_after_run(
+                export = Export(str(path), _commit_info(context, record), described, found.seconds)
+                resources.gate.call(EXPORT, export)
+            resources.gate.call_after_run(
                 record.as_result(record.status, record.reason, record.message)
             )
     except Refusal as refusal:
@@ -34,22 +34,22 @@ def conclude(situation: Situation, bench: Bench, record: Judged, found: Measurem
     return notes
 
 
-def _rebuild(bench: Bench, reverted: list[str]) -> list[str]:
+def _rebuild(resources: Resources, reverted: list[str]) -> list[str]:
     try:
-        if bench.sides:
-            bench.sides.checkout(reverted)
+        if resources.sides:
+            resources.sides.checkout(reverted)
     except Failure as failure:
         return [f"Build the working tree again by hand. {failure}"]
     return []
 
 
-def _commit_info(situation: Situation, record: Judged) -> Json:
+def _commit_info(context: RunContext, record: Judged) -> Json:
     """The commit that was measured, in pytest-benchmark's words."""
-    taken, flags = situation.snapshot, situation.flags
+    taken, flags = context.snapshot, context.flags
     named = flags.candidate
     is_saved = isinstance(record, RunRecord) and not flags.dry_run
     commit = record.candidate if isinstance(record, RunRecord) else named or taken.head
-    facts = situation.repo.run(
+    facts = context.repo.run(
         "log", "-1", "--no-show-signature", "--format=%H %cI %aI", commit, "--"
     )
     sha, time, author_time = facts.split()

@@ -24,20 +24,20 @@ from pytest_autoresearch.model.settings import TIME, Answers
 from pytest_autoresearch.model.verdict import Figures, Row, Verdict
 from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.referee.pinning import changed_rules
-from pytest_autoresearch.run.situation import Ending, Referee, Situation
+from pytest_autoresearch.run.context import Ending, Referee, RunContext
 from pytest_autoresearch.text import change, short, some
 from pytest_autoresearch.workspace import candidates, settle
 
 
-def _job(situation: Situation, kind: str) -> Job:
-    taken = situation.snapshot
-    job = situation.job(BaselineJob, taken.head, taken.head, situation.label(kind, []))
+def _job(context: RunContext, kind: str) -> Job:
+    taken = context.snapshot
+    job = context.job(BaselineJob, taken.head, taken.head, context.label(kind, []))
     return structs.replace(job, gate=GatePlace.COPY) if taken.changes else job
 
 
-def measure_again(situation: Situation, referee: Referee) -> Ending:
-    job, pinned = _job(situation, "measurement"), situation.session.pinned
-    if not (differences := changed_rules(situation.rules, pinned)):
+def measure_again(context: RunContext, referee: Referee) -> Ending:
+    job, pinned = _job(context, "measurement"), context.session.pinned
+    if not (differences := changed_rules(context.rules, pinned)):
         job = structs.replace(job, selection=Selection.of(pinned.benchmarks))
     verdict = referee(job).unless_refused()
     notes = list(verdict.notes)
@@ -50,20 +50,20 @@ def measure_again(situation: Situation, referee: Referee) -> Ending:
     told = structs.replace(
         verdict, status=Status.MEASURED, reason=Reason.UNCHANGED, message=message, notes=notes
     )
-    return Measured(**fields_of(told), commit=situation.snapshot.head[:7]), verdict
+    return Measured(**fields_of(told), commit=context.snapshot.head[:7]), verdict
 
 
-def record(situation: Situation, referee: Referee) -> tuple[RunRecord, Verdict]:
-    flags, session, taken = situation.flags, situation.session, situation.snapshot
-    if not flags.dry_run and (waiting := keeps.waiting(situation.repo.top, session)):
+def record(context: RunContext, referee: Referee) -> tuple[RunRecord, Verdict]:
+    flags, session, taken = context.flags, context.session, context.snapshot
+    if not flags.dry_run and (waiting := keeps.waiting(context.repo.top, session)):
         raise Refusal(Reason.GIT_STATE, keeps.how_to_merge(session, waiting))
-    job, settings = _job(situation, "baseline"), situation.rules.settings
+    job, settings = _job(context, "baseline"), context.rules.settings
     verdict = referee(job).unless_refused()
     assert verdict.pins
-    seconds = round(time.time() - situation.began, 1)
+    seconds = round(time.time() - context.began, 1)
     name = session.name or f"{time.strftime('%Y%m%d')}-{secrets.token_hex(3)}"
     headers = []
-    if continued := _continued_series(situation, referee, job, verdict):
+    if continued := _continued_series(context, referee, job, verdict):
         job, figures = continued
     else:
         title = settings.objective or f"{settings.direction} {settings.metric}"
@@ -73,39 +73,39 @@ def record(situation: Situation, referee: Referee) -> tuple[RunRecord, Verdict]:
             unit=settings.unit,
             direction=settings.direction,
             session=name,
-            defaults=situation.defaults,
+            defaults=context.defaults,
         )
         headers, figures = [header], verdict
         session.add(header)
-    if not (flags.dry_run or situation.is_queued):
-        taken = settle.require_unchanged(situation.repo, taken)
-    cwd, rootdir = situation.configuration.cwd, situation.configuration.rootdir
+    if not (flags.dry_run or context.is_queued):
+        taken = settle.require_unchanged(context.repo, taken)
+    cwd, rootdir = context.configuration.cwd, context.configuration.rootdir
     pins = structs.replace(
         verdict.pins,
-        args=situation.configuration.args,
+        args=context.configuration.args,
         folder="/".join(cwd.relative_to(rootdir).parts) if cwd.is_relative_to(rootdir) else "",
         untracked=pack(taken.left_out),
         seconds=seconds,
         machine=machine(),
     )
-    run = structs.replace(situation.run_record(name, job, figures), rules=pins)
+    run = structs.replace(context.run_record(name, job, figures), rules=pins)
     if not flags.dry_run:
-        situation.repo.run("update-ref", candidates.ref_for(name, str(run.run)), taken.head)
-        log.append(situation.files.log, *headers, run)
+        context.repo.run("update-ref", candidates.ref_for(name, str(run.run)), taken.head)
+        log.append(context.files.log, *headers, run)
     return run, verdict
 
 
 def _continued_series(
-    situation: Situation, referee: Referee, job: Job, verdict: Verdict
+    context: RunContext, referee: Referee, job: Job, verdict: Verdict
 ) -> tuple[Job, Verdict] | None:
     """This baseline as a step from the last keep, if the two are measured alike."""
-    last, pins = situation.session.recorded, verdict.pins
-    if situation.flags.new_segment or not last or last.value is None:
+    last, pins = context.session.recorded, verdict.pins
+    if context.flags.new_segment or not last or last.value is None:
         return None
-    previous = situation.repo.resolve(last.record.candidate)
-    if not (previous and pins and _is_measured_alike(situation, pins)):
+    previous = context.repo.resolve(last.record.candidate)
+    if not (previous and pins and _is_measured_alike(context, pins)):
         return None
-    changed = {change.path for change in situation.repo.changes(previous, job.candidate)}
+    changed = {change.path for change in context.repo.changes(previous, job.candidate)}
     if any(job.rules.root + module_of(test) in changed for test in pins.benchmarks):
         return None
     job, found = structs.replace(job, base=previous), verdict.measurement
@@ -126,18 +126,18 @@ def _continued_series(
         if [benchmark.id for benchmark in found.measured] != pins.benchmarks:
             return None
     notes = _worse_than_last(job, last, found, bool(changed))
-    if notes and (reverted := _reverted_since(situation, previous)):
+    if notes and (reverted := _reverted_since(context, previous)):
         notes[0] += f" Since then, you have reverted run {some(map(str, reverted))}."
     notes += verdict.notes
     return job, structs.replace(verdict, measurement=found, notes=notes)
 
 
-def _reverted_since(situation: Situation, commit: str) -> list[int]:
+def _reverted_since(context: RunContext, commit: str) -> list[int]:
     def undone(tip: str) -> set[int]:
-        traced = keeps.trace(situation.repo.top, situation.session, tip).items()
+        traced = keeps.trace(context.repo.top, context.session, tip).items()
         return {number for number, keep in traced if keep.is_undone}
 
-    return sorted(undone(situation.snapshot.head) - undone(commit))
+    return sorted(undone(context.snapshot.head) - undone(commit))
 
 
 def _worse_than_last(job: Job, last: Run, found: Figures, has_changed: bool) -> list[str]:
@@ -158,12 +158,12 @@ def _worse_than_last(job: Job, last: Run, found: Figures, has_changed: bool) -> 
     return [note] if worse else []
 
 
-def _is_measured_alike(situation: Situation, now: Pins) -> bool:
-    session, then = situation.session, situation.session.pinned
-    script = situation.files.measure.relative_to(situation.repo.top).as_posix()
+def _is_measured_alike(context: RunContext, now: Pins) -> bool:
+    session, then = context.session, context.session.pinned
+    script = context.files.measure.relative_to(context.repo.top).as_posix()
     return (
         session.recorded in session.segment.runs
-        and session.segment.header.defaults == situation.defaults
+        and session.segment.header.defaults == context.defaults
         and all(
             then.settings.get(key) == now.settings[key] for key in ("metric", "direction", "unit")
         )

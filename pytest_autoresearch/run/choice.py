@@ -12,12 +12,12 @@ from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.children import Children
-from pytest_autoresearch.run import baseline, ci, comparison, experiment, limits
+from pytest_autoresearch.run import baseline, ci_gate, ci_job, experiment, limits
 from pytest_autoresearch.run.configuration import Configuration
+from pytest_autoresearch.run.context import Ending, Referee, RunContext
 from pytest_autoresearch.run.flags import Flags
 from pytest_autoresearch.run.jobs import draft_job, make_inputs, without_gate
-from pytest_autoresearch.run.profiles import profile
-from pytest_autoresearch.run.situation import Ending, Referee, Situation
+from pytest_autoresearch.run.profile_runs import profile
 from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace import snapshot
 
@@ -29,7 +29,7 @@ def survey(
     files: SessionFiles,
     session: Session,
     is_queued: bool = False,
-) -> Situation:
+) -> RunContext:
     began = time.time()
     origin, inherited = _inherited(repo, files, session)
     defaults = inherited | session.defaults | flags.defaults()
@@ -59,53 +59,51 @@ def survey(
     draft = draft_job(configuration, settings, repo.top, taken.tracked, session.pinned, flags)
     draft = structs.replace(draft, inputs=make_inputs(repo, files, taken))
     found = (repo, files, session, taken, defaults, draft, asi, began, told, is_queued)
-    return Situation(configuration, flags, *found)
+    return RunContext(configuration, flags, *found)
 
 
-def run(situation: Situation, referee: Referee, children: Children, notes: list[str]) -> Ending:
+def run(context: RunContext, referee: Referee, children: Children, notes: list[str]) -> Ending:
     """Whatever the user should hear besides the outcome is added to `notes`."""
-    taken, session, flags = situation.snapshot, situation.session, situation.flags
+    taken, session, flags = context.snapshot, context.session, context.flags
     is_recorded, users_own = session.commit == taken.head, session.pinned.users_own
     newer = [path for path in taken.left_out if path not in users_own]
     if newer and (is_recorded or taken.changes):
         notes.append(f"Left out, and left alone: {some(newer, 5)}. `git add` would include it.")
     if flags.profile:
-        return _profile(situation, referee)
+        return _profile(context, referee)
 
-    base, target = flags.base, ci.pull_request_target()
+    base, target = flags.base, ci_job.pull_request_target()
     if target and not (base or taken.changes or session.runs or flags.new_segment):
-        base = target.ref(situation.repo)
+        base = target.ref(context.repo)
         notes.append(f"This is a pull-request job, so the base is {base} ({target.variable}).")
     if base:
-        return comparison.against(situation, referee, base)
+        return ci_gate.against(context, referee, base)
 
-    goes_on = flags.continues and not situation.flags.dry_run
+    goes_on = flags.continues and not context.flags.dry_run
     if goes_on and taken.changes and (flags.new_segment or not is_recorded):
-        situation, is_recorded = _after_a_baseline(situation, referee, notes), True
+        context, is_recorded = _after_a_baseline(context, referee, notes), True
     elif flags.new_segment or not (is_recorded or taken.changes):
-        if ci.is_job():
+        if ci_job.is_job():
             notes.append(
                 "Nothing was compared. To fail this job on a regression, add "
                 "`--autoresearch-base origin/main`."
             )
-        ending = baseline.record(situation, referee)
+        ending = baseline.record(context, referee)
         if taken.changes:
             notes.append("Your changes are still in the tree. Run again to have them judged.")
         return ending
     if not taken.changes:
-        return baseline.measure_again(situation, referee)
-    if not situation.flags.dry_run:
-        _require_committable(situation, is_recorded)
-    return experiment.run(situation, referee, children)
+        return baseline.measure_again(context, referee)
+    if not context.flags.dry_run:
+        _require_committable(context, is_recorded)
+    return experiment.run(context, referee, children)
 
 
-def _after_a_baseline(situation: Situation, referee: Referee, notes: list[str]) -> Situation:
-    recorded, _ = baseline.record(situation, referee)
+def _after_a_baseline(context: RunContext, referee: Referee, notes: list[str]) -> RunContext:
+    recorded, _ = baseline.record(context, referee)
     notes += [f"First, {recorded.commit} was recorded as a baseline.", *recorded.notes]
-    files = situation.files
-    return survey(
-        situation.configuration, situation.flags, situation.repo, files, Session(files.log)
-    )
+    files = context.files
+    return survey(context.configuration, context.flags, context.repo, files, Session(files.log))
 
 
 def _inherited(repo: Repo, files: SessionFiles, session: Session) -> tuple[str, dict[str, str]]:
@@ -121,27 +119,27 @@ def _inherited(repo: Repo, files: SessionFiles, session: Session) -> tuple[str, 
     return "", {}
 
 
-def _profile(situation: Situation, referee: Referee) -> Ending:
-    flags, taken, pinned = situation.flags, situation.snapshot, situation.session.pinned
+def _profile(context: RunContext, referee: Referee) -> Ending:
+    flags, taken, pinned = context.flags, context.snapshot, context.session.pinned
     named = flags.candidate
-    if not (commit := situation.repo.resolve(named) if named else taken.as_commit(situation.repo)):
+    if not (commit := context.repo.resolve(named) if named else taken.as_commit(context.repo)):
         raise Refusal(Reason.GIT_STATE, f"--autoresearch-candidate {named} is not a commit here.")
     # Among the baseline's own arguments, -k is about the gate.
-    keyword = flags.keyword if situation.rules.args != pinned.args else None
-    draft = without_gate(situation.draft, situation.configuration, pinned.benchmarks, keyword)
+    keyword = flags.keyword if context.rules.args != pinned.args else None
+    draft = without_gate(context.draft, context.configuration, pinned.benchmarks, keyword)
     record, verdict = profile(draft, commit, referee)
     verdict.unless_refused()
     return structs.replace(record, commit=commit if named else taken.head), verdict
 
 
-def _require_committable(situation: Situation, is_recorded: bool) -> None:
-    repo = situation.repo
+def _require_committable(context: RunContext, is_recorded: bool) -> None:
+    repo = context.repo
     if not is_recorded:
-        log = repo.relative(situation.files.log)
+        log = repo.relative(context.files.log)
         but = f" (but not {log})" if repo.ask("ls-files", "--", log) else ""
         raise Refusal(
             Reason.NO_BASELINE,
-            f"{some(situation.snapshot.paths)} changed, but HEAD has no baseline. To only see the "
+            f"{some(context.snapshot.paths)} changed, but HEAD has no baseline. To only see the "
             "verdict, add `--autoresearch-dry-run`. To record HEAD and have the change judged, add "
             f"`--autoresearch-continue`. Or commit or stash the changes{but} and run "
             "`pytest --autoresearch`.",

@@ -20,9 +20,9 @@ from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.model.testfiles import is_conftest, is_test_module
 from pytest_autoresearch.model.verdict import Verdict
-from pytest_autoresearch.referee.bench import Progress, open_bench
 from pytest_autoresearch.referee.judge import judge
-from pytest_autoresearch.run.comparison import record_of
+from pytest_autoresearch.referee.resources import Progress, open_resources
+from pytest_autoresearch.run.ci_gate import record_of
 from pytest_autoresearch.run.configuration import read_configuration
 from pytest_autoresearch.run.jobs import draft_job, make_inputs, without_gate
 from pytest_autoresearch.run.why import MOST_ASKED, explain
@@ -44,13 +44,15 @@ def compare(
 ) -> tuple[Comparison, Settings]:
     repo = Repo(folder, may_be_bare=True)
     base, candidate = commit_of(repo, base), commit_of(repo, candidate)
-    with open_bench(repo, "`autoresearch compare`", progress, shelf="-compare") as bench:
+    with open_resources(
+        repo, "`autoresearch compare`", progress, cache_name="-compare"
+    ) as resources:
         job = comparison_job(repo, folder, choice, base, candidate)
-        verdict = judge(job, bench)
+        verdict = judge(job, resources)
         require_figures(verdict, choice)
         record = record_of(job, verdict, candidate, [])
         if why:
-            found = explain(job, record.benchmarks, partial(judge, bench=bench), MOST_ASKED)
+            found = explain(job, record.benchmarks, partial(judge, resources=resources), MOST_ASKED)
             record = structs.replace(record, why=found.causes, notes=record.notes + found.notes)
     return record, job.rules.settings
 

@@ -16,8 +16,8 @@ from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.process import cpus
 from pytest_autoresearch.process.children import Children, describe_exit
-from pytest_autoresearch.referee.bench import open_bench
 from pytest_autoresearch.referee.judge import judge
+from pytest_autoresearch.referee.resources import open_resources
 from pytest_autoresearch.storage import from_json, to_json
 from pytest_autoresearch.worker.parent import can_fork
 
@@ -42,7 +42,7 @@ def longest_wait(job: Job) -> float:
 
 
 def judge_in_a_process(
-    children: Children, job: Job, top: Path, shelf: str, env: Mapping[str, str]
+    children: Children, job: Job, top: Path, cache_name: str, env: Mapping[str, str]
 ) -> Verdict:
     with (
         tempfile.TemporaryFile() as source,
@@ -51,7 +51,7 @@ def judge_in_a_process(
     ):
         source.write(to_json(job).encode())
         source.seek(0)
-        command = [sys.executable, "-P", "-m", "pytest_autoresearch.referee", str(top), shelf]
+        command = [sys.executable, "-P", "-m", "pytest_autoresearch.referee", str(top), cache_name]
         process = children.start(
             command, cwd=top, env=env, stdin=source, stdout=answer, stderr=errors
         )
@@ -72,20 +72,20 @@ def judge_in_a_process(
 
 
 class LocalExecutor:
-    def __init__(self, repo: Repo, jobs: int, shelf: str) -> None:
+    def __init__(self, repo: Repo, jobs: int, cache_name: str) -> None:
         self._top, self._children, self._is_closed = repo.top, Children(), False
-        self._shelves = queue.LifoQueue[str]()
+        self._cache_names = queue.LifoQueue[str]()
         for number in reversed(range(min(jobs, len(cpus.usable()) or os.cpu_count() or 1))):
-            self._shelves.put(f"-{shelf}{number}")
+            self._cache_names.put(f"-{cache_name}{number}")
 
     def judge(self, job: Job) -> Verdict:
-        shelf = self._shelves.get()
+        cache_name = self._cache_names.get()
         try:
             if self._is_closed:
                 raise NoVerdict("The run was interrupted.")
-            return judge_in_a_process(self._children, job, self._top, shelf, os.environ)
+            return judge_in_a_process(self._children, job, self._top, cache_name, os.environ)
         finally:
-            self._shelves.put(shelf)
+            self._cache_names.put(cache_name)
 
     def close(self) -> None:
         if not self._is_closed:
@@ -96,15 +96,17 @@ class LocalExecutor:
 class InThisProcess:
     """For jobs without a gate. It saves each the start of a referee, and of pytest."""
 
-    def __init__(self, repo: Repo, shelf: str) -> None:
-        self._top, self._shelf, self._children = repo.top, f"-{shelf}0", Children()
+    def __init__(self, repo: Repo, cache_name: str) -> None:
+        self._top, self._cache_name, self._children = repo.top, f"-{cache_name}0", Children()
         self._warm = WarmParent.start(self._children, repo.git_dir) if can_fork() else None
 
     def judge(self, job: Job) -> Verdict:
-        # Each has a new bench, so that none finds the temporary files of another's commits.
-        with open_bench(Repo(self._top, may_be_bare=True), "A referee", shelf=self._shelf) as bench:
-            bench.warm = self._warm
-            return judge(job, bench)
+        # Opened anew, so that no job finds the temporary files of another's commits.
+        with open_resources(
+            Repo(self._top, may_be_bare=True), "A referee", cache_name=self._cache_name
+        ) as resources:
+            resources.warm = self._warm
+            return judge(job, resources)
 
     def close(self) -> None:
         if self._warm:

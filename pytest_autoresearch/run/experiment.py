@@ -11,10 +11,10 @@ from pytest_autoresearch.model.testfiles import is_test_module
 from pytest_autoresearch.model.verdict import Figures
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.referee.protected import Protected
-from pytest_autoresearch.run import experience
+from pytest_autoresearch.run import recent_runs
 from pytest_autoresearch.run.accept import accept
+from pytest_autoresearch.run.context import Ending, Referee, RunContext
 from pytest_autoresearch.run.limits import require_room
-from pytest_autoresearch.run.situation import Ending, Referee, Situation
 from pytest_autoresearch.workspace import candidates
 from pytest_autoresearch.workspace.settle import InWorkingTree, require_unchanged
 from pytest_autoresearch.workspace.snapshot import on_disk
@@ -22,23 +22,23 @@ from pytest_autoresearch.workspace.snapshot import on_disk
 _NAMING_THE_REF = (Reason.TREE_CHANGED, Reason.COMMIT_FAILED)
 
 
-def run(situation: Situation, referee: Referee, children: Children) -> Ending:
-    repo, taken, session = situation.repo, situation.snapshot, situation.session
-    if situation.has_baseline:
-        require_room(situation)
-    if situation.flags.dry_run:
-        job = make_job(situation, taken.as_commit(repo))
-        return accept(situation, job, verdict := referee(job), None, children), verdict
+def run(context: RunContext, referee: Referee, children: Children) -> Ending:
+    repo, taken, session = context.repo, context.snapshot, context.session
+    if context.has_baseline:
+        require_room(context)
+    if context.flags.dry_run:
+        job = make_job(context, taken.as_commit(repo))
+        return accept(context, job, verdict := referee(job), None, children), verdict
 
     # From here on the project's code runs, and may write to the very files that are the candidate.
     saved = candidates.ref_for(session.name, f"unjudged-{taken.fingerprint}")
     candidate = candidates.save(repo, saved, taken, "A candidate that was not judged to the end")
     as_found = on_disk(repo, taken.paths)
     try:
-        verdict = referee(job := make_job(situation, candidate)).unless_refused()
+        verdict = referee(job := make_job(context, candidate)).unless_refused()
         unchanged = require_unchanged(repo, taken, saved)
         in_tree = InWorkingTree(unchanged, saved, session.pinned.users_own)
-        return accept(situation, job, verdict, in_tree, children), verdict
+        return accept(context, job, verdict, in_tree, children), verdict
     except (Refusal, KeyboardInterrupt) as error:
         if isinstance(error, Refusal) and error.reason in _NAMING_THE_REF:
             raise
@@ -49,11 +49,11 @@ def run(situation: Situation, referee: Referee, children: Children) -> Ending:
         raise
 
 
-def make_job(situation: Situation, candidate: str) -> ComparisonJob:
-    taken, session, rules = situation.snapshot, situation.session, situation.rules
-    label = situation.label("experiment", taken.paths)
-    job = situation.job(ComparisonJob, taken.head, candidate, label)
-    if not situation.has_baseline:
+def make_job(context: RunContext, candidate: str) -> ComparisonJob:
+    taken, session, rules = context.snapshot, context.session, context.rules
+    label = context.label("experiment", taken.paths)
+    job = context.job(ComparisonJob, taken.head, candidate, label)
+    if not context.has_baseline:
         # In a dry run. No rules are pinned, and changed tests run on both sides.
         return structs.replace(job, tests_from=candidate)
     assert session.recorded
@@ -68,20 +68,20 @@ def make_job(situation: Situation, candidate: str) -> ComparisonJob:
         rules=structs.replace(rules, pinned=structs.replace(session.pinned, modules=modules)),
         selection=Selection.of(session.pinned.benchmarks),
         recorded=Figures(**session.recorded.record.figures()),
-        anchor=_anchor(situation),
-        failed_lately=experience.failed_lately(session.segment),
-        spreads=experience.spreads(session.segment),
+        anchor=_anchor(context),
+        failed_lately=recent_runs.failed_lately(session.segment),
+        spreads=recent_runs.spreads(session.segment),
     )
 
 
-def _anchor(situation: Situation) -> Anchor | None:
+def _anchor(context: RunContext) -> Anchor | None:
     """The segment's earliest baseline whose benchmarks are still those of today."""
-    chain = [run for run in situation.session.segment.runs if run.kept and run.ours]
+    chain = [run for run in context.session.segment.runs if run.kept and run.ours]
     start = None
     for position in reversed(range(len(chain))):
         if chain[position].is_baseline:
             start = position
-            if not position or not _measures_alike(situation, chain[position - 1], chain[position]):
+            if not position or not _measures_alike(context, chain[position - 1], chain[position]):
                 break
     keeps = [run.record for run in chain[start:] if not run.is_baseline]
     if start is None or not keeps:
@@ -94,11 +94,11 @@ def _anchor(situation: Situation) -> Anchor | None:
     return Anchor(baseline.candidate, Figures(**baseline.figures()), ratios)
 
 
-def _measures_alike(situation: Situation, earlier: Run, baseline: Run) -> bool:
+def _measures_alike(context: RunContext, earlier: Run, baseline: Run) -> bool:
     """Whether the user's own commits between the two left every protected file alone."""
-    repo, old, new = situation.repo, earlier.record.candidate, baseline.record.candidate
+    repo, old, new = context.repo, earlier.record.candidate, baseline.record.candidate
     if not (repo.resolve(old) and repo.resolve(new)):
         return False
-    modules, tracked = situation.session.pinned.test_modules, situation.snapshot.tracked
-    protected = Protected(situation.rules, modules, tracked, lambda path: b"")
+    modules, tracked = context.session.pinned.test_modules, context.snapshot.tracked
+    protected = Protected(context.rules, modules, tracked, lambda path: b"")
     return not any(protected.covers(change.path) for change in repo.changes(old, new))

@@ -7,14 +7,14 @@ from pytest_autoresearch.journal.session import STALE_LIMIT
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.referee.pinning import NEW_SEGMENT
-from pytest_autoresearch.run.situation import Situation
+from pytest_autoresearch.run.context import RunContext
 from pytest_autoresearch.sides.commands import plain_text
 from pytest_autoresearch.text import as_number
 
 
-def require_room(situation: Situation) -> None:
-    require_iterations_left(situation)
-    latest = situation.session.segment.runs[-STALE_LIMIT - 1 :]
+def require_room(context: RunContext) -> None:
+    require_iterations_left(context)
+    latest = context.session.segment.runs[-STALE_LIMIT - 1 :]
     if len(latest) > STALE_LIMIT and not any(run.kept for run in latest):
         raise Refusal(
             Reason.LIMIT_REACHED,
@@ -23,9 +23,9 @@ def require_room(situation: Situation) -> None:
         )
 
 
-def require_iterations_left(situation: Situation) -> None:
-    runs = situation.session.segment.runs
-    limit = situation.rules.settings.max_iterations or max_iterations_in_config(situation.files)
+def require_iterations_left(context: RunContext) -> None:
+    runs = context.session.segment.runs
+    limit = context.rules.settings.max_iterations or max_iterations_in_config(context.files)
     if limit and sum(not run.is_baseline for run in runs) >= limit:
         raise Refusal(
             Reason.LIMIT_REACHED,

@@ -20,11 +20,11 @@ from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.pinning import digests
 from pytest_autoresearch.run import experiment
 from pytest_autoresearch.run.accept import record_of
+from pytest_autoresearch.run.context import RunContext
 from pytest_autoresearch.run.executors import Executor, NoVerdict
 from pytest_autoresearch.run.jobs import without_gate
-from pytest_autoresearch.run.profiles import profile
+from pytest_autoresearch.run.profile_runs import profile
 from pytest_autoresearch.run.session_writer import SessionWriter
-from pytest_autoresearch.run.situation import Situation
 from pytest_autoresearch.text import one_line, some
 from pytest_autoresearch.workspace import landing
 
@@ -89,7 +89,7 @@ class MergeQueue:
         """None if what it was judged on did not land, so that it has to get in line again."""
         assert winner.job
         assert winner.verdict
-        expected = record_of(self._situation(winner), winner.job, winner.verdict)
+        expected = record_of(self._context(winner), winner.job, winner.verdict)
         with self.writer.lock:
             tip = self.writer.tip()
             with self._line_moved:
@@ -141,24 +141,24 @@ class MergeQueue:
         subject = one_line(proposal.description, 200) or "A candidate"
         return replace(trial, candidate=repo.commit(tree, onto, subject))
 
-    def _situation(self, trial: Trial) -> Situation:
+    def _context(self, trial: Trial) -> RunContext:
         start, proposal = self.writer.start, trial.proposal
         # The copies get the scripts as they are now.
         paths = map(self._repo.relative, start.files.scripts())
         rules = structs.replace(start.rules, scripts=digests(self._repo.top, paths))
         facts: dict[str, Any] = {"proposal": proposal, "asi": proposal.asi, "began": trial.began}
-        situation = start.between(trial.base, trial.candidate, self.writer.branch)
+        context = start.between(trial.base, trial.candidate, self.writer.branch)
         draft = structs.replace(start.draft, rules=rules)
-        return replace(situation, session=self.writer.session, draft=draft, **facts)
+        return replace(context, session=self.writer.session, draft=draft, **facts)
 
     def _judge(self, trial: Trial, ahead: list[RunRecord]) -> None:
         if trial.obstacle:
             return
-        situation = self._situation(trial)
+        context = self._context(trial)
         if ahead:
             # Their losses add up with its own, and the tests that they add are protected.
-            situation = replace(situation, session=situation.session.followed_by(ahead))
-        job = experiment.make_job(situation, trial.candidate)
+            context = replace(context, session=context.session.followed_by(ahead))
+        job = experiment.make_job(context, trial.candidate)
         # Nothing was measured yet on a base that has still to land.
         trial.job = structs.replace(job, recorded=None) if ahead else job
         try:
@@ -171,10 +171,10 @@ class MergeQueue:
     def _record(self, trial: Trial) -> Outcome:
         with self.writer.lock:
             self.writer.require_open()
-            situation = self._situation(trial)
+            context = self._context(trial)
             if obstacle := trial.obstacle:
-                return self.writer.turn_down(situation, obstacle, obstacle.reason == NO_VERDICT)
+                return self.writer.turn_down(context, obstacle, obstacle.reason == NO_VERDICT)
             assert trial.job
             assert trial.verdict
             job = structs.replace(trial.job, base=trial.base)
-            return self.writer.accept(situation, job, trial.verdict)
+            return self.writer.accept(context, job, trial.verdict)

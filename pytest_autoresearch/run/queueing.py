@@ -24,10 +24,10 @@ _WHAT = "The merge queue"
 
 
 def open_executor(
-    repo: Repo, plugins: list[str], jobs: int, scheduler: str | None, shelf: str = "referee"
+    repo: Repo, plugins: list[str], jobs: int, scheduler: str | None, cache_name: str = "referee"
 ) -> Executor:
     if not scheduler:
-        return LocalExecutor(repo, jobs, shelf)
+        return LocalExecutor(repo, jobs, cache_name)
     try:
         from pytest_autoresearch.run.cluster import ClusterExecutor
     except ModuleNotFoundError as error:
@@ -50,9 +50,9 @@ def open_queue(
     """Finishes what a kill cut short, and records a baseline if the branch has none."""
     repo = Repo(files.root)
     # A dry run has copies of its own, so that it gets in no loop's way.
-    what, shelf = ("`autoresearch try --dry-run`", "dry") if dry_run else (_WHAT, "referee")
+    what, cache_name = ("`autoresearch try --dry-run`", "dry") if dry_run else (_WHAT, "referee")
     with ExitStack() as cleanup:
-        scratch = cleanup.enter_context(cache.claim(repo, what, f"-{shelf}")) / "scratch"
+        scratch = cleanup.enter_context(cache.claim(repo, what, f"-{cache_name}")) / "scratch"
         if not dry_run:
             repo.hide_from_status(UNLISTED)
             cleanup.enter_context(locks.hold(runtime.lock_path(files), what))
@@ -63,7 +63,7 @@ def open_queue(
         configuration = read_configuration(files.root / pinned.folder, pinned.args)
         survey = partial(choice.survey, configuration, flags, repo, files, is_queued=True)
         start = survey(Session(files.log))
-        executor = open_executor(repo, start.rules.plugins, jobs, scheduler, shelf)
+        executor = open_executor(repo, start.rules.plugins, jobs, scheduler, cache_name)
         cleanup.callback(executor.close)
         writer = SessionWriter(start, executor.judge, branch, scratch, say)
         queue = cleanup.enter_context(closing(MergeQueue(writer, executor)))

@@ -22,7 +22,7 @@ from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.run import baseline
 from pytest_autoresearch.run.accept import accept
 from pytest_autoresearch.run.after_run import call_after_run
-from pytest_autoresearch.run.situation import Referee, Situation
+from pytest_autoresearch.run.context import Referee, RunContext
 from pytest_autoresearch.text import one_line
 from pytest_autoresearch.values import Result
 from pytest_autoresearch.workspace import candidates, following, hook_copy, settle
@@ -33,7 +33,7 @@ class SessionWriter:
 
     def __init__(
         self,
-        start: Situation,
+        start: RunContext,
         referee: Referee,
         branch: str,
         scratch: Path,
@@ -100,32 +100,32 @@ class SessionWriter:
         why = f"{self.branch} cannot follow: {self._obstacle}. " if self._obstacle else ""
         return why + keeps.how_to_merge(session, waiting)
 
-    def accept(self, situation: Situation, job: Job, verdict: Verdict) -> RunRecord | Attempt:
+    def accept(self, context: RunContext, job: Job, verdict: Verdict) -> RunRecord | Attempt:
         """A refusal is logged as an attempt."""
         with self.lock:
             outcome: RunRecord | Attempt
             try:
-                outcome = self._accept(situation, job, verdict)
+                outcome = self._accept(context, job, verdict)
                 result, self.blameless_refusals = _result(outcome), 0
             except Refusal as refusal:
                 self.require_open()
                 message = f"The change was refused: {refusal}"
                 attempt = Attempt(reason=refusal.reason, message=message, output=refusal.output)
                 is_blameless = not refusal.files and refusal.reason != Reason.LIMIT_REACHED
-                outcome = self.turn_down(situation, attempt, is_blameless)
+                outcome = self.turn_down(context, attempt, is_blameless)
                 result = Verdict.of(refusal).as_result()
             if verdict.status != Status.REFUSED:
                 is_logged = isinstance(outcome, RunRecord) and not self._is_dry
                 number = self.session.runs[-1].number if is_logged else None
                 label = structs.replace(job.label, number=number)
-                self._after_run(situation, label, result, verdict)
+                self._after_run(context, label, result, verdict)
             if verdict.status == Status.KEEP:
                 self.let_branch_follow()
             return outcome
 
-    def turn_down(self, situation: Situation, attempt: Attempt, is_blameless: bool) -> Attempt:
+    def turn_down(self, context: RunContext, attempt: Attempt, is_blameless: bool) -> Attempt:
         """Log a proposal that does not become a run."""
-        proposal = situation.proposal
+        proposal = context.proposal
         assert proposal
         attempt = structs.replace(
             attempt,
@@ -157,15 +157,15 @@ class SessionWriter:
         with self.lock:
             log.append(self._files.log, record)
 
-    def _accept(self, situation: Situation, job: Job, verdict: Verdict) -> RunRecord:
+    def _accept(self, context: RunContext, job: Job, verdict: Verdict) -> RunRecord:
         if self._is_dry:
-            record = accept(situation, job, verdict, None, self._children)
+            record = accept(context, job, verdict, None, self._children)
             return structs.replace(record, candidate=job.candidate, commit=job.candidate[:7])
         if not self._files.log.exists():
             raise AutoresearchError("The session's log was removed meanwhile.")
-        candidate = settle.InQueue(situation.snapshot, job, self._scratch / "commit")
+        candidate = settle.InQueue(context.snapshot, job, self._scratch / "commit")
         try:
-            return accept(situation, job, verdict, candidate, self._children)
+            return accept(context, job, verdict, candidate, self._children)
         except BaseException as error:
             # Nothing may be written over a half-done step, which the next start will finish.
             if isinstance(error, GitError) or runtime.intent_path(self._files).exists():
@@ -196,10 +196,10 @@ class SessionWriter:
     def _record_baseline(self, head: str, is_strict: bool) -> None:
         self._say(f"Recording {head[:7]} as a baseline.")
         last, repo = self.session.commit, self._repo
-        situation = self.start.between(head, head, self.branch)
-        situation = replace(situation, session=self.session, began=time.time())
+        context = self.start.between(head, head, self.branch)
+        context = replace(context, session=self.session, began=time.time())
         try:
-            record, verdict = baseline.record(situation, self._referee)
+            record, verdict = baseline.record(context, self._referee)
         except Refusal as refusal:
             self.require_open()
             if is_strict or not (last and contains(repo, head, last)):
@@ -210,14 +210,14 @@ class SessionWriter:
         for note in record.notes:
             self._say(note)
         label = Label("baseline", record.run, record.description, dry_run=False)
-        self._after_run(situation, label, _result(record), verdict)
+        self._after_run(context, label, _result(record), verdict)
 
     def _after_run(
-        self, situation: Situation, label: Label, result: Result, verdict: Verdict
+        self, context: RunContext, label: Label, result: Result, verdict: Verdict
     ) -> None:
         if "after_run" not in (*self.session.pinned.hooks, *verdict.gate.hooks):
             return
-        if trouble := call_after_run(situation, label, result, self._children, self._scratch):
+        if trouble := call_after_run(context, label, result, self._children, self._scratch):
             self._say(trouble)
 
 

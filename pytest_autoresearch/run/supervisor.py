@@ -22,12 +22,12 @@ from pytest_autoresearch.model.outcomes import Reason, exit_code
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.process import locks
 from pytest_autoresearch.process.children import terminate_as_interrupt
-from pytest_autoresearch.referee.bench import GATE_PHASE, Bench, open_bench
 from pytest_autoresearch.referee.judge import judge
-from pytest_autoresearch.run import aftermath, choice, ci
+from pytest_autoresearch.referee.resources import GATE_PHASE, Resources, open_resources
+from pytest_autoresearch.run import aftermath, choice, ci_job
 from pytest_autoresearch.run.configuration import Configuration
+from pytest_autoresearch.run.context import Ending, RunContext
 from pytest_autoresearch.run.flags import Flags, is_agents_turn, joined, misleads_pytest
-from pytest_autoresearch.run.situation import Ending, Situation
 from pytest_autoresearch.views import run_report
 from pytest_autoresearch.views.progress import ProgressLine
 from pytest_autoresearch.worker.parent import Forked
@@ -61,9 +61,9 @@ class Supervisor:
         self._progress = ProgressLine(sys.stdout)
         self._notes: list[str] = []
         # Each is None if the run was refused before it got that far.
-        self._bench: Bench | None = None
+        self._resources: Resources | None = None
         self._holder: locks.Holder | None = None
-        self._situation: Situation | None = None
+        self._context: RunContext | None = None
 
     def run(self) -> int:
         with ExitStack() as cleanup:
@@ -71,9 +71,9 @@ class Supervisor:
             record = structs.replace(record, timestamp=record.timestamp or log.now())
             self._progress.clear()
             self._log(record)
-            if self._situation and self._bench:
+            if self._context and self._resources:
                 found = verdict.measurement
-                self._notes += aftermath.conclude(self._situation, self._bench, record, found)
+                self._notes += aftermath.conclude(self._context, self._resources, record, found)
         self._report(record)
         return exit_code(record.status, record.reason, self._flags.dry_run)
 
@@ -101,27 +101,31 @@ class Supervisor:
         repo.head()
         if not flags.dry_run:
             runtime.require_no_loop(files)
-        bench = self._bench = cleanup.enter_context(open_bench(repo, _WHAT, self._show_phase))
-        bench.warm = WarmParent(self._warm, bench.children) if self._warm else None
-        bench.shows_gate = True
+        resources = self._resources = cleanup.enter_context(
+            open_resources(repo, _WHAT, self._show_phase)
+        )
+        resources.warm = WarmParent(self._warm, resources.children) if self._warm else None
+        resources.shows_gate = True
         if not flags.dry_run:
             repo.hide_from_status(UNLISTED)
-            bench.cleanup.callback(self._leave_no_trace)
-            self._holder = bench.cleanup.enter_context(locks.hold(runtime.lock_path(files), _WHAT))
+            resources.cleanup.callback(self._leave_no_trace)
+            self._holder = resources.cleanup.enter_context(
+                locks.hold(runtime.lock_path(files), _WHAT)
+            )
         session = Session(files.log)
         if self._holder and (recovered := settle.recover(repo, files, session)):
             self._notes.append(recovered)
             session = Session(files.log)
-        self._situation = choice.survey(self._configuration, flags, repo, files, session)
+        self._context = choice.survey(self._configuration, flags, repo, files, session)
 
         def referee(job: Job) -> Verdict:
             if self._holder:
                 self._holder.update(description=job.label.description)
-            verdict = judge(job, bench)
+            verdict = judge(job, resources)
             self._show_phase("finishing")
             return verdict
 
-        return choice.run(self._situation, referee, bench.children, self._notes)
+        return choice.run(self._context, referee, resources.children, self._notes)
 
     def _leave_no_trace(self) -> None:
         """A refusal where no session exists does not start one."""
@@ -144,7 +148,7 @@ class Supervisor:
         if not self._holder or isinstance(record, RunRecord):
             return
         try:
-            session = self._situation.session if self._situation else Session(self._files.log)
+            session = self._context.session if self._context else Session(self._files.log)
             if session.runs or not isinstance(record, Refused):
                 log.append(self._files.log, record)
         except AutoresearchError:
@@ -153,25 +157,25 @@ class Supervisor:
             self._notes.append(f"This could not be logged: {error}.")
 
     def _report(self, record: Judged) -> None:
-        flags, situation, notes = self._flags, self._situation, self._notes
+        flags, context, notes = self._flags, self._context, self._notes
         if flags.is_implied:
             notes.append("The flag came from addopts, so this was a dry run.")
         if is_agents_turn() and isinstance(record, RunRecord):
             notes.append("`autoresearch loop` judges the tree when the agent's turn is over.")
         metric, unit, stale = "", "", 0
-        if situation:
-            metric, unit = situation.rules.settings.metric, situation.rules.settings.unit
+        if context:
+            metric, unit = context.rules.settings.metric, context.rules.settings.unit
             if isinstance(record, RunRecord) and not flags.dry_run:
-                stale = situation.session.segment.stale + 1
+                stale = context.session.segment.stale + 1
         try:
             if path := flags.json:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(json.dumps(log.as_json(record)) + "\n")
             if isinstance(record, Comparison):
-                ci.publish(record, metric, unit)
+                ci_job.publish(record, metric, unit)
         except OSError as error:
             notes.append(f"A result file could not be written: {error}.")
-        gate = self._bench and self._bench.gate
+        gate = self._resources and self._resources.gate
         is_shown = bool(gate and flags.shows_tracebacks and gate.has_printed(record.output))
         run_report.show(
             record, run_report.Context(metric, unit, notes, flags.dry_run, stale, is_shown)

@@ -12,7 +12,7 @@ from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.profile import Cause
 from pytest_autoresearch.model.settings import MEMORY, TIME
 from pytest_autoresearch.model.verdict import Row
-from pytest_autoresearch.run.situation import Referee
+from pytest_autoresearch.run.context import Referee
 from pytest_autoresearch.text import count
 from pytest_autoresearch.views.run_report import most_changed_first
 

@@ -41,7 +41,7 @@ def inherited_environment() -> dict[str, str]:
 @dataclass(frozen=True)
 class Project:
     rules: Rules
-    # The tops of the repository's work trees, the bench's own first.
+    # The tops of the repository's work trees, this run's own first.
     checkouts: list[str]
     imports: Imports
     scratch: Path

@@ -3,18 +3,21 @@
 import threading
 
 from pytest_autoresearch.git.repo import Repo
-from pytest_autoresearch.referee.bench import open_bench
 from pytest_autoresearch.referee.judge import judge
+from pytest_autoresearch.referee.resources import open_resources
 from pytest_autoresearch.run import queueing
 
 
 class OneAtATime:
-    def __init__(self, repo, _jobs, shelf):
-        self._top, self._shelf, self._lock = repo.top, f"-{shelf}0", threading.Lock()
+    def __init__(self, repo, _jobs, cache_name):
+        self._top, self._cache_name, self._lock = repo.top, f"-{cache_name}0", threading.Lock()
 
     def judge(self, job):
-        with self._lock, open_bench(Repo(self._top), "A referee", shelf=self._shelf) as bench:
-            return judge(job, bench)
+        with (
+            self._lock,
+            open_resources(Repo(self._top), "A referee", cache_name=self._cache_name) as resources,
+        ):
+            return judge(job, resources)
 
     def close(self):
         pass

@@ -12,7 +12,7 @@ from sources import FakeSource
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.profile import Profiles
 from pytest_autoresearch.model.verdict import Fault, GateReport, Verdict
-from pytest_autoresearch.referee import coverage, gating, prepared, profiling
+from pytest_autoresearch.referee import coverage, gate_check, prepared, profiled_workers
 
 MODULE = "tests/test_lib.py"
 TEST, BENCHMARK = f"{MODULE}::test_work", f"{MODULE}::test_speed"
@@ -64,6 +64,6 @@ def source(_launcher, sides, *_):
     return FakeSource(time={BENCHMARK: [int(steps[-1]) / 50 for steps in loops]})
 
 
-gating.Gate, prepared.TestSource, prepared.Launcher = Gate, source, Launcher
+gate_check.Gate, prepared.TestSource, prepared.Launcher = Gate, source, Launcher
 coverage.asserting = lambda _, tests: set(tests)
-profiling.profile = profiling.explain = profile
+profiled_workers.profile = profiled_workers.explain = profile

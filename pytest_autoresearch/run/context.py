@@ -27,7 +27,7 @@ Ending = tuple[Judged, Verdict]
 
 
 @dataclass(frozen=True)
-class Situation:
+class RunContext:
     configuration: Configuration
     flags: Flags
     repo: Repo
@@ -56,7 +56,7 @@ class Situation:
             return True  # Also for a loser, whose base need not be the last keep.
         return self.session.commit == self.snapshot.head
 
-    def between(self, base: str, candidate: str, branch: str) -> "Situation":
+    def between(self, base: str, candidate: str, branch: str) -> "RunContext":
         """As if `base` were checked out, and the working tree held `candidate`."""
         repo, taken = self.repo, replace(self.snapshot, raw={}, staged={})
         taken = replace(

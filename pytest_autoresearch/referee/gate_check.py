@@ -13,9 +13,9 @@ from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.model.verdict import GateReport
 from pytest_autoresearch.referee import blame, pinning
-from pytest_autoresearch.referee.bench import GATE_PHASE
-from pytest_autoresearch.referee.gate import Gate
+from pytest_autoresearch.referee.gate_process import Gate
 from pytest_autoresearch.referee.prepared import PreparedJob
+from pytest_autoresearch.referee.resources import GATE_PHASE
 from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.values import Run
 from pytest_autoresearch.worker.protocol import ChangedLines
@@ -32,7 +32,7 @@ class Gating:
 
     def __init__(self, prepared: PreparedJob, blames: bool = False) -> None:
         job = self._job = prepared.job
-        self._prepared, self._bench, self._blames = prepared, prepared.bench, blames
+        self._prepared, self._resources, self._blames = prepared, prepared.resources, blames
         self._sides, self._launcher = prepared.sides, prepared.launcher
         pinned = job.rules.pinned if job.selection else None
         is_long = pinned is not None and (pinned.gate_seconds or 0) > LONG_GATE_SECONDS
@@ -82,7 +82,7 @@ class Gating:
         tests = [t for t in failed if (tree.rootdir / module_of(t)).exists()]
         if not tests:
             return
-        self._bench.progress("running the tests that failed lately")
+        self._resources.progress("running the tests that failed lately")
         with closing(Gate(tree, self._launcher, None, tests)) as gate:
             report = gate.wait()
             try:
@@ -111,10 +111,10 @@ class Gating:
 
     def _tree(self) -> Tree:
         job = self._job
-        if job.gate == GatePlace.CHECKOUT and self._bench.repo.is_bare:
+        if job.gate == GatePlace.CHECKOUT and self._resources.repo.is_bare:
             raise Refusal(Reason.GIT_STATE, "A bare clone has no checkout. Run the gate in a copy.")
         if job.rules.settings.build:
-            self._bench.progress("building")
+            self._resources.progress("building")
         try:
             if job.gate == GatePlace.CHECKOUT:
                 return self._sides.checkout(self._prepared.changed)
@@ -126,26 +126,26 @@ class Gating:
             raise
 
     def _open(self, changed: ChangedLines | None, only: list[str] | None = None) -> Gate:
-        job, bench, label, tree = self._job, self._bench, self._job.label, self._tree()
-        bench.progress(GATE_PHASE)
+        job, resources, label, tree = self._job, self._resources, self._job.label, self._tree()
+        resources.progress(GATE_PHASE)
         facts = (label.kind, label.number, label.description, tree.rootdir, job.base)
         run = Run(*facts, tuple(self._prepared.changed), label.dry_run)
-        bench.gate = Gate(
+        resources.gate = Gate(
             tree,
             self._launcher,
             run,
             only,
-            shown=bench.shows_gate,
+            shown=resources.shows_gate,
             changed=changed,
             stops_at_a_failure=self.comes_last,
         )
-        bench.cleanup.callback(bench.gate.close)
-        return bench.gate
+        resources.cleanup.callback(resources.gate.close)
+        return resources.gate
 
     def _require_green(self, gate: Gate, report: GateReport) -> None:
         refuse_leaks("gate", report.leaked)
         try:
-            blame.require_green(self._bench, gate, report, self._base())
+            blame.require_green(self._resources, gate, report, self._base())
         except Failure as failure:
             failure.checks.append(CheckResult(Check.GATE, Outcome.FAILED, str(failure)))
             if self.comes_last and report.failed:

@@ -71,7 +71,7 @@ class _Profiling:
         prepared.sides.lay_out(commits)
         if job.tests_from:
             prepared.share_tests(job.tests_from, GateReport(), job.selection, names)
-        self._job, self._progress = job, prepared.bench.progress
+        self._job, self._progress = job, prepared.resources.progress
         self._root = prepared.sides.side(CANDIDATE).rootdir
         self._settings = _settings_for_profiling(job.rules.settings)
         # One benchmark that cannot run is no reason to say nothing of the others.

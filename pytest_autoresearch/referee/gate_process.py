@@ -68,7 +68,7 @@ class Gate:
         self._timed_out = False
         self._began = time.monotonic()
         self._process = launcher.start_pytest(
-            ["-p", "pytest_autoresearch.worker.gate", *tree.pytest_args("gate")],
+            ["-p", "pytest_autoresearch.worker.gate_plugin", *tree.pytest_args("gate")],
             tree.cwd,
             tree.environment() | {"AUTORESEARCH_GATE": str(self._folder), "PWD": str(tree.cwd)},
             shown,

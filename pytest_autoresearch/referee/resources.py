@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.measure.warm import WarmParent
 from pytest_autoresearch.process.children import Children
-from pytest_autoresearch.referee.gate import Gate
+from pytest_autoresearch.referee.gate_process import Gate
 from pytest_autoresearch.sides import cache
 from pytest_autoresearch.sides.layout import Sides
 from pytest_autoresearch.storage import is_writable
@@ -18,7 +18,7 @@ GATE_PHASE = "gate"
 
 
 @dataclass
-class Bench:
+class Resources:
     # Unless it is bare, its work tree lends the job's inputs, and can host the gate.
     repo: Repo
     folder: Path
@@ -34,12 +34,12 @@ class Bench:
 
 
 @contextmanager
-def open_bench(
-    repo: Repo, user: str, progress: Progress = lambda _: None, shelf: str = ""
-) -> Iterator[Bench]:
-    """A bench with a `shelf` has copies of its own, and so does not stand in a session's way."""
+def open_resources(
+    repo: Repo, user: str, progress: Progress = lambda _: None, cache_name: str = ""
+) -> Iterator[Resources]:
+    """With a `cache_name` they have copies of their own, and do not stand in a session's way."""
     with ExitStack() as cleanup:
-        folder = cleanup.enter_context(cache.claim(repo, user, shelf))
+        folder = cleanup.enter_context(cache.claim(repo, user, cache_name))
         if not is_writable(repo.objects):
             repo.write_objects_to(folder / "scratch" / "objects")
-        yield Bench(repo, folder, cleanup.enter_context(Children()), cleanup, progress)
+        yield Resources(repo, folder, cleanup.enter_context(Children()), cleanup, progress)

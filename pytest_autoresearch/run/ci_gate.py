@@ -13,29 +13,29 @@ from pytest_autoresearch.model.kinds import PYTEST_CONFIG_NAMES, is_session_path
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.pinning import differences
-from pytest_autoresearch.run import ci
+from pytest_autoresearch.run import ci_job
 from pytest_autoresearch.run.configuration import Configuration, read_configuration
-from pytest_autoresearch.run.situation import Ending, Referee, Situation
+from pytest_autoresearch.run.context import Ending, Referee, RunContext
 from pytest_autoresearch.run.why import explain_losses
 from pytest_autoresearch.storage import write_atomically
 
 
-def against(situation: Situation, referee: Referee, ref: str) -> Ending:
-    repo, taken, named = situation.repo, situation.snapshot, situation.flags.candidate
+def against(context: RunContext, referee: Referee, ref: str) -> Ending:
+    repo, taken, named = context.repo, context.snapshot, context.flags.candidate
     if not (head := repo.resolve(named) if named else taken.head):
         raise Refusal(Reason.GIT_STATE, f"--autoresearch-candidate {named} is not a commit here.")
-    base, candidate = ci.merge_base(repo, ref, head), head if named else taken.as_commit(repo)
+    base, candidate = ci_job.merge_base(repo, ref, head), head if named else taken.as_commit(repo)
     if base == candidate:
         _refuse_mistaken_sides(ref, named, base, is_asked_for=repo.resolve(ref) == base)
     changed = [change.path for change in repo.changes(base, candidate)]
     job = structs.replace(
-        situation.job(ComparisonJob, base, candidate, situation.label("comparison", changed)),
+        context.job(ComparisonJob, base, candidate, context.label("comparison", changed)),
         policy=Policy.CI,
         gate=GatePlace.COPY if named else GatePlace.CHECKOUT,
         tests_from=candidate,
-        times_new_benchmarks=situation.flags.benchmark_json is not None,
+        times_new_benchmarks=context.flags.benchmark_json is not None,
     )
-    settings = _changed_settings(situation, base)
+    settings = _changed_settings(context, base)
     settings += [f"{p} changed" for p in changed if is_session_path(p) and p.endswith(".sh")]
     verdict = referee(job).unless_refused()
     record = record_of(job, verdict, head, settings)
@@ -75,7 +75,7 @@ def _refuse_mistaken_sides(ref: str, named: str | None, commit: str, is_asked_fo
     if named and not is_asked_for:
         cause = f"{named} is an ancestor of {ref}, and so is their merge base"
         remedy = f"`{shlex.join(['autoresearch', 'compare', ref, named])}`"
-    elif not named and ci.pull_request_target():
+    elif not named and ci_job.pull_request_target():
         cause = "this job has checked out its base, as `pull_request_target` does"
         remedy = "it on the pull request's own commit, as `on: pull_request` does"
     else:
@@ -84,14 +84,14 @@ def _refuse_mistaken_sides(ref: str, named: str | None, commit: str, is_asked_fo
     raise Refusal(Reason.GIT_STATE, message)
 
 
-def _changed_settings(situation: Situation, base: str) -> list[str]:
+def _changed_settings(context: RunContext, base: str) -> list[str]:
     """How the settings that judge here differ from those in the base's configuration."""
-    repo, rules, configuration = situation.repo, situation.rules, situation.configuration
+    repo, rules, configuration = context.repo, context.rules, context.configuration
     folders = PurePosixPath(rules.root, "file").parents
     names = {str(folder / name) for folder in folders for name in PYTEST_CONFIG_NAMES}
     names.add(rules.inifile or "")
-    changed = {change.path for change in repo.changes(base, situation.snapshot.tree)}
-    if names.isdisjoint(changed.union(situation.draft.inputs.untracked)):
+    changed = {change.path for change in repo.changes(base, context.snapshot.tree)}
+    if names.isdisjoint(changed.union(context.draft.inputs.untracked)):
         return []
     with tempfile.TemporaryDirectory(prefix="autoresearch-") as top:
         (root := Path(top, rules.root)).mkdir(parents=True, exist_ok=True)
@@ -101,10 +101,10 @@ def _changed_settings(situation: Situation, base: str) -> list[str]:
         if configuration.is_inifile_named and named_file.is_file():
             args += ["-c", str(named_file)]
         try:
-            then = _judging_settings(read_configuration(root, args), situation.defaults)
+            then = _judging_settings(read_configuration(root, args), context.defaults)
         except Refusal as refusal:
             return [f"the base's cannot be read ({refusal})"]
-    return differences(then, _judging_settings(configuration, situation.defaults))
+    return differences(then, _judging_settings(configuration, context.defaults))
 
 
 def _judging_settings(configuration: Configuration, defaults: dict[str, str]) -> dict[str, object]:

@@ -13,10 +13,10 @@ from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.model.job import Job, ProfileJob
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.verdict import Verdict
-from pytest_autoresearch.referee.bench import Progress, open_bench
 from pytest_autoresearch.referee.judge import judge
+from pytest_autoresearch.referee.resources import Progress, open_resources
 from pytest_autoresearch.run.compare import Choice, comparison_job, naming_the_keyword
-from pytest_autoresearch.run.situation import Referee
+from pytest_autoresearch.run.context import Referee
 from pytest_autoresearch.run.why import MOST_ASKED, Why, explain, explain_selected
 from pytest_autoresearch.workspace import snapshot
 
@@ -33,12 +33,16 @@ def profile(
 def profile_working_tree(files: SessionFiles, choice: Choice, progress: Progress) -> Profile:
     """In a bare repository, HEAD."""
     repo, pins = Repo(files.root, may_be_bare=True), Session(files.log).pinned
-    with open_bench(repo, "`autoresearch profile`", progress, shelf="-profile") as bench:
+    with open_resources(
+        repo, "`autoresearch profile`", progress, cache_name="-profile"
+    ) as resources:
         head = commit = repo.head()
         if not repo.is_bare:
             commit = snapshot.take(repo, lambda _: True).as_commit(repo)
         job = comparison_job(repo, files.root, choice, commit, commit, pins)
-        record, verdict = profile(job, commit, partial(judge, bench=bench), by_benchmark=True)
+        record, verdict = profile(
+            job, commit, partial(judge, resources=resources), by_benchmark=True
+        )
     if not verdict.profiles:
         verdict = naming_the_keyword(verdict, choice)
         raise Refusal(verdict.reason or Reason.ERROR, verdict.message, verdict.output)
@@ -66,14 +70,16 @@ def explain_run(
             f"Run {run.number} compared no benchmark. To try again, run "
             f"`autoresearch compare {base[:7]} {candidate[:7]} --why`."
         )
-    with open_bench(repo, "`autoresearch show --why`", progress, shelf="-profile") as bench:
+    with open_resources(
+        repo, "`autoresearch show --why`", progress, cache_name="-profile"
+    ) as resources:
         job = comparison_job(repo, folder, choice, base, candidate, session.pinned)
         segment = session.segments[run.segment]
         settings = structs.replace(job.rules.settings, metric=segment.metric, unit=segment.unit)
         job = structs.replace(job, rules=structs.replace(job.rules, settings=settings))
         if not choice.benchmarks_from:
             job = structs.replace(job, tests_from=None)  # Those that the run had.
-        referee = partial(judge, bench=bench)
+        referee = partial(judge, resources=resources)
         if choice.keyword or choice.benchmarks:
             return explain_selected(job, record.benchmarks, referee)
         return explain(job, record.benchmarks, referee, MOST_ASKED)
