@@ -143,7 +143,7 @@ def test_what_is_too_large_to_copy_may_be_read_and_not_written(project):
     benchmark = """
         import pathlib, pytest
         def test_read(benchmark):
-            with pytest.raises(PermissionError, match="is your own file"):
+            with pytest.raises(PermissionError, match="is large or linked"):
                 pathlib.Path("huge").write_text("")
             assert benchmark(pathlib.Path("huge").stat).st_size == 2**31
     """

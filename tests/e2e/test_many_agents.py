@@ -73,7 +73,7 @@ def test_independent_gains_all_land_and_nothing_reaches_the_users_files(sized):
         "meet 2; echo 'SIZE = 70' > b.py; echo 'cost_usd: 1.5' >> $AUTORESEARCH_NOTE_FILE",
     )
     loop(sized, *arguments, "--jobs", 2)
-    assert outcomes(sized) == [("attempt", "no_verdict"), *[("keep", "improved")] * 2]
+    assert outcomes(sized) == [("keep", "improved")] * 2
     assert [run["metric"] for run in sized.runs][-1] == 130
     assert sized.git("log", "-2", "--format=%P").split() == [
         r["candidate"] for r in sized.runs[-2::-1]
