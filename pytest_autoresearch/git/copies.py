@@ -84,8 +84,8 @@ def add_repository_without_history(repo: Repo, folder: Path, index: Path, tree: 
 
 def _empty_repository(repo: Repo, folder: Path, index: Path) -> Path:
     remove(git_dir := folder / ".git")
-    object_format = repo.run("rev-parse", "--show-object-format")
-    options = (f"--object-format={object_format}", f"--initial-branch={repo.branch() or 'main'}")
+    branch = repo.branch() or "main"
+    options = (f"--object-format={repo.object_format}", f"--initial-branch={branch}")
     run_git(folder, "init", "-q", "--template=", *options, env={"GIT_DEFAULT_REF_FORMAT": "files"})
     shutil.copy2(index, git_dir / "index")
     # Some agents refuse to read a file that git ignores, so the session's files are not.

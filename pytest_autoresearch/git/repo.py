@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +61,7 @@ class Repo:
             raise Refusal(Reason.GIT_STATE, f"{folder} is not a folder.")
         self.top = folder
         self._env: dict[str, str] = {}
+        self._git_paths: dict[str, Path] = {}
         try:
             self.is_bare = may_be_bare and self.run("rev-parse", "--is-bare-repository") == "true"
             top = "--absolute-git-dir" if self.is_bare else "--show-toplevel"
@@ -76,7 +78,14 @@ class Repo:
 
     def git_path(self, name: str) -> Path:
         """Where git keeps a file of its own, such as `index`."""
-        return (self.top / self.run("rev-parse", "--git-path", name)).resolve()
+        if name not in self._git_paths:
+            found = self.run("rev-parse", "--git-path", name)
+            self._git_paths[name] = (self.top / found).resolve()
+        return self._git_paths[name]
+
+    @cached_property
+    def object_format(self) -> str:
+        return self.run("rev-parse", "--show-object-format")
 
     @property
     def objects(self) -> Path:
@@ -87,6 +96,7 @@ class Repo:
         (folder / "info").mkdir(parents=True)
         (folder / "info" / "alternates").write_bytes(os.fsencode(self.objects) + b"\n")
         self._env["GIT_OBJECT_DIRECTORY"] = str(folder)
+        self._git_paths.clear()
 
     def raw(
         self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None

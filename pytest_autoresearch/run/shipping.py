@@ -69,8 +69,7 @@ def pack_project(repo: Repo, job: Job) -> tuple[Project, list[str]]:
             _require_room(size := size + facts.st_size, path)
             content = b"" if stat.S_ISDIR(facts.st_mode) else (top / path).read_bytes()
             untracked[path] = (facts.st_mode, content)
-    object_format = repo.run("rev-parse", "--show-object-format")
-    return Project(object_format, pack_commits(repo, [job.base], set()), untracked), withheld
+    return Project(repo.object_format, pack_commits(repo, [job.base], set()), untracked), withheld
 
 
 def _require_room(size: int, path: str) -> None:

@@ -21,7 +21,9 @@ class InterpreterState:
         self._initial = self._read()
 
     def changes(self) -> dict[str, str]:
-        return {name: now for name, now in self._read().items() if now != self._initial[name]}
+        found = {name: now for name, now in self._read().items() if now != self._initial[name]}
+        is_frozen = gc.get_freeze_count() > self._frozen
+        return found | ({"gc.freeze()": "called"} if is_frozen else {})
 
     def _read(self) -> dict[str, str]:
         context = sys.modules["decimal"].getcontext() if "decimal" in sys.modules else None
@@ -29,7 +31,6 @@ class InterpreterState:
         state = {
             "gc.isenabled()": gc.isenabled(),
             "gc.get_threshold()": gc.get_threshold(),
-            "gc.freeze()": "called" if gc.get_freeze_count() > self._frozen else "not called",
             "sys.getswitchinterval()": sys.getswitchinterval(),
             "sys.getrecursionlimit()": sys.getrecursionlimit(),
             "sys.get_int_max_str_digits()": sys.get_int_max_str_digits(),

@@ -74,6 +74,7 @@ def _preload(modules: Iterable[str], project_names: Collection[str]) -> None:
     """Import what can be imported without the project. The workers import the rest."""
     guard = _ProjectGuard(set(project_names) - {"pytest_autoresearch"})
     sys.meta_path.insert(0, guard)
+    gc.disable()  # Imports make many objects and little garbage.
     for module in modules:
         before = set(sys.modules)
         try:
@@ -85,6 +86,7 @@ def _preload(modules: Iterable[str], project_names: Collection[str]) -> None:
                     del sys.modules[name]
     sys.meta_path.remove(guard)
     gc.freeze()
+    gc.enable()
 
 
 def _can_fork_safely() -> bool:

@@ -57,7 +57,8 @@ def test_a_rare_slow_call_counts_in_the_total(project):
     assert "judged on totals" in result.expect(0, "discard", "worse").entry["message"]
 
 
-def test_both_sides_make_the_same_calls_with_the_same_seeds(project, tmp_path):
+def test_both_sides_make_the_same_calls_with_the_same_seeds(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("REAL_STARTS", "1")
     tests = f"""
         import json, os, random
         from lib import work

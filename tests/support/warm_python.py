@@ -5,12 +5,14 @@ import os
 import runpy
 import sys
 import tempfile
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest import mock
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        *("filelock", "pdb", "psutil", __name__),
+        *("filelock", "pdb", "psutil", "pyflakes.checker", __name__, "quick_starts"),
         *("pytest_autoresearch.cli.main", "pytest_autoresearch.run.supervisor"),
     ]
 )
@@ -18,6 +20,9 @@ _CONTEXT.set_forkserver_preload(
 
 def run(arguments, cwd, env, merged=True):
     """The exit code, standard output and standard error. `merged` sends both to the first."""
+    # The server finds what it preloads only this way.
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+        forkserver.ensure_running()
     with tempfile.TemporaryDirectory() as folder:
         output, errors = Path(folder, "output"), Path(folder, "errors")
         errors.touch()
@@ -39,4 +44,6 @@ def _become(arguments, cwd, env, streams):
     sys.dont_write_bytecode = False
     sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
     sys.argv[:] = arguments
+    if not env.get("REAL_STARTS"):
+        sys.modules["quick_starts"].apply()
     runpy.run_module(arguments[0], run_name="__main__")
