@@ -141,8 +141,8 @@ class Discovery:
         tests = self._selection.among(on_candidate)
         found = set(map(function_of, tests))
         if lost := [test for test in self._selection.ids or () if function_of(test) not in found]:
-            cause = "as not collected in a copy, which has no .git"
-            self._not_measured(lost, f"Left out, {cause}: {some(lost)}. Deselect what needs that.")
+            cause = "as not collected in a copy"
+            self._not_measured(lost, f"Left out, {cause}: {some(lost)}. Deselect it.")
         self._rounds.cases = {test: marker.case for test, marker in on_candidate.items()}
         ids_on_base = own_ids(self._rounds.cases, on_base)
         plan.new.extend(test for test in tests if test not in ids_on_base)

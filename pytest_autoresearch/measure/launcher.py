@@ -240,9 +240,12 @@ class Launcher:
                 if worker.stopped_after:
                     reaper.end_tree(worker.process.pid)
 
-    def close(self) -> None:
-        self._closed.set()
+    def stop_forking(self) -> None:
         self._retire_parent()
         if self._successor:
             self._successor.close()
-        self._parent = self._successor = None
+        self._first_parent = self._parent = self._successor = None
+
+    def close(self) -> None:
+        self._closed.set()
+        self.stop_forking()

@@ -49,7 +49,10 @@ class Round:
             self.import_seconds = other.import_seconds
         elif len(other.audits) == len(self.audits):
             audits = zip(self.audits, other.audits, strict=True)
-            self.audits = [replace(own, loaded=own.loaded + more.loaded) for own, more in audits]
+            self.audits = [
+                replace(own, loaded=own.loaded + more.loaded, packages=own.packages + more.packages)
+                for own, more in audits
+            ]
             seconds = zip(
                 self.setup_seconds, other.setup_seconds, other.import_seconds, strict=True
             )

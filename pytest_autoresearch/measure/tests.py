@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -14,6 +15,7 @@ from pytest_autoresearch.measure.pairing import PairSetup, TestRun
 from pytest_autoresearch.measure.rounds import Order, Round, Rounds
 from pytest_autoresearch.measure.values import merge
 from pytest_autoresearch.model.answers import Observation
+from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.samples import BASE, CANDIDATE, Plan, Probe, Request, Sample
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers, Settings
@@ -29,6 +31,12 @@ _SMALL_PAIR_BYTES = 200 * 2**20
 _SMALL_COPY = 300
 # The pairs after which a new parent brings a new hash seed and address layout.
 _NEW_PARENT_AFTER = (2, 7, 13, 27, 61)
+
+
+class Imported(NamedTuple):
+    packages: set[str]
+    # The project's own.
+    files: set[str]
 
 
 class TestSource:
@@ -78,6 +86,18 @@ class TestSource:
         if mode == Mode.TIME and MEMORY in needed and self._tests:
             self._run_pairs([plan.first], dict.fromkeys(self._tests, Mode.MEMORY), [Request(seed)])
         return plan
+
+    def imports(self, seed: int) -> Imported | None:
+        """From one run of each benchmark, in place of `discover`. None if a side fails in any."""
+        discovery = Discovery(self._launcher, self._rounds, self._selection, self._excused)
+        try:
+            plan, found = discovery.run(Start(Mode.ONCE), seed)
+        except Failure:
+            return None
+        if plan.new or plan.removed or not plan.benchmarks:
+            return None
+        packages = {name for audit in found.audits for name in audit.packages}
+        return Imported(packages, {path for audit in found.audits for path in audit.loaded})
 
     def _look_again_if_written(self, plan: Plan, since: int, seed: int) -> None:
         """One search of a large copy shows whether each call needs its own."""

@@ -8,6 +8,8 @@ from msgspec import Struct
 class Check(StrEnum):
     GATE = auto()
     NAMES = auto()
+    # Whether each side has the versions that it pins.
+    DEPENDENCIES = auto()
     ANSWERS = auto()
     # Whether any test or answer depends on the changed code.
     COVERAGE = auto()

@@ -11,6 +11,7 @@ from pytest_autoresearch.stats.rule import Decision
 from pytest_autoresearch.stats.sampling import Findings
 from pytest_autoresearch.text import change, count, quantity, some
 
+_WIDEST_FACTOR = 10
 NOTHING_IN_COMMON = "Warning: nothing was compared, because no benchmark runs on both sides."
 
 
@@ -63,7 +64,9 @@ def _gain(decision: Decision, findings: Findings, score: Estimate, settings: Set
             return f"No gain of autoresearch_min_effect ({settings.min_effect}) was shown."
         case Reason.INCONCLUSIVE:
             margin = findings.rule.margin(score)
-            visible = f"{math.expm1(min(margin, 50)):.1%}" if score.logarithmic else f"{margin:.3g}"
+            if score.logarithmic and margin > math.log(_WIDEST_FACTOR):
+                return f"It is too noisy so far to show any change. {how_to_see_more(findings)}"
+            visible = f"{math.expm1(margin):.1%}" if score.logarithmic else f"{margin:.3g}"
             return (
                 "It is still open: the smallest change that could have been seen is "
                 f"{visible}. {how_to_see_more(findings)}"

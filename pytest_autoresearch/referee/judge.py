@@ -28,6 +28,7 @@ from pytest_autoresearch.referee import (
     profiled_workers,
     unrun,
 )
+from pytest_autoresearch.referee.dependencies import Dependencies
 from pytest_autoresearch.referee.gate_check import Gating
 from pytest_autoresearch.referee.measuring import measure
 from pytest_autoresearch.referee.prepared import PreparedJob
@@ -65,7 +66,7 @@ def _verdict(job: Job, resources: Resources) -> Verdict:
 
 class _Comparison:
     def __init__(self, job: ComparisonJob, prepared: PreparedJob) -> None:
-        self._job, self._prepared = job, prepared
+        self._job, self._prepared, self._dependencies = job, prepared, Dependencies(prepared)
         prepared.launcher.renews_parents = not (job.search and job.search.expected)
         prepared.sides.lay_out({CANDIDATE: job.candidate, BASE: job.base})
         if job.rules.settings.max_pairs != 1:
@@ -102,6 +103,8 @@ class _Comparison:
             Check.COVERAGE: lambda so_far: coverage.check(prepared, gating, so_far.measurement),
             Check.VETO: self._veto,
         }
+        if job.gate != GatePlace.NOWHERE:
+            self._dependencies.before_the_gate()
         measured = self._measure_first() if gating.comes_last else None
         if measured and not policy.stands(measured):
             return policy.apply(job, measured, [gating.skip()])
@@ -132,7 +135,12 @@ class _Comparison:
         job, selection, removed = self._job, self._selection(), list[str]()
         if job.tests_from:
             removed = self._prepared.share_tests(job.tests_from, self._gating.report, selection)
-        return measure(job, self._prepared, selection, removed)
+        results = self._dependencies.check(selection)
+        if not policy.stands(
+            unmeasured := policy.apply(job, Verdict(Status.PASS, None, ""), results)
+        ):
+            return unmeasured
+        return policy.apply(job, measure(job, self._prepared, selection, removed), results)
 
     def _measure_first(self) -> Verdict | None:
         """None where measuring fails, since the gate tells better whose fault that is."""

@@ -31,6 +31,7 @@ _SURE_NAMES = Cell(_NAMES.failed, _UNCHECKED)
 _ANSWERS = Cell((Status.CHECKS_FAILED, Reason.ANSWERS), _UNDECIDED)
 _SURE_ANSWERS = Cell(_ANSWERS.failed, _UNCHECKED)
 _COVERED = Cell(_UNCHECKED, _UNCHECKED)
+_NEEDED = Cell(_UNDECIDED, _UNDECIDED)
 _LIMIT = Cell((Status.DISCARD, Reason.GUARD), (Status.DISCARD, Reason.INCONCLUSIVE))
 _LOSS = Cell((Status.REGRESSION, None), _UNDECIDED)
 _CACHED = Cell((Status.DISCARD, Reason.CACHED), _UNCHECKED)
@@ -38,24 +39,25 @@ _VETOED = Cell((Status.DISCARD, Reason.VETOED))
 
 # None: the check is not made.
 # fmt: off
-_COLUMNS =             (Policy.EXPERIMENT, Policy.CI, Policy.COMPARE, Policy.FINALIZE)
+_COLUMNS =              (Policy.EXPERIMENT, Policy.CI, Policy.COMPARE, Policy.FINALIZE)
 _TABLE = {
-    Check.GATE:        (_GATE,             _GATE,     None,           _GATE),
-    Check.NAMES:       (_SURE_NAMES,       _NAMES,    None,           _NAMES),
-    Check.ANSWERS:     (_SURE_ANSWERS,     _TOLD,     _TOLD,          _ANSWERS),
-    Check.LIMITS:      (_LIMIT,            _LOSS,     _LOSS,          _LOSS),
-    Check.GUARDS:      (_LIMIT,            _LOSS,     _LOSS,          _LOSS),
-    Check.MOVED_COSTS: (_LIMIT,            _TOLD,     _TOLD,          _TOLD),
-    Check.CACHING:     (_CACHED,           _TOLD,     _TOLD,          _TOLD),
-    Check.DRIFT:       (_LIMIT,            None,      None,           None),
-    Check.COVERAGE:    (_COVERED,          None,      None,           None),
-    Check.VETO:        (_VETOED,           None,      None,           None),
+    Check.GATE:         (_GATE,             _GATE,     None,           _GATE),
+    Check.NAMES:        (_SURE_NAMES,       _NAMES,    None,           _NAMES),
+    Check.DEPENDENCIES: (_COVERED,          _NEEDED,   _NEEDED,        _NEEDED),
+    Check.ANSWERS:      (_SURE_ANSWERS,     _TOLD,     _TOLD,          _ANSWERS),
+    Check.LIMITS:       (_LIMIT,            _LOSS,     _LOSS,          _LOSS),
+    Check.GUARDS:       (_LIMIT,            _LOSS,     _LOSS,          _LOSS),
+    Check.MOVED_COSTS:  (_LIMIT,            _TOLD,     _TOLD,          _TOLD),
+    Check.CACHING:      (_CACHED,           _TOLD,     _TOLD,          _TOLD),
+    Check.DRIFT:        (_LIMIT,            None,      None,           None),
+    Check.COVERAGE:     (_COVERED,          None,      None,           None),
+    Check.VETO:         (_VETOED,           None,      None,           None),
 }
 # fmt: on
 
 
 def cell(job: ComparisonJob, check: Check) -> Cell | None:
-    if job.search:  # It wants figures, and no verdict.
+    if job.search and check != Check.DEPENDENCIES:  # It wants true figures, and no verdict.
         return None
     is_asked_for = job.rules.settings.answers == Answers.SAME
     if (check, job.policy) == (Check.ANSWERS, Policy.CI) and is_asked_for:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from msgspec import structs
+
 from pytest_autoresearch.git.repo import ABSENT, Change
 from pytest_autoresearch.git.submodules import require_moved_ones, submodules
 from pytest_autoresearch.measure.combined import CombinedSource
@@ -11,11 +13,9 @@ from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import collect_alone
 from pytest_autoresearch.measure.script import ScriptSource
 from pytest_autoresearch.measure.tests import TestSource
-from pytest_autoresearch.model import kinds
-from pytest_autoresearch.model.errors import Failure, Refusal
+from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.ids import module_of
 from pytest_autoresearch.model.job import GatePlace, Job, Selection
-from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.model.testfiles import is_test_module
@@ -24,10 +24,15 @@ from pytest_autoresearch.referee import pinning, shared_tests
 from pytest_autoresearch.referee.added_tests import only_adds_tests
 from pytest_autoresearch.referee.protected import Protected
 from pytest_autoresearch.referee.resources import Resources
+from pytest_autoresearch.sides import compiled
 from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.sides.layout import Sides
 from pytest_autoresearch.sides.tree import Project
-from pytest_autoresearch.text import some
+
+_BUILT_AS_A_WHEEL = (
+    "Each side was built by the project's build backend, and the gate ran in a copy. "
+    "Your own build is as it was."
+)
 
 
 class PreparedJob:
@@ -44,12 +49,17 @@ class PreparedJob:
         if self._pinned:
             self.require_untouched(self._pinned.test_modules).refuse_out_of_scope(self.changes)
         inner_paths, inner_changes = self._in_submodules()
-        self._require_buildable([*self.changed, *inner_changes])
-
         paths = [*self.tracked.union(self.changed), *inner_paths]
         checkouts = list(dict.fromkeys([] if repo.is_bare else [str(repo.top), *repo.checkouts()]))
         imports = Imports.find(checkouts, job.rules, [*paths, *job.inputs.left_out])
-        project = Project(job.rules, checkouts, imports, resources.folder / "scratch")
+        changed = [*self.changed, *inner_changes]
+        wheel = compiled.wheel_to_build(repo, job, paths, changed, imports.installed_only)
+        self.builds_a_wheel = wheel is not None
+        if self.builds_a_wheel:
+            self.notes.append(_BUILT_AS_A_WHEEL)
+            if job.gate == GatePlace.CHECKOUT:  # The user's own build is theirs to replace.
+                self.job = structs.replace(job, gate=GatePlace.COPY)
+        project = Project(job.rules, checkouts, imports, resources.folder / "scratch", wheel)
         self.launcher = Launcher(resources.children, project, resources.warm)
         self.sides = resources.sides = Sides(repo, resources.children, project, job.inputs, paths)
 
@@ -122,18 +132,6 @@ class PreparedJob:
                     f"{path}/{c.path}" for c in inner.changes(older.get(path, commit), commit)
                 )
         return paths, changed
-
-    def _require_buildable(self, changed: list[str]) -> None:
-        compiled = [path for path in changed if kinds.suffix(path) in kinds.COMPILED_SUFFIXES]
-        binaries = [p for p in self.job.inputs.untracked if p.endswith(kinds.BINARY_SUFFIXES)]
-        if compiled and binaries and not self._rules.settings.build:
-            raise Refusal(
-                Reason.WRONG_CODE,
-                f"{some(compiled)} changed, but both sides would run the same {some(binaries, 1)}. "
-                "Set autoresearch_build to a command that builds in place, such as "
-                "`python setup.py build_ext --inplace --force`.",
-                files=compiled,
-            )
 
     def share_tests(
         self,

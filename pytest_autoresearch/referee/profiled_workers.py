@@ -9,6 +9,7 @@ from posixpath import relpath
 
 from msgspec import structs
 
+from pytest_autoresearch.model.checks import Outcome
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.ids import is_command, module_of
 from pytest_autoresearch.model.job import ExplanationJob, ProfileJob
@@ -18,6 +19,7 @@ from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers, Settings
 from pytest_autoresearch.model.testfiles import is_test_module
 from pytest_autoresearch.model.verdict import GateReport, Row, Verdict
+from pytest_autoresearch.referee.dependencies import Dependencies
 from pytest_autoresearch.referee.prepared import PreparedJob
 from pytest_autoresearch.stats import shares
 from pytest_autoresearch.stats.causes import causes
@@ -71,6 +73,11 @@ class _Profiling:
         prepared.sides.lay_out(commits)
         if job.tests_from:
             prepared.share_tests(job.tests_from, GateReport(), job.selection, names)
+        unmet = (
+            r for r in Dependencies(prepared).check(job.selection) if r.outcome != Outcome.PASSED
+        )
+        for result in unmet:
+            raise Refusal(Reason.WRONG_CODE, result.evidence)
         self._job, self._progress = job, prepared.resources.progress
         self._root = prepared.sides.side(CANDIDATE).rootdir
         self._settings = _settings_for_profiling(job.rules.settings)
@@ -79,7 +86,11 @@ class _Profiling:
         self._source = prepared.tests(names, job.selection, excused, self._settings)
         self._progress("finding the benchmarks")
         plan = self._source.discover(job.seed)
-        self._values = plan.first.values.get(self._settings.metric, {})
+        values, is_time = (
+            plan.first.values.get(self._settings.metric, {}),
+            self._settings.metric == TIME,
+        )
+        self._values = {test: values[test] for test in values if is_time or not is_command(test)}
         self._notes = plan.told
         protected = prepared.protected(
             module_of(test) for test in self._values if not is_command(test)

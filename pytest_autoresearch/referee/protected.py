@@ -31,6 +31,10 @@ class Protected:
     ) -> None:
         self._only_adds_tests = only_adds_tests
         self._rules, self._root, self._read = rules, rules.root, read
+        # pytest's configuration may lie among the tests, and the project then is the folder above.
+        above, _, name = rules.root.rstrip("/").rpartition("/")
+        is_among_tests = name in TEST_FOLDERS | LIKELY_TEST_FOLDERS
+        self._project = f"{above}/".lstrip("/") if is_among_tests else rules.root
         self._modules = {rules.root + module for module in modules}
         self._chosen = GitIgnoreSpec.from_lines(
             [*rules.settings.protected, *rules.settings.holdout]
@@ -65,12 +69,12 @@ class Protected:
         editable = GitIgnoreSpec.from_lines(patterns or ["*"])
 
         def is_in_scope(change: Change) -> bool:
-            path = change.path.removeprefix(self._root)
+            path = change.path.removeprefix(self._project)
             is_allowed = editable.match_file(path) or self._is_new_test(change)
-            return change.path.startswith(self._root) and is_allowed
+            return change.path.startswith(self._project) and is_allowed
 
         if outside := [change.path for change in changes if not is_in_scope(change)]:
-            scope = ", ".join(patterns) or f"all under {self._root}"
+            scope = ", ".join(patterns) or f"all under {self._project}"
             raise Refusal(
                 Reason.OUT_OF_SCOPE,
                 f"{some(outside)} changed, outside autoresearch_editable ({scope}). "
@@ -89,7 +93,7 @@ class Protected:
     def _test_folders(self) -> Iterable[str]:
         # Also those that this gate did not visit, unless one is the very package being tested.
         for name in TEST_FOLDERS | LIKELY_TEST_FOLDERS:
-            folder = f"{self._root}{name}/"
+            folder = f"{self._project}{name}/"
             if any(
                 is_test_module(path, self._rules.test_names) for path in self._sources_in(folder)
             ):

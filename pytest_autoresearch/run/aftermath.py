@@ -38,6 +38,7 @@ def _rebuild(resources: Resources, reverted: list[str]) -> list[str]:
     try:
         if resources.sides:
             resources.sides.checkout(reverted)
+            resources.sides.gate_writes.after_gate()
     except Failure as failure:
         return [f"Build the working tree again by hand. {failure}"]
     return []

@@ -24,6 +24,12 @@ def against(context: RunContext, referee: Referee, ref: str) -> Ending:
     repo, taken, named = context.repo, context.snapshot, context.flags.candidate
     if not (head := repo.resolve(named) if named else taken.head):
         raise Refusal(Reason.GIT_STATE, f"--autoresearch-candidate {named} is not a commit here.")
+    if ci_job.lacks_the_request(repo, head):
+        raise Refusal(
+            Reason.GIT_STATE,
+            f"{head[:7]} lacks the pull request's commits, as `pull_request_target` checks out the "
+            "default branch. Run this job `on: pull_request` instead.",
+        )
     base, candidate = ci_job.merge_base(repo, ref, head), head if named else taken.as_commit(repo)
     if base == candidate:
         _refuse_mistaken_sides(ref, named, base, is_asked_for=repo.resolve(ref) == base)

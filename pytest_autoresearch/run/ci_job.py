@@ -6,6 +6,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_autoresearch.git.branches import contains
+from pytest_autoresearch.git.position import is_commit_id
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.records import Comparison
 from pytest_autoresearch.model.errors import Refusal
@@ -48,6 +50,16 @@ def pull_request_target() -> Target | None:
         if queued := _QUEUED.fullmatch(os.environ.get("GITHUB_REF", "")):
             return Target("merge_group", *queued.groups())
     return None
+
+
+def lacks_the_request(repo: Repo, head: str) -> bool:
+    """`pull_request_target` checks out the default branch, unless the workflow names another."""
+    if os.environ.get("GITHUB_EVENT_NAME") != "pull_request_target":
+        return False
+    event = read_state(Path(os.environ.get("GITHUB_EVENT_PATH", ""))) or {}
+    if commit := event.get("pull_request", {}).get("head", {}).get("sha"):
+        return not (is_commit_id(commit) and contains(repo, head, commit))
+    return head == os.environ.get("GITHUB_SHA")
 
 
 def is_job() -> bool:

@@ -3,7 +3,6 @@
 import functools
 import importlib.metadata
 import os
-import re
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,12 @@ from pytest_autoresearch.git.repo import ABSENT, Repo
 from pytest_autoresearch.git.runner import run_git
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.sides.imports import imported_by
 from pytest_autoresearch.sides.inputs import is_withheld
 from pytest_autoresearch.sides.listing import listing, walk
 
 _MOST_BYTES = 2**30
 _LFS_POINTER = "^version https://git-lfs.github.com/spec/"
-_IMPORT = re.compile(rb"^\s*(?:import|from)\s+(\w+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,6 @@ def imports(repo: Repo, job: Job, of_all_files: bool) -> set[str]:
     """The modules from outside the project that the candidate, or only its change, imports."""
     paths = repo.paths(job.candidate)
     changed = [c.path for c in repo.changes(job.base, job.candidate) if c.new.mode != ABSENT]
-    files = (path for path in (paths if of_all_files else changed) if path.endswith(".py"))
-    names = {name for path in files for name in _IMPORT.findall(repo.read(job.candidate, path))}
+    names = imported_by(repo, job.candidate, None if of_all_files else changed)
     own = {part.removesuffix(".py") for path in paths for part in path.split("/")}
-    return {name.decode() for name in names} - own
+    return names - own

@@ -74,9 +74,14 @@ def in_use(folder: Path) -> Iterator[None]:
             raise Refusal(Reason.GIT_STATE, message) from None
 
 
+def main_folder(folder: Path) -> Path:
+    """Of a work tree's claimed folders, that of `pytest --autoresearch`."""
+    return folder.with_name(folder.name.partition("-")[0])
+
+
 def store_beside(folder: Path) -> Path:
     """For the large inputs of all of a work tree's claimed folders."""
-    return folder.with_name(f"{folder.name.partition('-')[0]}-large-inputs")
+    return folder.with_name(f"{main_folder(folder).name}-large-inputs")
 
 
 @contextmanager

@@ -18,16 +18,17 @@ def plain_text(path: Path) -> bytes:
 def run_in(
     tree: Tree,
     children: Children,
-    command: str | Path,
+    command: str | Path | list[str],
     env: Mapping[str, str] | None = None,
     on_line: Callable[[str], object] | None = None,
+    timeout: float | None = None,
 ) -> Finished:
     """Run a command line through the shell, or the tree's script with bash, whatever its mode."""
     return children.run(
-        command if isinstance(command, str) else _bash(tree.top / command),
+        _bash(tree.top / command) if isinstance(command, Path) else command,
         cwd=tree.rootdir,
         env={**tree.environment(), **(env or {})},
-        timeout=tree.project.rules.timeout,
+        timeout=timeout or tree.project.rules.timeout,
         on_line=on_line,
     )
 

@@ -4,6 +4,7 @@ import importlib.metadata
 import importlib.util
 import json
 import os
+import re
 import site
 import sys
 from collections.abc import Collection, Iterable, Sequence
@@ -12,6 +13,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
+from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Rules
 from pytest_autoresearch.model.kinds import BINARY_SUFFIXES
@@ -29,6 +31,8 @@ class Imports:
     # Folders relative to the top of the repository, each empty or ending in a slash.
     roots: list[str]
     names: list[str]
+    # The binaries that an installed copy has and the checkout lacks. That copy is shadowed whole.
+    installed_only: list[str]
 
     @classmethod
     def find(cls, checkouts: Sequence[str], rules: Rules, paths: Collection[str]) -> "Imports":
@@ -49,7 +53,7 @@ class Imports:
         }
         usual = {project + root for project in projects for root in _USUAL_ROOTS}
         outermost = {_parent(folder) for folder in packages if folder} - packages
-        installed = _installed_from(checkouts)
+        installed, lacking = _installed_from(checkouts), list[str]()
         for root in sorted(usual - packages | outermost):
             for name, is_regular in _children(root, modules, packages).items():
                 spec = _find_spec(name)
@@ -62,8 +66,8 @@ class Imports:
                 serving = [top for top in checkouts if Path(top, root) in folders]
                 if serving or root in usual or name in installed:
                     roots.append(root)
-                    if not rules.settings.build and not (serving and serving[0] == checkouts[0]):
-                        _require_binaries([Path(top, root, name) for top in checkouts[:1]], spec)
+                    if not (serving and serving[0] == checkouts[0]):
+                        lacking += _lacking([Path(top, root, name) for top in checkouts[:1]], spec)
 
         roots = list(dict.fromkeys(roots))
         found = {
@@ -78,7 +82,20 @@ class Imports:
                 "names or places here, so both sides would run the installed copy. Keep each "
                 "package in a folder of its own name, or uninstall it if the tests do not use it.",
             )
-        return cls(roots, sorted(name for name, is_regular in found.items() if is_regular))
+        return cls(roots, sorted(name for name in found if found[name]), lacking)
+
+
+def imported_by(repo: Repo, commit: str, files: Collection[str] | None = None) -> set[str]:
+    """The top-level names in the import statements of a commit's modules, or of some."""
+    search = ("grep", "-z", "-I", "-E", "-e", "^[[:space:]]*(import|from) ", commit)
+    names = set()
+    for line in (repo.ask(*search, "--") or "").split("\n"):
+        place, _, statement = line.partition("\0")
+        path, (keyword, _, rest) = place.partition(":")[2], statement.strip().partition(" ")
+        if path.endswith(".py") and (files is None or path in files):
+            parts = rest.split(",") if keyword == "import" else [rest]
+            names |= {found[1] for part in parts if (found := re.match(r"\s*(\w+)", part))}
+    return names
 
 
 def roots_among(import_path: Iterable[str], checkouts: Sequence[str]) -> list[str]:
@@ -131,18 +148,10 @@ def _installed_from(checkouts: Sequence[str]) -> dict[str, str]:
     return installed
 
 
-def _require_binaries(own: list[Path], installed: ModuleSpec) -> None:
-    """An installed copy is shadowed whole, so the tree must have its compiled parts too."""
+def _lacking(own: list[Path], installed: ModuleSpec) -> set[str]:
+    def binaries(folders: Iterable[Path]) -> set[str]:
+        files = (file.name for folder in folders for file in folder.rglob("*"))
+        return {name for name in files if name.endswith(BINARY_SUFFIXES)}
 
-    def binaries(folder: Path) -> set[str]:
-        return {f.name for f in folder.rglob("*") if f.name.endswith(BINARY_SUFFIXES)}
-
-    present = {name for package in own for name in binaries(package)}
-    for place in installed.submodule_search_locations or ():
-        if installed.has_location and (missing := binaries(Path(place)) - present):
-            raise Refusal(
-                Reason.WRONG_CODE,
-                f"The installed {installed.name} has the compiled {min(missing)}, which the "
-                "working tree lacks. Set autoresearch_build to a command that builds in place, "
-                "such as `python setup.py build_ext --inplace --force`.",
-            )
+    places = installed.submodule_search_locations if installed.has_location else None
+    return binaries(map(Path, places or ())) - binaries(own)

@@ -16,15 +16,16 @@ from pytest_autoresearch.git import copies
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.git.submodules import submodules
 from pytest_autoresearch.model import kinds
-from pytest_autoresearch.model.job import Inputs
+from pytest_autoresearch.model.job import TIMEOUT_WITHOUT_BASELINE, Inputs
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.process.children import Children
-from pytest_autoresearch.sides import bytecode, cache, inputs
+from pytest_autoresearch.sides import cache, compiled, inputs
 from pytest_autoresearch.sides.commands import failure_of, run_in
 from pytest_autoresearch.sides.gate_writes import GateWrites
 from pytest_autoresearch.sides.inputs import UntrackedFiles
 from pytest_autoresearch.sides.listing import Listing, Stamp, listing, stamp_of
-from pytest_autoresearch.sides.tree import Project, Tree
+from pytest_autoresearch.sides.stale_caches import drop_stale
+from pytest_autoresearch.sides.tree import Project, Tree, python
 from pytest_autoresearch.storage import from_json, read_state, to_json, write_atomically
 
 # Of equal length, as path lengths move memory around.
@@ -71,7 +72,10 @@ class Sides:
         self._repo, self._children, self._project = repo, children, project
         self._paths = [*paths, *given.left_out]
         self._build_command = project.rules.settings.build
-        note, rebuilt = project.scratch.with_name("gate-writes.json"), bool(self._build_command)
+        self._is_built = rebuilt = bool(self._build_command) or project.wheel_folder is not None
+        self._users_binaries = compiled.binaries_in_place(given.untracked)
+        self._packages: dict[str, list[str]] = {}
+        note = cache.main_folder(project.scratch.parent) / "gate-writes.json"
         self._linked = inputs.linked_paths(repo.top, project.rules)
         self.gate_writes = GateWrites(repo, note, paths, rebuilt, self._linked)
         self._untracked, self._store = given.untracked, cache.store_beside(project.scratch.parent)
@@ -81,7 +85,7 @@ class Sides:
         self._inputs = [
             UntrackedFiles(repo.top, users_own, self._store, self._linked, given.session_files)
         ]
-        self._recipe = [self._build_command, sys.prefix, sys.version]
+        self._recipe = [self._build_command, str(project.wheel_folder), sys.prefix, sys.version]
         name = _SYNTAX.sub("_", repo.top.name)
         self._slots = [_Slot(project.scratch.with_name(slot), name) for slot in _SLOTS]
         self._holding: dict[str, _Slot] = {}
@@ -118,38 +122,52 @@ class Sides:
                 linked,
                 temporary,
                 frozenset(self._found) - self.gate_writes.made,
+                self._packages.get(name, []),
             )
             side.rootdir.mkdir(parents=True, exist_ok=True)
-            if self._build_command and slot.contents.built != slot.contents.tree:
+            if self._is_built and slot.contents.built != slot.contents.tree:
+                has_a_build = slot.contents.built
                 slot.note(built=None)
-                self._build(side)
+                if self._build_command:
+                    self._build(side)
+                elif not has_a_build:
+                    self._build_wheel(side)
                 slot.note(built=slot.contents.tree, recipe=self._recipe)
-            bytecode.drop_stale(slot.top, [*self._paths, *slot.contents.extras])
+            drop_stale(slot.top, [*self._paths, *slot.contents.extras])
             self._ready[name] = side
         return self._ready[name]
+
+    def give_packages(self, name: str, folders: list[str]) -> None:
+        self._packages[name] = folders
+        if name in self._ready:
+            self._ready[name] = replace(self._ready[name], packages=folders)
 
     def checkout(self, changed: list[str]) -> Tree:
         """The user's working tree, rid of all that was made from other sources than it has now."""
         tree = Tree(self._project, CANDIDATE, self._repo.top)
+        tree = replace(tree, packages=self._packages.get(CANDIDATE, []))
         if self._found:
             self._await_copies()  # The candidate may overwrite what the base is to be given.
+        # What the build makes here is no more an input than what the tests do.
+        self.gate_writes.before_gate([*self._untracked, *self.gate_writes.made])
         if self._build_command:
-            if any(kinds.suffix(path) in kinds.HEADER_SUFFIXES for path in changed):
-                # Build tools compare mtimes, and often do not know who includes a header.
+            read = compiled.read_by_the_build(self._repo, tree.top, "HEAD", changed)
+            if any(
+                kinds.suffix(p) in kinds.HEADER_SUFFIXES
+                or kinds.suffix(p) not in kinds.COMPILED_SUFFIXES
+                for p in read
+            ):
+                # Build tools compare the mtimes of sources, and miss a changed header or flag.
                 for path in self._paths:
-                    if (
-                        kinds.suffix(path) in kinds.COMPILED_SUFFIXES
-                        and (tree.top / path).is_file()
-                    ):
+                    if (tree.top / path).is_file() and compiled.is_compiled_source(tree.top, path):
                         os.utime(tree.top / path)
             self._build(tree)
-        bytecode.drop_stale(tree.top, self._paths)
-        self.gate_writes.before_gate([*self._untracked, *self.gate_writes.made])
+        drop_stale(tree.top, self._paths)
         return tree
 
     def share_gate_writes(self) -> list[str]:
         """Give both sides what gates have made, as a last resort. Returns what that is."""
-        made = listing(self._repo.top, self.gate_writes.made, bool(self._build_command)).files
+        made = listing(self._repo.top, self.gate_writes.made, self._is_built).files
         self._inputs.append(more := UntrackedFiles(self._repo.top, Listing(made), self._store))
         self._ready = {}
         for slot in self._holding.values():
@@ -177,6 +195,31 @@ class Sides:
         if failure := failure_of(done, tree, "The build"):
             raise failure
 
+    def _build_wheel(self, side: Tree) -> None:
+        project, manifest = self._project, self._project.scratch / "binaries"
+        places = (side.top / (project.wheel_folder or ""), manifest, *side.isolation().roots)
+        command = [*python(), "-m", "pytest_autoresearch.sides.wheel_build", *map(str, places)]
+        # The baseline, from which the usual limit follows, may have needed no build.
+        timeout = project.rules.settings.timeout or TIMEOUT_WITHOUT_BASELINE
+        done = run_in(side, self._children, command, {"PYTHONPATH": ""}, timeout=timeout)
+        if failure := failure_of(done, side, "The build of the project's wheel"):
+            failure.way_around = compiled.SET_A_BUILD
+            raise failure
+        made = manifest.read_text(encoding="utf-8").splitlines()
+        compiled.require_built(side.top, self._paths, self._users_binaries, made)
+
+    def _keeps_its_build(self, slot: _Slot, tree: str) -> bool:
+        """Build tools miss changed headers and flags, so only plain Python may have changed."""
+        built = slot.contents.built
+        if not (
+            built and slot.contents.recipe == self._recipe and self._repo.resolve(built, "tree")
+        ):
+            return False
+        changed = [change.path for change in self._repo.changes(built, tree)]
+        return all(path.endswith(".py") for path in changed) and not compiled.read_by_the_build(
+            self._repo, slot.top, tree, changed
+        )
+
     def _check_out(self, commits: Mapping[str, str]) -> None:
         """Put each tree into a slot, by preference the one that has it already."""
         found = self._repo.run("rev-parse", *(f"{commit}^{{tree}}" for commit in commits.values()))
@@ -195,12 +238,7 @@ class Sides:
 
     def _update(self, slot: _Slot, tree: str) -> None:
         contents, built = slot.contents, slot.contents.built or ""
-        # Build tools miss changed headers, so only edits to Python files build on what is there.
-        keep_build = (
-            contents.recipe == self._recipe
-            and self._repo.resolve(built, "tree") is not None
-            and all(change.path.endswith(".py") for change in self._repo.changes(built, tree))
-        )
+        keep_build = self._keeps_its_build(slot, tree)
         if not contents.tree:
             copies.remove(slot.folder)
         inputs.take_back(slot.top, slot.folder, contents.extras, slot.was_laid_out)

@@ -17,7 +17,7 @@ from pytest_autoresearch.model.kinds import (
 from pytest_autoresearch.sides import cache
 
 MOST_IN_A_FOLDER = 5_000
-_BUILD_FOLDERS = ("build", "_build", "dist", "target", "_skbuild")
+BUILD_FOLDERS = ("build", "_build", "dist", "target", "_skbuild")
 # Nobody's own files are in these, and a program that is copied out of them may not work.
 _SYSTEM = ("/dev/", "/proc/", "/sys/", "/bin/", "/usr/bin/", "/usr/lib/", "/usr/include/", "/nix/")
 
@@ -78,7 +78,7 @@ def listing(
             found.unsafe_links.append(path)
         if listed.endswith("/"):
             folder = listed
-        is_output = rebuilt and Path(path).name in _BUILD_FOLDERS and (top / path).is_dir()
+        is_output = rebuilt and Path(path).name in BUILD_FOLDERS and (top / path).is_dir()
         if is_output or any(each in skipped for each in above):
             continue
         below = walk(top, path, skipped, found.environments)

@@ -15,8 +15,10 @@ from pytest_autoresearch.worker.isolation import moved
 from pytest_autoresearch.worker.protocol import Isolation
 from pytest_autoresearch.worker.pytest_internals import builtin_plugin
 
-# Inherited from an outer pytest, these would switch timing off or coverage on.
+# Inherited from an outer pytest, these would switch timing off or coverage on. The first would
+# keep machine code where nobody notices that its sources have changed.
 _NOT_INHERITED = (
+    "NUMBA_CACHE_DIR",
     "PYTEST_XDIST_",
     "PYTEST_CURRENT_TEST",
     "COV_CORE_",
@@ -45,6 +47,8 @@ class Project:
     checkouts: list[str]
     imports: Imports
     scratch: Path
+    # The folder to build as a wheel in each side, where no build command is set and one is needed.
+    wheel_folder: str | None = None
     began: float = field(default_factory=time.time)
 
     def override(self, plugin: str, option: str) -> list[str]:
@@ -64,6 +68,8 @@ class Tree:
     temporary: Path | None = None
     # The untracked files that it was given.
     inputs: frozenset[str] = frozenset()
+    # Folders with the libraries that it pins at other versions than are installed.
+    packages: list[str] = field(default_factory=list)
 
     @property
     def rootdir(self) -> Path:
@@ -82,7 +88,8 @@ class Tree:
     def environment(self) -> dict[str, str]:
         env, isolation = inherited_environment(), self.isolation()
         inherited = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
-        places = [*isolation.roots, *(moved(os.path.realpath(p), isolation) for p in inherited)]
+        places = [*isolation.roots, *self.packages]
+        places += (moved(os.path.realpath(place), isolation) for place in inherited)
         if places:
             env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(places))
         if self.temporary:

@@ -11,6 +11,7 @@ Results = Sequence[CheckResult]
 _WORDS = {
     Check.GATE: ("the tests passed", "the tests"),
     Check.NAMES: ("no name was left undefined", "undefined names"),
+    Check.DEPENDENCIES: ("each side had the versions that it pins", "the pinned versions"),
     Check.ANSWERS: ("the benchmarks' answers were the base's", "the answers"),
     Check.COVERAGE: ("a test or an answer depends on the change", "a test of the change"),
     Check.LIMITS: ("no benchmark lost more than its limit", "the limit on losses"),

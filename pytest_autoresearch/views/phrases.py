@@ -47,7 +47,7 @@ def total_gain(segment: Json) -> str:
         return "none yet"
     if segment["change"] is None:
         return _signed(best - baseline, segment["unit"])
-    percentage = f"{segment['change']:+.1%}"
+    percentage = change(1 + segment["change"])
     if segment["metric"] == "time" and segment["direction"] == "lower" and 0 < best < baseline:
         return f"{percentage} ({baseline / best:,.2f}x as fast)"
     return percentage

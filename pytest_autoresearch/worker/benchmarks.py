@@ -168,6 +168,10 @@ class _Worker:
             audit,
             loaded=[*audit.loaded, *self.runner.of_commands.loaded],
             leaked=audit.leaked | self.runner.of_commands.leaked,
+            packages=[
+                *(name for name in audit.packages if name not in self._inherited),
+                *self.runner.of_commands.packages,
+            ],
             metrics=numbers(metrics),
             libraries=libraries,
             peak_bytes=_peak_bytes(),

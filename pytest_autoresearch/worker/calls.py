@@ -9,12 +9,16 @@ import sys
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
+from pytest_autoresearch.worker import unfinished
 from pytest_autoresearch.worker.awaiting import is_unfinished, outcome_of, run_to_end
 from pytest_autoresearch.worker.protocol import Batch
 
 T = TypeVar("T")
+# The first few show whether a call leaves work undone.
+_CALLS_TO_NOTICE = 3
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Usage = Callable[[], tuple[float, float, int]]
 
@@ -94,6 +98,10 @@ class Call:
         self.wanted_warmup = 0
         self.is_async = inspect.iscoroutinefunction(target)
         self.result: Any = None
+        # Whether the work that it leaves undone is part of it, and what there is of that.
+        self.finishes = False
+        self._is_lazy = False
+        self._device_waits: list[Callable[[], object]] = []
         self.observer: Observer | None = None
         # A profiler, for the batches that come after so many calls.
         self.recorder: AbstractContextManager[None] | None = None
@@ -104,7 +112,7 @@ class Call:
         # For each batch: the calls made before it, and the seconds that one took.
         self.history: list[tuple[int, float]] = []
 
-    def once(self, around: Callable[[Callable[[], None]], T]) -> T:
+    def once(self, around: Callable[[Callable[[], None]], T], keeps_items: bool = True) -> T:
         """Hand one call to `around`, with its setup and teardown outside."""
 
         def action(args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
@@ -112,11 +120,20 @@ class Call:
                 self.result = self.target(*args, **kwargs)
                 if is_unfinished(self.result):
                     self.is_async, self.result = True, run_to_end(outcome_of(self.result))
+                if self._notices_work_left():
+                    self.result = self._finish(self.result, keeps_items)
 
             return around(call)
 
         self.calls_made += 1
         return self._turn(action)
+
+    def result_for_test(self) -> Any:
+        """By preference from one more call, as a replay is not quite the iterator itself."""
+        if self._is_lazy and not self.most_calls:
+            self.finishes, self.observer = False, None
+            self.once(lambda call: call())
+        return self.result
 
     def batch(self, calls: int) -> Batch:
         wall, cpu, waited, left = 0.0, 0.0, False, calls
@@ -170,18 +187,62 @@ class Call:
         if pause_gc:
             gc.disable()
         try:
-            if self.is_async:
-                target = functools.partial(self.target, *args, **kwargs)
-                return run_to_end(self._time_awaited(loops, target))
-            batch = self._time_plain(loops, args, kwargs)
-            if is_unfinished(coroutine := self.result):
-                # A lambda around an `async def` shows what it is only in its first call.
-                self.is_async = True
-                return run_to_end(self._time_awaited(1, lambda: coroutine))
-            return batch
+            for wait in self._device_waits:
+                wait()  # For what the set-up has queued.
+            is_known = self._leaves_work
+            batch = self._time_calls(loops, args, kwargs)
+            if not is_known and self.calls_made < _CALLS_TO_NOTICE:
+                batch = self._with_work_left(batch)
+            return replace(batch, waited=True) if self._device_waits else batch
         finally:
             if pause_gc:
                 gc.enable()
+
+    def _time_calls(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
+        if self.is_async:
+            target = functools.partial(self.target, *args, **kwargs)
+            return run_to_end(self._time_awaited(loops, target))
+        batch = (self._time_finished if self._leaves_work else self._time_plain)(
+            loops, args, kwargs
+        )
+        if is_unfinished(coroutine := self.result):
+            # A lambda around an `async def` shows what it is only in its first call.
+            self.is_async = True
+            return run_to_end(self._time_awaited(1, lambda: coroutine))
+        return batch
+
+    @property
+    def _leaves_work(self) -> bool:
+        return self.finishes and (self._is_lazy or bool(self._device_waits))
+
+    def _notices_work_left(self) -> bool:
+        if self.finishes:
+            self._is_lazy = self._is_lazy or unfinished.has_work_left(self.result)
+            self._device_waits = unfinished.device_waits()
+        return self._leaves_work
+
+    def _with_work_left(self, batch: Batch) -> Batch:
+        clock, usage = _INSTRUMENTS
+        before, start = usage(), clock()
+        if not self._notices_work_left():
+            return batch
+        self.result = self._finish(self.result, keeps_items=True)
+        rest = _batch(clock() - start, before, usage())
+        return Batch(batch.wall + rest.wall, batch.cpu + rest.cpu, batch.waited or rest.waited)
+
+    def _finish(self, result: object, keeps_items: bool) -> object:
+        if self._is_lazy:
+            result = unfinished.finish(result, keeps_items)
+        for wait in self._device_waits:
+            wait()
+        return result
+
+    def _time_finished(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
+        clock, usage = _INSTRUMENTS
+        before, start = usage(), clock()
+        for left in reversed(range(loops)):
+            self.result = self._finish(self.target(*args, **kwargs), keeps_items=not left)
+        return _batch(clock() - start, before, usage())
 
     def _time_plain(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
         clock, usage = _INSTRUMENTS
@@ -198,11 +259,9 @@ class Call:
         self, loops: int, target: Callable[[], Coroutine[Any, Any, Any]]
     ) -> Batch:
         clock, usage = _INSTRUMENTS
-        turns = itertools.repeat(None, loops - 1)
-        before = usage()
-        start = clock()
-        for _ in turns:
-            await target()
-        self.result = await target()
-        wall = clock() - start
-        return _batch(wall, before, usage())
+        leaves_work, before, start = self._leaves_work, usage(), clock()
+        for left in reversed(range(loops)):
+            self.result = await target()
+            if leaves_work:
+                self.result = self._finish(self.result, keeps_items=not left)
+        return _batch(clock() - start, before, usage())

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ _IMPORTED = re.compile(rb"^# code object from (?!')(.+)$|^# .+\.pyc matches (.+)
 _NOT_STARTED = (126, 127)
 # Starting and ending a process are waits too.
 _IDLE_SECONDS = 0.002
+_SAMPLE_SECONDS = 0.0005
 
 
 class CommandFailed(Exception):
@@ -56,6 +58,20 @@ class Command(Call):
             }
         return isolation.audit_files({_package_of(f): f for f in files}, self._side)
 
+    def peak_memory(self) -> int:
+        """Of one run: the most that the program and its children had resident at one time."""
+        import psutil
+
+        process, peak = self._start(self.env), 1
+        program = psutil.Process(process.pid)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = (program, *program.children(recursive=True))
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            time.sleep(_SAMPLE_SECONDS)
+        self._note_exit(process.returncode)
+        return peak
+
     def _start(self, env: dict[str, str], **streams: Any) -> subprocess.Popen[bytes]:
         command = [self._program, *self._words[1:]] if self._program else self._line
         options = {"cwd": self._rootdir, "env": env, "stdin": subprocess.DEVNULL, **streams}
@@ -79,13 +95,15 @@ class Command(Call):
         else:
             process.wait()
             batch = Batch(now() - began, 0.0, waited=True)
-        self.exit_code = process.returncode
-        self.result = f"exit code {self.exit_code}" if self.exit_code else None
-        if process.returncode in _NOT_STARTED:
-            raise CommandFailed("A program that it names is not on PATH, or not executable.")
-        if process.returncode < 0:
-            raise CommandFailed(f"It was ended by signal {-process.returncode}.")
+        self._note_exit(process.returncode)
         return batch
+
+    def _note_exit(self, code: int) -> None:
+        self.exit_code, self.result = code, f"exit code {code}" if code else None
+        if code in _NOT_STARTED:
+            raise CommandFailed("A program that it names is not on PATH, or not executable.")
+        if code < 0:
+            raise CommandFailed(f"It was ended by signal {-code}.")
 
 
 def _schedule(pid: int) -> tuple[float, float]:

@@ -79,7 +79,8 @@ class Fixtures:
         benchmark_internals.start_stats(fixture)
         self._drive(call)
         self._call = call
-        return Awaited(call.result) if call.is_async else call.result
+        result = call.result_for_test()
+        return Awaited(result) if call.is_async else result
 
 
 class _CodSpeed:

@@ -107,12 +107,13 @@ def audit(isolation: Isolation) -> Audit:
 def audit_files(files: Mapping[str, object], isolation: Isolation) -> Audit:
     """`files` are by the name of their module."""
     tree, names = isolation.tree, set(isolation.names)
-    own, leaked = [], {}
+    own, leaked, packages = [], {}, set()
     for name, file in files.items():
         package = name.partition(".")[0]
         if not isinstance(file, str) or package in ("pytest_autoresearch", "__main__"):
             continue
         if is_installed(file):
+            packages.add(package)
             # Vendoring shims register other distributions' modules under the project's name.
             if package in names and os.sep + package in file:
                 leaked[name] = file
@@ -124,4 +125,4 @@ def audit_files(files: Mapping[str, object], isolation: Isolation) -> Audit:
             continue
         elif package in names or checkout_of(real, isolation.checkouts):
             leaked[name] = file
-    return Audit(own, leaked)
+    return Audit(own, leaked, sorted(packages))

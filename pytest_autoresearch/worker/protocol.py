@@ -269,6 +269,8 @@ class Audit(Message):
     # The project's files that it loaded, and by module those that came from elsewhere.
     loaded: list[str]
     leaked: dict[str, str]
+    # The top-level names of the installed packages that it loaded.
+    packages: list[str]
     metrics: dict[str, float] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
     unrun: UnrunLines | None = None

@@ -26,6 +26,7 @@ _EXTRAS: dict[str, object] = {
     "tx": [],
     "distload": False,
     "looponfail": False,
+    "memray": False,
     "xmlpath": None,
     "htmlpath": None,
     "report_log": None,

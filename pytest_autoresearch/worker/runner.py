@@ -69,7 +69,7 @@ class Runner:
         self._channel, self._order, self._context = channel, order, context
         self._touched, self._clock = touched, clock
         # What the programs that were timed have imported.
-        self.of_commands = Audit([], {})
+        self.of_commands = Audit([], {}, [])
         self._begin(Start(Mode.ONCE), "", answer=False)
 
     def _begin(self, start: Start, test_file: str, answer: Any) -> None:
@@ -99,8 +99,8 @@ class Runner:
         return self._report(item)
 
     def run_command(self, start: Start, rootdir: Path) -> Finished:
-        # Only time can be seen from outside a process.
-        mode = start.mode if start.mode in (Mode.TIME, Mode.PROFILE) else Mode.ONCE
+        # No more can be seen from outside a process.
+        mode = start.mode if start.mode in (Mode.TIME, Mode.PROFILE, Mode.MEMORY) else Mode.ONCE
         self._begin(replace(start, mode=mode, finds_memos=False), "", answer=True)
         line, order = start.test.removeprefix(COMMAND), self._order
         command = Command(line, rootdir, order.isolation, order.seed)
@@ -122,7 +122,11 @@ class Runner:
         self._finished = replace(self._finished, exit_code=code, output=said if code else "")
         if order.is_first_pair:
             found, before = command.audit(), self.of_commands
-            self.of_commands = Audit(before.loaded + found.loaded, before.leaked | found.leaked)
+            self.of_commands = Audit(
+                before.loaded + found.loaded,
+                before.leaked | found.leaked,
+                before.packages + found.packages,
+            )
         return self._report(None)
 
     def _run_whole(self, item: pytest.Item, following: pytest.Item | None) -> None:
@@ -190,6 +194,8 @@ class Runner:
         start, setup_seconds, self._has_begun = self._start, self._clock() - self._began, True
         found: object = None
         call.observer = self._watch
+        # Not where a call only reports a metric of its own.
+        call.finishes = start.mode != Mode.ONCE or start.watched_calls > 1
         if self._recorder:
             found = self._profile(call, self._recorder)
         elif start.mode == Mode.TIME:

@@ -121,6 +121,8 @@ class Touched:
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
         if event not in _HEARD:
             return
+        if self._user == _IMPORT and sys._getframe(1).f_globals.get("__name__") == "argparse":
+            return  # It opens the report files that the command line names, which go unwritten.
         if event == "exec":
             if isinstance(args[0], CodeType):
                 self._note_use_of_the_name(args[0])

@@ -19,6 +19,7 @@ from pytest_autoresearch.worker.memos import Memos
 from pytest_autoresearch.worker.output import Output
 from pytest_autoresearch.worker.protocol import Start
 from pytest_autoresearch.worker.stores import Stores, attributes, project_modules
+from pytest_autoresearch.worker.unfinished import as_answer
 
 # Inside a tuple, where tools that fake the file system in every module's globals do not look.
 _SYSTEM = (io.FileIO, io.BufferedWriter)
@@ -131,6 +132,6 @@ class Watch:
         given.flush_files()
         others = {**given.roots(), **printed, "files": self._written.contents(limits.size)}
         key = self._answer if callable(self._answer) else None
-        answer = look.look(call.result, others, context.aliases, limits, key)
+        answer = look.look(as_answer(call.result), others, context.aliases, limits, key)
         self._answers.append(save(answer, context.scratch))
         self._is_blank |= call.may_be_blank and answer == before

@@ -16,7 +16,7 @@ from pytest_autoresearch.git.repo import (
 )
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.sides import bytecode
+from pytest_autoresearch.sides.stale_caches import drop_stale
 from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace.snapshot import Snapshot, in_the_way, on_disk
 
@@ -55,7 +55,7 @@ def revert(repo: Repo, changes: list[Change], spare: Collection[str] = ()) -> No
     _remove(repo, [c.path for c in changes if c.old.mode == ABSENT and c.path not in spare])
     restored = [change.path for change in changes if change.old.mode != ABSENT]
     repo.run("checkout-index", "-f", "-u", "-z", "--stdin", stdin=nul_separated(restored))
-    bytecode.drop_stale(repo.top, restored)
+    drop_stale(repo.top, [*repo.paths("HEAD"), *restored])
 
 
 def edited_since(repo: Repo, changes: list[Change], ref: str) -> list[str]:
@@ -108,7 +108,7 @@ def restore(repo: Repo, ref: str, base: str, candidate: str) -> list[str]:
     if added := [c.path for c in changes if c.old.mode == ABSENT and c.path not in head]:
         repo.stage({path: target[path] for path in added})
         repo.refresh_index()
-    bytecode.drop_stale(repo.top, written)
+    drop_stale(repo.top, [*repo.paths("HEAD"), *written])
     return sorted(pending)
 
 

@@ -11,7 +11,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.keeps import waiting_ref
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.sides import bytecode
+from pytest_autoresearch.sides.stale_caches import drop_stale
 from pytest_autoresearch.storage import from_json, to_json, write_atomically
 from pytest_autoresearch.text import one_line, some
 from pytest_autoresearch.workspace import candidates
@@ -82,7 +82,7 @@ def _update_checkout(repo: Repo, files: SessionFiles, before: str, keep: str) ->
         return f"that would overwrite your {some(sorted(edited))}"
     write_atomically(_intent_path(files), to_json(_Intent(before, keep)))
     repo.run("merge", "-q", "--ff-only", "--no-autostash", "--no-overwrite-ignore", keep)
-    bytecode.drop_stale(repo.top, paths)
+    drop_stale(repo.top, [*repo.paths("HEAD"), *paths])
     _intent_path(files).unlink()
     return ""
 

@@ -19,7 +19,7 @@ def test_a_console_script_is_timed_where_there_is_no_test(tmp_path):
     files = {
         "pyproject.toml": '[project]\nname = "tool"\nscripts = {tool = "tool.cli:main"}\n',
         "src/tool/__init__.py": "",
-        "src/tool/cli.py": TOOL(8_000_000, "a"),
+        "src/tool/cli.py": TOOL(2_000_000, "a"),
     }
     project = Project.create(tmp_path / "project", files)
     checks = "checks=! grep -r forbidden src --include=*.py"

@@ -199,3 +199,21 @@ def test_a_slow_library_is_imported_by_the_parent_and_not_by_every_worker(projec
 def test_plugins_may_be_loaded_by_their_modules(project):
     env = {"PYTEST_PLUGINS": ""}
     project.baseline("-p", "pytest_benchmark.plugin", "-p", "pytest_autoresearch.plugin", env=env)
+
+
+def test_with_pytest_ini_among_the_tests_the_project_is_the_folder_above(project):
+    moved = {"pytest.ini": None, "tests/pytest.ini": "[pytest]\npythonpath = ..\n"}
+    project.commit(moved | {"tests/data.txt": ""})
+    project.baseline("tests")
+    project.attempt(FASTER, "tests").expect(0, "keep", "improved")
+    project.write({"tests/data.txt": "easier"})
+    project.run("tests").expect(4, "refused", "referee_changed")
+
+
+def test_a_report_file_that_argparse_opens_is_no_collision(project, tmp_path):
+    """As pytest-benchmark opened that of --benchmark-json before 5.3."""
+    option = "import argparse\ndef pytest_addoption(parser):\n"
+    option += "    parser.addoption('--report', type=argparse.FileType('wb'))\n"
+    project.commit({"conftest.py": option})
+    result = project.rehearse(FASTER, f"--report={tmp_path / 'report'}")
+    assert "collide" not in result.expect(0, "keep", "improved").output

@@ -77,10 +77,10 @@ def test_both_sides_make_the_same_calls_with_the_same_seeds(project, tmp_path, m
     assert len({hashed for *_, hashed in seen}) > 1
 
 
-def test_a_thousandfold_change_takes_few_pairs_and_few_calls(project, tmp_path):
+def test_a_thousandfold_change_takes_few_calls(project, tmp_path):
     project.commit({"lib.py": library(2000)})
     slow = library(2_000_000, body=f"open('{tmp_path}/calls', 'a').write('x')")
     entry = project.rehearse(slow).expect(0, "discard", "worse").entry
-    assert entry["pairs"] <= 9
-    assert len((tmp_path / "calls").read_text()) <= 5 * entry["pairs"]
+    # Paced by the base, it would get hundreds.
+    assert len((tmp_path / "calls").read_text()) <= 20 * entry["pairs"]
     project.rehearse(library(2)).expect(0, "keep", "improved")

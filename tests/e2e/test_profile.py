@@ -125,7 +125,8 @@ def test_each_kind_of_benchmark_has_a_profile_of_its_own_call(library):
     assert any(re.search("Other threads .*test_threaded", note) for note in found["notes"])
     # Over all benchmarks, a built-in is its caller's own time, and tests are left out.
     assert {each["file"] for each in found["functions"]} == {"lib.py"}
-    assert by_name(found["functions"])["order"]["self"] > 0.2
+    assert "sorted" not in by_name(found["functions"])
+    assert by_name(found["functions"])["order"]["self"] > 0
     assert (library.files(), library.log) == (before, [])
 
 

@@ -122,7 +122,7 @@ def test_a_winner_is_compared_whole_even_under_one_sample_and_in_a_large_copy(pr
 
     tests = "import lib\ndef test_speed(benchmark): assert benchmark(lib.values)\n"
     data = {f"data/{n}": "" for n in range(301)}
-    project.commit({"tests/test_lib.py": tests, "lib.py": version(3_000_000), **data})
+    project.commit({"tests/test_lib.py": tests, "lib.py": version(500_000), **data})
     project.configure(max_pairs=1)
     project.baseline()
     result = project.attempt(version(1, last="1.5")).expect(1, "checks_failed", "answers")

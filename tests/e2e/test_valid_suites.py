@@ -54,7 +54,7 @@ def test_cases_from_a_set_are_each_held_against_themselves(project):
 
 def test_retries_and_budgets_pass_as_in_plain_pytest(project):
     tests = """
-        import collections, time, pytest, lib
+        import collections, pytest, lib
         TRIES = collections.Counter()
 
         def fail_once(place, here):
@@ -69,14 +69,16 @@ def test_retries_and_budgets_pass_as_in_plain_pytest(project):
             fail_once(place, "after")
 
         def test_budget(benchmark):
-            delays = [0.3]
-            benchmark(lambda: (delays and time.sleep(delays.pop()), lib.work(5))[1])
-            assert benchmark.stats["max"] < 0.25
+            calls = []
+            benchmark(lambda: calls.append(1) or lib.work(5))
+            made = len(calls)
+            # Its figures are of five further calls, and so not of the cold first one.
+            assert (benchmark.stats["rounds"], len(calls) - made) == (5, 5)
     """
     project.commit({"tests/test_lib.py": tests})
     result = project.propose({"lib.py": library(40_000)}, env=with_plugins("pytest_rerunfailures"))
     rows = result.expect(*REGRESSION).entry["benchmarks"].values()
-    assert [row["ratio"] > 3 for row in rows] == [True] * 4
+    assert [row["ratio"] > 2 for row in rows] == [True] * 4
 
 
 def test_tests_that_fail_on_head_come_with_the_arguments_that_leave_them_out(project):

@@ -1,5 +1,6 @@
 """`--autoresearch-base`: a comparison that needs no stored state."""
 
+import json
 import shlex
 
 import pytest
@@ -90,6 +91,22 @@ def test_a_pull_request_job_that_checked_out_its_base_is_refused(project, args):
     result = project.run(*args, env={"GITHUB_BASE_REF": "main"}).expect(4, "refused", "git_state")
     assert "Both sides are one commit" in result.entry["message"]
     assert "on: pull_request" in result.entry["message"]
+
+
+@pytest.mark.parametrize("has_event", [True, False])
+def test_nor_may_it_compare_the_default_branch_with_another(project, tmp_path, has_event):
+    project.git("switch", "-qc", "release")
+    request = project.commit({"lib.py": SLOWER})
+    project.git("branch", "-f", "stable", "HEAD~")
+    project.git("switch", "-q", "main")
+    env = {"GITHUB_EVENT_NAME": "pull_request_target", "GITHUB_BASE_REF": "stable"}
+    env["GITHUB_SHA"] = project.commit({"later.txt": ""})
+    if has_event:
+        env["GITHUB_EVENT_PATH"] = str(event := tmp_path / "event.json")
+        event.write_text(json.dumps({"pull_request": {"head": {"sha": request}}}))
+    assert "on: pull_request" in project.run(env=env).expect(4, "refused", "git_state").output
+    project.git("switch", "-q", "release")
+    project.run(env=env).expect(10, "regression", None)
 
 
 def test_a_job_on_the_base_branch_itself_passes_and_says_what_that_means(project, tmp_path):

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -91,6 +92,17 @@ def test_an_open_comparison_passes_only_where_no_serious_loss_is_likely(candidat
 def test_the_ci_gate_looks_for_rare_slow_calls(total, status):
     source = FakeSource(time={"a": (100, 100), "b": (100, 100)}, totals={"b": (100, total)})
     assert judged(source, Policy.CI).status == status
+
+
+def test_a_thousandfold_change_takes_few_pairs():
+    verdict = judged(FakeSource(time={"b": in_turn(90_000, 110_000)}))
+    assert (outcome(verdict), verdict.measurement.pairs <= 9) == (("discard", "worse"), True)
+
+
+def test_two_wild_pairs_give_no_percentage_of_twenty_digits():
+    verdict = judged(FakeSource(time={"b": in_turn(1, 800)}), max_pairs="2")
+    assert "too noisy so far" in verdict.message
+    assert not re.search(r"\d{7}", verdict.message)
 
 
 def test_a_keep_looks_for_them_in_the_benchmarks_that_did_not_gain():

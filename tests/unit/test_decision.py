@@ -62,7 +62,7 @@ def erratic():
 def test_running_out_of_time_is_inconclusive_and_names_the_setting():
     verdict = judged(erratic(), max_time="0.01")
     assert (outcome(verdict), verdict.measurement.pairs) == (("discard", "inconclusive"), 2)
-    assert "smallest change that could have been seen" in verdict.message
+    assert "too noisy so far" in verdict.message
     assert "Raise autoresearch_max_time" in verdict.message
 
 

@@ -1,0 +1,98 @@
+"""Work after the return, and memory outside Python's allocator, count like any other."""
+
+import subprocess
+import sys
+
+ITEMS = """
+    import lib
+    def test_items(benchmark):
+        assert list(benchmark(lib.items)) == list(range(20))
+"""
+
+
+def eager(steps):
+    return f"""
+        def items():
+            for _ in range({steps * 20}): pass
+            return (n for n in range(20))
+    """
+
+
+def lazy(steps):
+    return f"""
+        def items():
+            for n in range(20):
+                for _ in range({steps}): pass
+                yield n
+    """
+
+
+def test_a_generator_is_timed_with_its_items(project):
+    project.commit({"lib.py": eager(300), "tests/test_lib.py": ITEMS})
+    assert project.rehearse(lazy(1500)).entry["ratio"] > 3
+    project.rehearse(lazy(30)).expect(0, "keep", "improved")
+
+
+JAX = """
+import jax, jax.numpy as jnp, types
+from pytest_autoresearch.worker.calls import Call
+
+power, x = jax.jit(lambda x: jax.lax.fori_loop(0, 50, lambda _, y: y @ x, x)), jnp.eye(200)
+call = Call(lambda: types.SimpleNamespace(array=power(x)))
+call.finishes = True
+for calls in (1, 3):
+    assert call.batch(calls).waited and call.result.array.is_ready()
+"""
+
+
+def test_jax_is_waited_for_wherever_the_result_has_its_arrays():
+    """In a process of its own, as JAX's threads never end."""
+    subprocess.run([sys.executable, "-c", JAX], check=True)
+
+
+def counting(body):
+    return f"import sqlite3\ndef count(n):\n    {body}\n"
+
+
+def test_memory_in_a_c_library_counts_and_a_small_gain_in_python_is_still_found(project):
+    in_a_set = "return len({{bytes({}) + b'%d' % k for k in range(n)}})".format
+    in_a_table = (
+        "db = sqlite3.connect(':memory:'); db.execute('create table t (a)'); "
+        "db.executemany('insert into t values (zeroblob(999))', (() for _ in range(n))); return n"
+    )
+    tests = "import lib\ndef test_count(benchmark): benchmark(lib.count, 1000)\n"
+    project.commit({"lib.py": counting(in_a_set(60)), "tests/test_lib.py": tests})
+    project.configure(metric="peak_memory")
+    assert project.rehearse(counting(in_a_table)).entry["ratio"] > 4
+    small = project.rehearse(counting(in_a_set(56))).expect(0, "keep", "improved")
+    assert 0.95 < small.entry["ratio"] < 0.98
+
+
+def test_memory_that_a_library_reserved_before_counts_once_it_is_used(project):
+    lib = """
+        import mmap
+        POOL = mmap.mmap(-1, 2**25)
+        def work(n):
+            for page in range(0, len(POOL), 4096): POOL[page] = 1
+            return n * 2
+    """
+    project.commit({"lib.py": lib})
+    project.configure(metric="peak_memory")
+    assert project.baseline("-k", "speed").entry["metric"] > 2**24
+
+
+def test_a_commands_memory_includes_its_children(project):
+    def tool(megabytes):
+        child = f"import time; held = b'x' * {megabytes} * 2**20; time.sleep(0.05)"
+        return f"import subprocess, sys\nsubprocess.run([sys.executable, '-S', '-c', {child!r}])\n"
+
+    project.commit({"tool.py": tool(100)})
+    project.configure(metric="peak_memory", command="python -S tool.py", checks="true")
+    project.write({"tool.py": tool(1)})
+    (row,) = (
+        project.run("--autoresearch-dry-run")
+        .expect(0, "keep", "improved")
+        .entry["benchmarks"]
+        .values()
+    )
+    assert 90 * 2**20 < row["base"] - row["candidate"] < 110 * 2**20

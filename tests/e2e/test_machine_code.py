@@ -1,0 +1,90 @@
+"""Nothing that was compiled from one tree runs for another."""
+
+import json
+import subprocess
+import sys
+
+from projects import FASTER, library
+
+IGNORED = "__pycache__/\n*.so\n*.egg-info/\nbuild/\n"
+
+
+def step(rounds, factor=2):
+    return f"""
+        from numba import njit
+        @njit(cache=True)
+        def step(n):
+            x = 1.0
+            for _ in range({rounds}):
+                x = (x + n) ** 0.5
+            return n * {factor} if x else 0
+    """
+
+
+def test_numbas_cache_does_not_outlive_an_edit_of_a_function_that_it_inlined(project, tmp_path):
+    outer = "from numba import njit\nfrom inner import step\n"
+    outer += "@njit(cache=True)\ndef work(n): return step(n)\n"
+    project.commit({"lib.py": outer, "inner.py": step(20_000)})
+    env = {"NUMBA_CACHE_DIR": str(tmp_path / "numba")}
+    project.write({"inner.py": step(2_000)})
+    once = ("--autoresearch-dry-run", "-o", "autoresearch_max_pairs=1")
+    assert project.run(*once, env=env).entry["ratio"] < 0.5
+    project.write({"inner.py": step(80_000, factor=3)})
+    # With no test to fail, the gate lets it through to the copies, which have a cache of their own.
+    result = project.run(*once, "-k", "speed", env=env).expect(1, "checks_failed", "answers")
+    assert "10 != 15" in result.entry["message"]
+    assert project.pytest("-k", "test_work").code == 1
+
+
+def test_a_module_that_was_compiled_by_hand_is_not_run_for_another_source(project):
+    project.commit({".gitignore": f"{IGNORED}lib.c\n"})
+    cythonize = [sys.executable, "-m", "Cython.Build.Cythonize", "-i", "-q", "lib.py"]
+    subprocess.run(
+        cythonize, cwd=project.root, check=True, env={"CFLAGS": "-O0", "PATH": "/usr/bin"}
+    )
+    refused = project.propose({"lib.py": library(16000)}).expect(4, "refused", "wrong_code")
+    assert "autoresearch_build" in refused.entry["message"]
+
+
+def extension(flags):
+    return f"""
+        from setuptools import Extension, setup
+        setup(name="lib", py_modules=["lib"],
+              ext_modules=[Extension("core", ["core.c"], extra_compile_args={flags})])
+    """
+
+
+CORE = """
+    #include <Python.h>
+    static PyObject *work(PyObject *self, PyObject *n) {
+        for (int i = 0; i < STEPS; i++) for (volatile int j = 0; j < 10; j++);
+        return PyNumber_Add(n, n);
+    }
+    static PyMethodDef methods[] = {{"work", work, METH_O}, {NULL}};
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "core", NULL, -1, methods};
+    PyMODINIT_FUNC PyInit_core(void) { return PyModule_Create(&module); }
+"""
+
+
+def test_a_declared_backend_builds_each_side_when_only_a_flag_changed(project):
+    files = {"core.c": CORE, "lib.py": "from core import work\n", ".gitignore": IGNORED}
+    project.commit(files | {"setup.py": extension(["-DSTEPS=8000"])})
+    build = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
+    subprocess.run(build, cwd=project.root, check=True)
+    before = project.files()
+
+    result = project.propose({"setup.py": extension(["-DSTEPS=64000"])})
+    assert result.expect(10, "regression", None).entry["ratio"] > 4
+    project.write({"setup.py": extension(["-DSTEPS=8000"])})
+    project.run("--autoresearch-dry-run").expect(0, "keep", "improved")
+    assert project.files() == before
+
+
+def test_a_build_is_not_built_upon_when_its_script_changed(project):
+    script = "import shutil, os\nos.path.exists('lib.py') or shutil.copy({!r}, 'lib.py')\n"
+    sources = {"slow.txt": library(), "fast.txt": FASTER, "build.py": script.format("slow.txt")}
+    project.commit(sources | {"lib.py": None, ".gitignore": "__pycache__/\nlib.py\n"})
+    project.configure(build="python build.py")
+    project.baseline()
+    project.commit({"build.py": script.format("fast.txt")})
+    assert json.loads(project.cli("compare", "HEAD~", "HEAD", "--json").output)["ratio"] < 0.5
