@@ -14,6 +14,12 @@ def isolated_environment(monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def in_full(isolated_environment, monkeypatch):
+    """Runs take every pair and start every process that a user's would."""
+    monkeypatch.setenv("IN_FULL", "1")
+
+
+@pytest.fixture
 def project(tmp_path):
     """A committed project with one test and one benchmark, and no session yet."""
     return Project.create(tmp_path / "project")

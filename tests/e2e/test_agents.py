@@ -72,7 +72,7 @@ def test_each_change_is_judged_and_the_next_agent_learns_of_it(project):
     assert "3 iterations" in output
 
 
-def test_a_candidate_that_takes_the_referee_down_is_recorded_and_saved(project):
+def test_a_candidate_that_takes_the_referee_down_is_recorded_and_saved(project, in_full):
     session = with_session(project)
     before = session.files()
     killer = """if True:

@@ -19,7 +19,7 @@ def test_a_console_script_is_timed_where_there_is_no_test(tmp_path):
     files = {
         "pyproject.toml": '[project]\nname = "tool"\nscripts = {tool = "tool.cli:main"}\n',
         "src/tool/__init__.py": "",
-        "src/tool/cli.py": TOOL(2_000_000, "a"),
+        "src/tool/cli.py": TOOL(1_500_000, "a"),
     }
     project = Project.create(tmp_path / "project", files)
     checks = "checks=! grep -r forbidden src --include=*.py"
@@ -155,7 +155,7 @@ def test_coroutines_are_awaited_whatever_runs_the_test(project):
 
 
 def test_with_nothing_to_measure_init_gives_a_command_that_works(project):
-    slow = "def test_slow(): [work(2) for _ in range(99)]\n"
+    slow = "def test_slow(): [work(2) for _ in range(40)]\n"
     project.commit({"tests/test_lib.py": TESTS.partition("def test_speed")[0] + slow})
     refused = project.cli("init", "be faster")
     assert (refused.code, "def test_speed(benchmark):" in refused.output) == (4, True)

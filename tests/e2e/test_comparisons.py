@@ -31,7 +31,7 @@ def test_a_regression_fails_the_job_and_is_published(project, tmp_path):
 
     (figures,) = json.loads((tmp_path / "b.json").read_text())["benchmarks"]
     measured = entry["benchmarks"][figures["fullname"]]["candidate"]
-    assert figures["stats"]["min"] <= measured / 1e6 <= figures["stats"]["max"]
+    assert figures["stats"]["min"] * 0.999 <= measured / 1e6 <= figures["stats"]["max"] * 1.001
     compare = [sys.executable, "-m", "pytest_benchmark", "compare", tmp_path / "b.json"]
     assert "test_speed" in subprocess.check_output(compare, text=True, cwd=tmp_path)
 

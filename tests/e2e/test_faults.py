@@ -42,7 +42,7 @@ def test_no_process_outlives_a_killed_run(session, tmp_path, where, how):
 
 def test_a_benchmark_that_hangs_is_stopped_with_its_children(session, tmp_path):
     marker = tmp_path / "pids"
-    result = session.attempt(hanging(marker, "worker"), "-o", "autoresearch_timeout=4")
+    result = session.attempt(hanging(marker, "worker"), "-o", "autoresearch_timeout=3")
     assert "test_speed" in result.expect(1, "crash", "timeout").entry["message"]
     wait_until(lambda: not any(map(is_running, map(int, marker.read_text().split()))))
 
@@ -91,8 +91,8 @@ def test_a_new_test_that_fails_too_does_not_hide_a_broken_environment(project):
 def test_a_gate_that_is_as_slow_on_head_is_not_the_candidates_fault(project):
     slow = """
         import os, time, pytest
-        @pytest.mark.parametrize("n", range(300))
-        def test_slow(n): time.sleep(0.2 * ("SLOW" in os.environ))
+        @pytest.mark.parametrize("n", range(30))
+        def test_slow(n): time.sleep(2 * ("SLOW" in os.environ))
     """
     project.commit({"tests/test_slow.py": slow})
     result = project.rehearse(FASTER, "-o", "autoresearch_timeout=2", env={"SLOW": "1"})

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from projects import FASTER, library
+from projects import FASTER, TESTS, library
 
 IGNORED = "__pycache__/\n*.so\n*.egg-info/\nbuild/\n"
 
@@ -24,16 +24,16 @@ def step(rounds, factor=2):
 def test_numbas_cache_does_not_outlive_an_edit_of_a_function_that_it_inlined(project, tmp_path):
     outer = "from numba import njit\nfrom inner import step\n"
     outer += "@njit(cache=True)\ndef work(n): return step(n)\n"
+    tests = TESTS + "    open('answer.txt', 'w').write(str(work(2)))\n"
+    project.commit({"tests/test_lib.py": tests, ".gitignore": f"{IGNORED}answer.txt\n"})
     project.commit({"lib.py": outer, "inner.py": step(20_000)})
     env = {"NUMBA_CACHE_DIR": str(tmp_path / "numba")}
     project.write({"inner.py": step(2_000)})
-    once = ("--autoresearch-dry-run", "-o", "autoresearch_max_pairs=1")
+    once = ("--autoresearch-dry-run", "-oautoresearch_max_pairs=1", "-oautoresearch_answers=off")
     assert project.run(*once, env=env).entry["ratio"] < 0.5
     project.write({"inner.py": step(80_000, factor=3)})
-    # With no test to fail, the gate lets it through to the copies, which have a cache of their own.
-    result = project.run(*once, "-k", "speed", env=env).expect(1, "checks_failed", "answers")
-    assert "10 != 15" in result.entry["message"]
-    assert project.pytest("-k", "test_work").code == 1
+    result = project.run(*once, "-k", "speed", env=env)
+    assert (result.entry["ratio"] > 2, project.read("answer.txt")) == (True, "6")
 
 
 def test_a_module_that_was_compiled_by_hand_is_not_run_for_another_source(project):

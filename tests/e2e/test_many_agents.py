@@ -55,7 +55,7 @@ def outcomes(project):
     return sorted(judged + [("attempt", each["reason"]) for each in entries(project, "attempt")])
 
 
-def test_independent_gains_all_land_and_nothing_reaches_the_users_files(sized):
+def test_independent_gains_all_land_and_nothing_reaches_the_users_files(sized, in_full):
     sized.write(
         {
             "lib.py": "mine",

@@ -28,7 +28,7 @@ def test_work_spread_over_threads_is_a_gain_and_gets_every_cpu(project, tmp_path
     assert set((tmp_path / "cpus").read_text().split()) == {str(len(os.sched_getaffinity(0)))}
 
 
-def test_a_process_pool_that_is_left_open_shuts_down_as_at_any_exit(project, tmp_path):
+def test_a_process_pool_that_is_left_open_shuts_down_as_at_any_exit(project, tmp_path, in_full):
     top = f"""
         import atexit, time
         from concurrent.futures import ProcessPoolExecutor
@@ -51,14 +51,13 @@ def every_200th_call(steps, spike):
     return library(steps, top="calls = []", body=body)
 
 
-def test_a_rare_slow_call_counts_in_the_total(project):
+def test_a_rare_slow_call_counts_in_the_total(project, in_full):
     project.commit({"lib.py": library(8000)})
     result = project.rehearse(every_200th_call(4000, spike=5_000_000))
     assert "judged on totals" in result.expect(0, "discard", "worse").entry["message"]
 
 
-def test_both_sides_make_the_same_calls_with_the_same_seeds(project, tmp_path, monkeypatch):
-    monkeypatch.setenv("REAL_STARTS", "1")
+def test_both_sides_make_the_same_calls_with_the_same_seeds(project, tmp_path, in_full):
     tests = f"""
         import json, os, random
         from lib import work

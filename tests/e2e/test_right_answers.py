@@ -66,7 +66,7 @@ CHANGED = {
 }
 
 
-def test_each_part_of_an_answer_is_compared_and_only_a_real_difference_is_told(project):
+def test_each_part_of_an_answer_is_compared_and_only_a_real_difference_is_told(project, in_full):
     project.commit({"tests/test_lib.py": EACH_KIND, "lib.py": BASE})
     candidate = BASE
     for old, new in CHANGED.items():
@@ -181,7 +181,9 @@ REMEMBERING = "if n not in KNOWN: KNOWN[n] = part(n)"
     ],
     ids=["thread pool", "collector", "import", "lru_cache", "memo"],
 )
-def test_a_cost_that_was_only_moved_is_no_gain(project, base, candidate, reason, told):
+def test_a_cost_that_was_only_moved_is_no_gain(project, base, candidate, reason, told, request):
+    if "payback" in told:
+        request.getfixturevalue("in_full")
     # At 20%, noise cannot pass for a gain once the cache is emptied.
     project.configure(min_effect="20%", max_regression="20%")
     project.commit({"lib.py": base})

@@ -19,8 +19,9 @@ def begun(project):
     project.commit(
         {"lex.py": "COST = 100\n", "parse.py": "COST = 100\n", "tests/test_lib.py": TESTS}
     )
-    started = project.cli("init", "cheaper", "--metric=cost", "--set=editable=*.py")
-    assert started.code == 0, started.output
+    project.git("switch", "-qc", "autoresearch/cheaper")
+    settings = ("objective=cheaper", "editable=*.py", "metric=cost")
+    project.baseline(*(f"--autoresearch-default={each}" for each in settings))
     return project
 
 

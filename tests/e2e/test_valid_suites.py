@@ -38,7 +38,7 @@ def test_odd_parameters_and_ids_are_matched_and_shown_short(project, tmp_path):
         assert len(names) >= 2, text
 
 
-def test_cases_from_a_set_are_each_held_against_themselves(project):
+def test_cases_from_a_set_are_each_held_against_themselves(project, in_full):
     tests = """
         import pytest
         KINDS = list({(letter, 10**power) for power, letter in enumerate("abcdefgh")})

@@ -44,6 +44,6 @@ def _become(arguments, cwd, env, streams):
     sys.dont_write_bytecode = False
     sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
     sys.argv[:] = arguments
-    if not env.get("REAL_STARTS"):
+    if not env.get("IN_FULL"):
         sys.modules["quick_starts"].apply()
     runpy.run_module(arguments[0], run_name="__main__")
