@@ -261,3 +261,14 @@ def test_the_mcp_server_profiles_and_compares(project):
     assert "sorted (built-in)" in profile.structured_content["report"]
     assert comparison.structured_content["why"][0]["name"] == "changing"
     assert (mistake.is_error, "--help is not a commit" in mistake.content[0].text) == (True, True)
+
+
+def test_without_a_gil_the_sampler_loads_nothing_that_would_turn_it_on(library):
+    conftest = """
+        import sys
+        sys._is_gil_enabled = lambda: "pyinstrument" in sys.modules
+        def pytest_runtest_teardown(): assert not sys._is_gil_enabled()
+    """
+    library.commit({"conftest.py": conftest})
+    (found,) = answer(library, "profile", "-k", "test_work")["profiles"].values()
+    assert found["functions"][0]["name"] == "scan"

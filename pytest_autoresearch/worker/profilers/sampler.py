@@ -8,9 +8,8 @@ before it. With exponential waits, the mean wait plus the overshoot is a fair we
 import random
 import sys
 import time
+from collections.abc import Callable
 from types import FrameType
-
-from pyinstrument.low_level.stat_profile import setstatprofile
 
 from pytest_autoresearch.worker import background
 from pytest_autoresearch.worker.profilers.recorder import Recorder, shared_queue_clock
@@ -22,9 +21,25 @@ _SAMPLES_AT_ONE_RATE = 40_000
 _DEEPEST = 200
 
 
+def _hook_setter() -> Callable[..., None]:
+    # Importing any of pyinstrument would turn the GIL on. A hook in Python is only slower.
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return _set_hook_in_python
+    from pyinstrument.low_level.stat_profile import setstatprofile
+
+    return setstatprofile
+
+
+def _set_hook_in_python(tell: Callable[..., None] | None, wait: float = 0.0) -> None:
+    clock = time.perf_counter
+    due = clock() + wait
+    sys.setprofile(tell and (lambda frame, event, arg: clock() >= due and tell(frame, event, arg)))
+
+
 class Sampler(Recorder):
     def __init__(self, tree: str, seconds: float) -> None:
         super().__init__(tree, seconds)
+        self._set_hook = _hook_setter()
         self._chance = random.Random()
         self._clock, self._queued = time.perf_counter, shared_queue_clock()
         self._cpu_clocks = (time.process_time, time.thread_time)
@@ -36,7 +51,7 @@ class Sampler(Recorder):
         self._arm()
 
     def __exit__(self, *_: object) -> None:
-        setstatprofile(None)
+        self._set_hook(None)
         self._watched += max(self._elapsed(), 0.0)
         self._elsewhere += self._cpu_of_other_threads()
 
@@ -48,7 +63,7 @@ class Sampler(Recorder):
         self._wait = self._chance.expovariate(1 / self._mean_wait)
         self._queued_then = self._queued()
         self._since = self._clock()
-        setstatprofile(self._sample, self._wait)
+        self._set_hook(self._sample, self._wait)
 
     def _elapsed(self) -> float:
         """Without the time for which the neighbours had the CPU."""
