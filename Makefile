@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-oldest lint benchmarks
 
 demo: $(VENV)/.with-plugin
 	$(BIN)/python example_project/demo.py
 
 test: $(VENV)/.with-test
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+test-oldest: | $(VENV)/oldest/bin/python
+	$(VENV)/oldest/bin/python -m pip install --quiet --editable . hypothesis pytest-xdist \
+		'pytest==8.0.0' 'pytest-benchmark==4.0.0'
+	$(VENV)/oldest/bin/pytest -n auto tests/git/test_ci_gate.py \
+		$(foreach name,outcomes comparisons flags hooks metrics,tests/e2e/test_$(name).py)
 
 lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/ruff check .
@@ -19,8 +25,8 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 benchmarks: $(VENV)/.with-benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+$(BIN)/python $(VENV)/oldest/bin/python:
+	$(PYTHON) -m venv $(@:/bin/python=)
 
 $(VENV)/.with-plugin: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
