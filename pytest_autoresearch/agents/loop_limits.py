@@ -56,7 +56,10 @@ class Limits:
             return value is not None and sign * value <= sign * wanted
 
         # The log is quick to ask. git knows whether a keep has been undone since.
-        return reaches(session.segment) and reaches(read_session(self._files).segment)
+        if not reaches(session.segment):
+            return False
+        today = read_session(self._files)
+        return reaches(today.segment) and not today.awaits_baseline
 
 
 def target_value(target: str, segment: Segment) -> float:

@@ -78,6 +78,29 @@ def blob_ids(folder: Path, commits: list[str], paths: set[str]) -> dict[str, dic
     return found
 
 
+def blobs_written(
+    folder: Path, tips: list[str], since: str, paths: list[str]
+) -> dict[str, set[str]]:
+    """By commit after `since`, the contents that it gave to these paths."""
+    listing = (
+        "log",
+        "--ignore-missing",
+        "--no-show-signature",
+        "--raw",
+        "--no-abbrev",
+        "--format=%H",
+    )
+    top = (_ask(folder, "rev-parse", "--show-toplevel") or str(folder)).rstrip("\n")
+    found: dict[str, set[str]] = {}
+    written: set[str] = set()
+    for line in (_ask(Path(top), *listing, *tips, f"^{since}", "--", *paths) or "").split("\n"):
+        if line.startswith(":"):
+            written.add(line.split()[3])
+        elif line:
+            written = found.setdefault(line, set())
+    return found
+
+
 def changed_paths(folder: Path, old: str, new: str) -> list[str] | None:
     if not (is_commit_id(old) and is_commit_id(new)):
         return None

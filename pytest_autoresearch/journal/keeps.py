@@ -1,6 +1,7 @@
 """What git says has become of each keep, after rebases, cherry-picks, reverts and resets."""
 
 import re
+from collections.abc import Collection, Iterable
 from enum import StrEnum, auto
 from itertools import takewhile
 from pathlib import Path
@@ -55,10 +56,13 @@ def trace(folder: Path, session: Session, tip: str | None = None) -> dict[int, K
     commits = _by_id_or_trailer(keeps, history)
     unmerged = _never_merged(folder, session, set(commits))
     if history and (lost := [run for run in keeps if run.number not in {*commits, *unmerged}]):
-        commits |= _by_patch(folder, lost, history)
+        # A commit that is one run's is not also that of an earlier one with the same change.
+        claimed = set(commits.values())
+        commits |= _by_patch(folder, lost, [each for each in history if each not in claimed])
     reverts = _reverts(keeps, commits, history)
     lost = [run for run in keeps if run.number not in {*commits, *unmerged}]
     dropped = _dropped(folder, lost, tips) if history else set()
+    dropped |= _never_squashed(folder, lost, tips, depths.keys(), commits.values())
     baselines = [run for run in session.runs if run.is_baseline and run.ours]
 
     def is_after(baseline: Run, revert: Logged) -> bool:
@@ -165,6 +169,36 @@ def _dropped(folder: Path, lost: list[Run], tips: list[str]) -> set[int]:
         for base in bases[run.number] & blobs.keys()
         if run.record.files and all(blobs[base].get(p) == now.get(p) for p in run.record.files)
     }
+
+
+def _never_squashed(
+    folder: Path,
+    lost: list[Run],
+    tips: list[str],
+    history: Collection[str],
+    keeps: Iterable[Logged],
+) -> set[int]:
+    """Those that were made on today's history, into which no commit has brought their files."""
+    origins: dict[str, str] = {}
+    for run in lost:
+        origins[run.record.candidate] = origins.get(run.record.base, run.record.base)
+    lost = [run for run in lost if origins[run.record.candidate] in history]
+    paths, others = {path for run in lost for path in run.record.files}, {k.commit for k in keeps}
+    commits = [run.record.candidate for run in lost if is_commit_id(run.record.candidate)]
+    blobs, found = position.blob_ids(folder, commits, paths), set()
+    for index, run in enumerate(lost):
+        # A squash of several has the files of the last.
+        versions = {
+            facts.split()[-1]
+            for later in lost[index:]
+            for path, facts in blobs.get(later.record.candidate, {}).items()
+            if path in run.record.files
+        }
+        since = origins[run.record.candidate]
+        written = position.blobs_written(folder, tips, since, run.record.files) if versions else {}
+        if versions and all(versions.isdisjoint(written[each]) for each in written.keys() - others):
+            found.add(run.number)
+    return found
 
 
 def _lacks(folder: Path, baseline: Run, keep: Run) -> bool:

@@ -104,15 +104,25 @@ def _is_ours(record: RunRecord) -> bool:
     return bool(record.session and record.candidate and record.reason)
 
 
-def without_gains(value: float, undone: list[Run], metric: str) -> float:
-    """Changes of a time multiply, and those of any other metric add up."""
+def without_gains(value: float, undone: list[Run], later: list[RunRecord], metric: str) -> float:
+    """An estimate, which errs towards less gain. `later` are the keeps that `value` is after.
+
+    Gains in different benchmarks multiply. Those in one may be of parts that add up.
+    """
     for run in undone:
-        if run.previous is not None and run.value is not None:
-            is_time = metric == TIME and run.value
-            value = (
-                value * run.previous / run.value if is_time else value + run.previous - run.value
-            )
+        if run.previous is None or run.value is None:
+            continue
+        after = (each for each in later if (each.run or 0) > run.number)
+        moved = {name for each in after for name in _moved(each)}
+        if metric == TIME and run.value and moved.isdisjoint(_moved(run.record)):
+            value *= run.previous / run.value
+        else:
+            value += run.previous - run.value
     return value
+
+
+def _moved(record: RunRecord) -> set[str]:
+    return {name for name, row in record.benchmarks.items() if row.is_shown}
 
 
 class Segment:
@@ -135,7 +145,10 @@ class Segment:
         standing = None
         if status == "keep" and value is not None and number not in git.undone:
             undone = [run for run in self.undone if run.is_unnoticed_by(number)]
-            standing = without_gains(value, undone, self.metric)
+            # Once a baseline has measured what is left, no estimate stands beside it.
+            if not any(run.missed_by for run in undone):
+                later = [*(run.record for run in self.runs if run.kept), record] if undone else []
+                standing = without_gains(value, undone, later, self.metric)
         status = status if status in STATUSES else "unknown"
         place = (record, number, self.index, status, value, self.last_kept, record.asi)
         return Run(*place, number in git.undone, git.undone.get(number), standing)

@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -130,7 +130,8 @@ class Gate:
 
     def close(self) -> None:
         """Let it finish its exit handlers and output, then end whatever it left running."""
-        (self._folder / "over").touch()
+        with suppress(FileNotFoundError):  # The cache was deleted.
+            (self._folder / "over").touch()
         self._process.has_ended(within=10 if self._all(GateEnded) else 0)
         self._process.end()
 

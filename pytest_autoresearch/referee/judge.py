@@ -1,4 +1,4 @@
-"""The referee's one entrance, and the list of checks that a comparison goes through."""
+"""The referee's one entrance, and the order in which a comparison is checked and measured."""
 
 from collections.abc import Callable
 from contextlib import closing

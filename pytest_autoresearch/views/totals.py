@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from pytest_autoresearch.journal.session import Run, Segment, Session, without_gains
 from pytest_autoresearch.model.settings import TIME
-from pytest_autoresearch.model.verdict import Row
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.views import checked
 
@@ -16,6 +15,8 @@ class _Chain:
     last: float
     # The squares of each step's half-width, in logarithms.
     doubt: float = 0.0
+    # What undone keeps had taken off it, which the later ones were measured without.
+    undone: float = 0.0
     # Each run's number, with the value after it.
     steps: list[tuple[int, float]] = field(default_factory=list)
 
@@ -33,32 +34,41 @@ def totals(session: Session) -> Json | None:
     left_out = _left_out(session, kept)
     if not (runs := [run for run in kept if run not in left_out]):
         return None
+    without = [each.number for each in left_out if each.is_unnoticed_by(runs[-1].number)]
+    chains = _chains(kept[: kept.index(runs[-1]) + 1], left_out, session.segment.metric == TIME)
+    return {
+        "base": runs[0].record.candidate,
+        "candidate": runs[-1].record.candidate,
+        # The keeps that this commit has, and that were undone after it.
+        "without": without,
+        "ratio": _ratio(session, segments),
+        "unit": session.segment.unit,
+        "machine": session.pinned.machine,
+        "checked": checked.of_each([run.record.checks for run in runs if not run.is_baseline]),
+        "benchmarks": {
+            name: _row(chain, is_estimate=bool(without)) for name, chain in chains.items()
+        },
+    }
+
+
+def _chains(runs: list[Run], left_out: list[Run], is_time: bool) -> dict[str, _Chain]:
     chains: dict[str, _Chain] = {}
     for run in runs:
-        undone = [each for each in left_out if each.is_unnoticed_by(run.number)]
         for name, row in run.record.benchmarks.items():
             if row.candidate is None:
                 continue
             start = row.candidate if row.base is None else row.base
             chain = chains.setdefault(name, _Chain(start, start))
-            if session.segment.metric == TIME:
-                chain.last *= row.ratio or 1
-            else:
-                chain.last = row.candidate - sum(_rise(each, name) for each in undone)
+            chain.undone = 0.0 if run.is_baseline else chain.undone
+            measured = (chain.last - chain.undone) * (row.ratio or 1) if is_time else row.candidate
+            if run in left_out:
+                chain.undone = chain.last - measured
+                continue
+            chain.last = measured + chain.undone
             if row.interval and row.interval[0] > 0:
                 chain.doubt += (math.log(row.interval[1] / row.interval[0]) / 2) ** 2
             chain.steps.append((run.number, chain.last))
-    return {
-        "base": runs[0].record.candidate,
-        "candidate": runs[-1].record.candidate,
-        # The keeps that this commit has, and that were undone after it.
-        "without": [each.number for each in left_out if each.is_unnoticed_by(runs[-1].number)],
-        "ratio": _ratio(session, segments),
-        "unit": session.segment.unit,
-        "machine": session.pinned.machine,
-        "checked": checked.of_each([run.record.checks for run in runs if not run.is_baseline]),
-        "benchmarks": {name: _row(chain) for name, chain in chains.items()},
-    }
+    return chains
 
 
 def _unbroken(session: Session) -> list[Segment]:
@@ -80,26 +90,25 @@ def _ratio(session: Session, segments: list[Segment]) -> float | None:
         first, last = segment.baseline, segment.last_kept
         if first is None or last is None:
             return None
-        last = without_gains(last, _left_out(session, segment.runs), segment.metric)
+        left_out = _left_out(session, segment.runs)
+        later = [run.record for run in segment.runs if run.kept and run not in left_out]
+        last = without_gains(last, left_out, later, segment.metric)
         if min(first, last) <= 0:
             return None
         steps.append(last / first)
     return math.prod(steps) if steps else None
 
 
-def _rise(run: Run, benchmark: str) -> float:
-    row = run.record.benchmarks.get(benchmark, Row())
-    return 0.0 if row.base is None or row.candidate is None else row.candidate - row.base
-
-
-def _row(chain: _Chain) -> Json:
+def _row(chain: _Chain, is_estimate: bool) -> Json:
     ratio = chain.last / chain.first if min(chain.first, chain.last) > 0 else None
     width = math.exp(math.sqrt(chain.doubt))
     return {
         "base": chain.first,
         "candidate": chain.last,
         "ratio": ratio,
-        "interval": [ratio / width, ratio * width] if ratio and chain.doubt else None,
+        "interval": [ratio / width, ratio * width]
+        if ratio and chain.doubt and not is_estimate
+        else None,
         "delta": None if ratio else chain.last - chain.first,
         "delta_interval": None,
         "steps": chain.steps,

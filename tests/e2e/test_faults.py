@@ -104,3 +104,10 @@ def test_a_failure_that_needs_an_earlier_test_is_still_the_candidates(project):
     project.commit({"tests/test_lib.py": TESTS + later})
     leaking = library(body="globals()['leaked'] = True")
     project.rehearse(leaking).expect(1, "checks_failed", "tests")
+
+
+def test_a_cache_that_is_deleted_under_the_gate_is_a_refusal(project, tmp_path):
+    deleting = f"import shutil\ndef test_it(): shutil.rmtree('{tmp_path}/cache', True)\n"
+    project.commit({"tests/test_deleting.py": deleting})
+    result = project.rehearse(FASTER).expect(4, "refused", "git_state")
+    assert "was deleted during the run" in result.entry["message"]

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -135,6 +136,32 @@ def test_an_undone_keep_takes_only_its_own_gain_out_of_the_totals(bench, project
         assert total["without"] == ([] if is_measured else [2])
         assert ("without the reverted run 2" in markdown_report(session)) != is_measured
         bench.submit()
+
+
+def test_gains_in_one_benchmark_are_not_taken_to_multiply_and_a_baseline_ends_the_guess(
+    bench, project
+):
+    project.commit({"a.py": "SIZE = 100\n" + "\n" * 9 + "PART = 0\n"})
+    bench.referee.sizes = lambda source: sum(map(int, re.findall(r"-?\d+", source)))
+    bench.submit({"a.py": project.read("a.py").replace("100", "70")})
+    bench.submit({"a.py": project.read("a.py").replace("PART = 0", "PART = -30")})
+    project.git("revert", "--no-edit", "HEAD~")
+    row = totals(read_session(bench.files))["benchmarks"]["tests/test_lib.py::test_a"]
+    assert (row["candidate"], row["interval"]) == (pytest.approx(70), None)
+    assert bench.status["best"] > 100 * 0.6 ** (1 / 3)
+    bench.submit()
+    assert (bench.status["best"], bench.status["best_run"]) == (project.runs[-1]["metric"], 4)
+
+
+@pytest.mark.parametrize("then", ["edited", "made again", "squashed"])
+def test_a_dropped_keep_stays_dropped_whatever_becomes_of_its_file(bench, project, then):
+    bench.submit(sizes(a=50))
+    project.git("reset", "--hard", "HEAD~")
+    if then == "made again":
+        bench.submit(sizes(a=50))
+    else:
+        project.commit(sizes(a=90) if then == "edited" else sizes(a=50, b=99))
+    assert read_session(bench.files).run(2).is_reverted == (then != "squashed")
 
 
 @pytest.mark.parametrize("undo", [("revert", "--no-edit", "HEAD"), ("reset", "--hard", "HEAD~")])

@@ -22,10 +22,16 @@ def sizes(**values):
     return {f"{name}.py": f"SIZE = {value}\n" for name, value in values.items()}
 
 
+def _row(base, candidate):
+    ratio = candidate / base
+    return Row(base=base, candidate=candidate, ratio=ratio, interval=(ratio * 0.99, ratio * 1.01))
+
+
 class FakeReferee:
     def __init__(self, top):
         self._repo = Repo(top)
         self.jobs = []
+        self.sizes = lambda source: int(re.search(r"SIZE = (\d+)", source)[1])
         # Called with each job before it is judged.
         self.meanwhile = lambda job: None
         self.has_been_asked = threading.Condition()
@@ -42,10 +48,7 @@ class FakeReferee:
             return Verdict(Status.CHECKS_FAILED, Reason.TESTS, "1 test failed.")
         ratio = statistics.geometric_mean(after[test] / before[test] for test in after)
         scale = job.recorded.metric if job.recorded else statistics.geometric_mean(before.values())
-        rows = {
-            test: Row(base=before[test], candidate=size, ratio=size / before[test])
-            for test, size in after.items()
-        }
+        rows = {test: _row(before[test], size) for test, size in after.items()}
         measured = list(map(Benchmark, after))
         found = Measurement(
             metric=scale * ratio, ratio=ratio, pairs=4, benchmarks=rows, measured=measured
@@ -72,8 +75,8 @@ class FakeReferee:
         return self._repo.read(commit, f"{name}.py").decode()
 
     def _sizes(self, commit):
-        found = {name: re.search(r"SIZE = (\d+)", self._source(commit, name)) for name in MODULES}
-        return {f"tests/test_lib.py::test_{name}": int(size[1]) for name, size in found.items()}
+        sources = {name: self._source(commit, name) for name in MODULES}
+        return {f"tests/test_lib.py::test_{name}": self.sizes(sources[name]) for name in MODULES}
 
     def _imports(self, commit):
         source = "".join(self._source(commit, name) for name in MODULES)
