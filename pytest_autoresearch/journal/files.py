@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_autoresearch.model.kinds import FLAT_NAMES, FOLDER, PYTEST_CONFIG_NAMES
+from pytest_autoresearch.model.testfiles import TEST_FOLDERS
 
 # For git's exclude file: what never shows in `git status`.
 UNLISTED = ("**/.auto/log.jsonl", "**/.auto/runtime/", "**/.auto/archive/", "autoresearch.jsonl")
@@ -34,7 +35,9 @@ class SessionFiles(NamedTuple):
             folders.append(folder)
             if (folder / ".git").exists():
                 break
-        for folder in folders:
+        # pytest's configuration, and so the session, may lie among the tests.
+        below = [folder / name for folder in folders for name in sorted(TEST_FOLDERS)]
+        for folder in (*folders, *below):
             files = cls.at(folder)
             if any(map(Path.is_file, files[1:])):
                 return files

@@ -19,6 +19,7 @@ from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE, Benchmark, Plan, Sample
 from pytest_autoresearch.text import short, some
 from pytest_autoresearch.worker.protocol import Marker, Mode, Outcome, Start, Use
+from pytest_autoresearch.worker.unfinished import MOST_ITEMS
 
 _NAMES_AN_EXCEPTION = re.compile(r"[\w.]+(: |$)|assert ")
 
@@ -183,6 +184,7 @@ class Discovery:
                 on_one = "" if is_unused else f" on the {' or '.join(where)}"
                 evidence = f"{name} was not measured, as it never called `benchmark`{on_one}."
                 self._not_measured([test], evidence, waived=is_unused)
+            self._tell_of_unseen_work(test, run)
             plan.benchmarks.append(Benchmark(test, *facts, not is_alone, _seconds(run)))
             return True
         if candidate.outcome == Outcome.PASSED:
@@ -198,6 +200,24 @@ class Discovery:
             cause = _cause(candidate.output)
             self._not_measured([test], f"{name} was left out, as it fails on both sides: {cause}")
         return False
+
+    def _tell_of_unseen_work(self, test: str, run: TestRun) -> None:
+        base, candidate, name = run.replies[0], run.replies[-1], short(test)
+        if base.is_endless or candidate.is_endless:
+            evidence = (
+                f"{name} returns an iterator that was cut at {MOST_ITEMS:,} items, and its time is "
+                "theirs too. To time fewer, return `itertools.islice` of it."
+            )
+            self._not_measured([test], evidence, waived=True)
+        is_traced = settings.MEMORY in self._sides[0].project.rules.settings.needed_metrics
+        has_moved = candidate.starts_processes and not base.starts_processes
+        if is_traced and has_moved and not is_command(test):
+            evidence = (
+                f"Only the candidate starts a process in {name}, whose memory is not seen. To "
+                "count it, time a command."
+            )
+            not_done = (checks.Check.MOVED_COSTS, checks.Outcome.NOT_DONE)
+            self._plan.checks.append(checks.CheckResult(*not_done, evidence, [test]))
 
     def _not_measured(self, tests: list[str], evidence: str, waived: bool = False) -> None:
         not_done = (checks.Check.LIMITS, checks.Outcome.NOT_DONE)

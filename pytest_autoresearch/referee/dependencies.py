@@ -13,8 +13,14 @@ from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.referee.prepared import PreparedJob
 from pytest_autoresearch.sides.imports import imported_by
-from pytest_autoresearch.sides.packages import Packages, Unavailable, installed, requirements_of
-from pytest_autoresearch.sides.pinned_versions import is_pin_file, pins_in
+from pytest_autoresearch.sides.packages import (
+    Packages,
+    Unavailable,
+    installed,
+    is_installed_as,
+    requirements_of,
+)
+from pytest_autoresearch.sides.pinned_versions import is_lock, is_pin_file, pins_in
 from pytest_autoresearch.text import one_line, some
 
 
@@ -33,6 +39,13 @@ class Dependencies:
         }
         then, now = self._pins.values()
         self._differing = {name for name in then | now if str(then.get(name)) != str(now.get(name))}
+        if self._differing and not any(map(is_lock, files)):
+            # Of several lists, the environment may follow one that stayed as it is.
+            rest = (p for p in prepared.tracked - set(files) if is_pin_file(p, job.rules.root))
+            standing = pins_in(self._repo, job.candidate, (p for p in rest if not is_lock(p)))
+            self._differing -= {
+                name for name, pin in standing.items() if is_installed_as(name, pin)
+            }
 
     def before_the_gate(self) -> None:
         """What cannot be had here is told by `check`, if the benchmarks need it."""

@@ -1,7 +1,9 @@
 """Measure HEAD: as a baseline that pins the rules, or once more when there is nothing to judge."""
 
+import os
 import secrets
 import time
+from pathlib import Path
 
 from msgspec import structs
 
@@ -80,10 +82,11 @@ def record(context: RunContext, referee: Referee) -> tuple[RunRecord, Verdict]:
     if not (flags.dry_run or context.is_queued):
         taken = settle.require_unchanged(context.repo, taken)
     cwd, rootdir = context.configuration.cwd, context.configuration.rootdir
+    folder = Path(os.path.relpath(cwd, rootdir)).as_posix()
     pins = structs.replace(
         verdict.pins,
         args=context.configuration.args,
-        folder="/".join(cwd.relative_to(rootdir).parts) if cwd.is_relative_to(rootdir) else "",
+        folder=folder if folder != "." and cwd.is_relative_to(context.repo.top) else "",
         untracked=pack(taken.left_out),
         seconds=seconds,
         machine=machine(),

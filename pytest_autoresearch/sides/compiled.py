@@ -1,6 +1,7 @@
 """What a project's compiled code is made from, and whether it has to be built anew."""
 
 import importlib.metadata
+import os
 import re
 import tomllib
 from collections.abc import Collection, Iterable
@@ -12,6 +13,7 @@ from pytest_autoresearch.model import kinds
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.testfiles import looks_like_a_test
 from pytest_autoresearch.sides.listing import BUILD_FOLDERS
 from pytest_autoresearch.text import some
 
@@ -27,6 +29,7 @@ _SCRIPT = re.compile(
 )
 # These mostly say other things, so they count only where a backend reads them.
 _DECLARATIONS = ("pyproject.toml", "setup.cfg")
+_PROSE = (".md", ".rst")
 
 
 def is_build_script(path: str) -> bool:
@@ -46,14 +49,29 @@ def read_by_the_build(repo: Repo, top: Path, tree: str, changed: Iterable[str]) 
     """Those of the `changed` paths that may alter what is built in `top` from this tree."""
     scripts = b"\n".join(repo.read(tree, p) for p in repo.paths(tree) if is_build_script(p))
 
-    def is_read(path: str) -> bool:
-        name = PurePosixPath(path)
-        stem = re.escape(name.stem.encode(errors="replace"))
-        is_named = name.suffix == ".py" and re.search(
-            rb"\b(import|from) [^\n]*\b%b\b|\b%b\.py\b" % (stem, stem), scripts
+    sources = [f"*{suffix}" for suffix in kinds.COMPILED_SUFFIXES]
+
+    def is_named(name: PurePosixPath) -> bool:
+        stem, whole = (re.escape(os.fsencode(each)) for each in (name.stem, name.name))
+        if name.suffix == ".py":
+            return bool(re.search(rb"\b(import|from) [^\n]*\b%b\b|\b%b\b" % (stem, whole), scripts))
+        search = (
+            "--no-literal-pathspecs",
+            "grep",
+            "-q",
+            "-F",
+            "-e",
+            name.name,
+            tree,
+            "--",
+            *sources,
         )
-        is_script = is_build_script(path) or name.name in _DECLARATIONS
-        return bool(is_script or is_named or is_compiled_source(top, path))
+        is_in_a_script = re.search(rb"(?<![\w.-])%b" % whole, scripts)
+        return name.suffix not in _PROSE and bool(is_in_a_script or repo.ask(*search) is not None)
+
+    def is_read(path: str) -> bool:
+        is_script = is_build_script(path) or PurePosixPath(path).name in _DECLARATIONS
+        return is_script or is_compiled_source(top, path) or is_named(PurePosixPath(path))
 
     return list(filter(is_read, changed))
 
@@ -85,7 +103,12 @@ def wheel_to_build(
                 f"The working tree lacks the compiled {min(installed_only)}, which is installed."
             )
             raise Refusal(Reason.WRONG_CODE, f"{message} {SET_A_BUILD}")
-        if sources and (causes := [p for p in changed if p in sources or is_build_script(p)]):
+        # A Makefile names modules for many reasons besides compiling them.
+        others = (p for p in changed if not p.endswith((".py", *_DECLARATIONS)))
+        causes = [p for p in changed if p in sources or is_build_script(p)]
+        if sources and (
+            causes := causes or read_by_the_build(repo, repo.top, job.candidate, others)
+        ):
             message = f"{some(causes)} changed, but both sides would run the same {binaries[0]}."
             raise Refusal(Reason.WRONG_CODE, f"{message} {SET_A_BUILD}", files=causes)
         return None
@@ -97,7 +120,11 @@ def wheel_to_build(
     )
     files = (repo.top / path for path in (*sources, f"{folder}setup.py"))
     is_stale = any(file.exists() and file.stat().st_mtime_ns > built for file in files)
-    is_altered = read_by_the_build(repo, repo.top, job.candidate, {*changed, *since_base})
+    differing = {*changed, *since_base}
+    # A backend may read a file under a name that it works out.
+    is_altered = any(map(_may_be_build_data, differing)) or read_by_the_build(
+        repo, repo.top, job.candidate, differing
+    )
     return folder if is_stale or is_altered else None
 
 
@@ -113,6 +140,11 @@ def require_built(top: Path, paths: Collection[str], users: list[str], made: lis
         what = some(sorted(lacking.values())) or "compiled code"
         message = f"The project's build backend makes no {what}, as your own build has."
         raise Refusal(Reason.WRONG_CODE, f"{message} {SET_A_BUILD}")
+
+
+def _may_be_build_data(path: str) -> bool:
+    is_elsewhere = looks_like_a_test(path) or path.startswith((".", "doc/", "docs/"))
+    return not (is_elsewhere or kinds.suffix(path) in (".py", ".pyi", *_PROSE))
 
 
 def _module(path: str) -> str:

@@ -203,7 +203,7 @@ class Sides:
         timeout = project.rules.settings.timeout or TIMEOUT_WITHOUT_BASELINE
         done = run_in(side, self._children, command, {"PYTHONPATH": ""}, timeout=timeout)
         if failure := failure_of(done, side, "The build of the project's wheel"):
-            failure.way_around = compiled.SET_A_BUILD
+            failure.way_around = f" {compiled.SET_A_BUILD}"
             raise failure
         made = manifest.read_text(encoding="utf-8").splitlines()
         compiled.require_built(side.top, self._paths, self._users_binaries, made)

@@ -48,7 +48,7 @@ class Packages:
     def provide(self, names: set[str], pins: Mapping[str, Pin]) -> list[str]:
         """The folders that give these their pinned versions, with whatever those lack here."""
         folders: dict[str, Path] = {}
-        pending = [(name, "") for name in sorted(names) if not _has(name, pins[name])]
+        pending = [(name, "") for name in sorted(names) if not is_installed_as(name, pins[name])]
         while pending:
             name, range_ = pending.pop()
             if name in folders:
@@ -104,7 +104,7 @@ class Packages:
                     shutil.rmtree(home)
 
 
-def _has(name: str, pin: Pin) -> bool:
+def is_installed_as(name: str, pin: Pin) -> bool:
     if pin.url or not (have := installed(name)):
         return False
     with suppress(ValueError):

@@ -17,6 +17,7 @@ from pytest_autoresearch.model.outcomes import Reason
 
 _LOCK = re.compile(r"(^|/)((uv|poetry|pdm)\.lock|pylock(\.[^./]+)?\.toml)$")
 _LIST = re.compile(r"(^|/)([^/]*(requirements|constraints)[^/]*|requirements/[^/]+)\.txt$", re.I)
+_FOR_OTHERS = frozenset({"doc", "docs", "example", "examples"})
 _PYPI = "https://pypi.org/simple"
 
 
@@ -35,16 +36,18 @@ def is_pin_file(path: str, root: str) -> bool:
     folder = str(PurePosixPath(path).parent).removesuffix("requirements").strip("./")
     is_ours = f"{root}".startswith(folder and f"{folder}/") or path.startswith(root)
     is_named = _LOCK.search(path) or _LIST.search(path) or path.endswith("pyproject.toml")
-    return bool(is_ours and is_named)
+    return bool(is_ours and is_named and _FOR_OTHERS.isdisjoint(path.split("/")))
+
+
+def is_lock(path: str) -> bool:
+    return bool(_LOCK.search(path))
 
 
 def pins_in(repo: Repo, commit: str, paths: Iterable[str]) -> dict[str, Pin]:
     """By distribution. A lock file has the last word, and then the file nearest to the top."""
     found: dict[str, Pin] = {}
     present = set(repo.paths(commit)).intersection(paths)
-    for path in sorted(
-        present, key=lambda path: (bool(_LOCK.search(path)), -path.count("/"), path)
-    ):
+    for path in sorted(present, key=lambda path: (is_lock(path), -path.count("/"), path)):
         raw = repo.read(commit, path)
         is_wide = raw.startswith((b"\xff\xfe", b"\xfe\xff"))  # As `pip freeze >` in PowerShell.
         text = raw.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
@@ -52,7 +55,7 @@ def pins_in(repo: Repo, commit: str, paths: Iterable[str]) -> dict[str, Pin]:
             if _LIST.search(path):
                 pins = _of_requirements(text)
             else:
-                pins = (_of_lock if _LOCK.search(path) else _of_project)(tomllib.loads(text))
+                pins = (_of_lock if is_lock(path) else _of_project)(tomllib.loads(text))
             found |= {canonicalize_name(name): pin for name, pin in pins}
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             message = f"{path} in {commit[:7]} cannot be read ({error}). Put it right."

@@ -3,9 +3,12 @@
 Each ROOT is an import root. The MANIFEST gets the binaries' paths.
 """
 
+import os
 import sys
+import sysconfig
 import tempfile
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import build
@@ -15,21 +18,21 @@ from pytest_autoresearch.model.kinds import BINARY_SUFFIXES
 
 
 def _build(project: Path, folder: str) -> str:
-    """With the tools that are installed if they will do, which needs no package index."""
+    """With the tools that are installed, and on top of them those that are lacking."""
     builder = build.ProjectBuilder(project)
-    if not any(map(_is_lacking, builder.build_system_requires)) and not (
-        builder.check_dependencies("wheel")
-    ):
-        return builder.build("wheel", folder)
-    with build.env.DefaultIsolatedEnv() as tools:
-        builder = build.ProjectBuilder.from_isolated_env(tools, project)
-        tools.install(builder.build_system_requires)
-        tools.install(builder.get_requires_for_build("wheel"))
+    with ExitStack() as cleanup:
+        _add_lacking(builder.build_system_requires, cleanup)
+        _add_lacking(builder.get_requires_for_build("wheel"), cleanup)
         return builder.build("wheel", folder)
 
 
-def _is_lacking(requirement: str) -> bool:
-    return any(build.check_dependency(requirement))
+def _add_lacking(requirements: set[str], cleanup: ExitStack) -> None:
+    if lacking := [each for each in requirements if any(build.check_dependency(each))]:
+        tools = cleanup.enter_context(build.env.DefaultIsolatedEnv())
+        tools.install(lacking)
+        packages = sysconfig.get_path("purelib", "venv", {"base": tools.path})
+        for name, first in (("PYTHONPATH", packages), ("PATH", tools.make_extra_environ()["PATH"])):
+            os.environ[name] = os.pathsep.join(filter(None, (first, os.environ.get(name))))
 
 
 def main() -> None:

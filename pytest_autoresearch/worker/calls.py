@@ -74,6 +74,20 @@ def _batch(wall: float, before: tuple[float, float, int], after: tuple[float, fl
     return Batch(wall, min(cpu, wall), after[2] != before[2] or others > cpu / 10 + 2e-5)
 
 
+_NOTHING = Batch(0.0, 0.0, waited=False)
+
+
+def _timed(work: Callable[[], object]) -> Batch:
+    clock, usage = _INSTRUMENTS
+    before, start = usage(), clock()
+    work()
+    return _batch(clock() - start, before, usage())
+
+
+def _sum(one: Batch, other: Batch) -> Batch:
+    return Batch(one.wall + other.wall, one.cpu + other.cpu, one.waited or other.waited)
+
+
 class Call:
     """What a test asked to have benchmarked."""
 
@@ -100,7 +114,9 @@ class Call:
         self.result: Any = None
         # Whether the work that it leaves undone is part of it, and what there is of that.
         self.finishes = False
-        self._is_lazy = False
+        self._has_future = self._has_iterator = self.was_cut = False
+        # An observer looks at the result before it is drained. What that took is added afterwards.
+        self._is_observed, self._drained = False, _NOTHING
         self._device_waits: list[Callable[[], object]] = []
         self.observer: Observer | None = None
         # A profiler, for the batches that come after so many calls.
@@ -112,7 +128,7 @@ class Call:
         # For each batch: the calls made before it, and the seconds that one took.
         self.history: list[tuple[int, float]] = []
 
-    def once(self, around: Callable[[Callable[[], None]], T], keeps_items: bool = True) -> T:
+    def once(self, around: Callable[[Callable[[], None]], T]) -> T:
         """Hand one call to `around`, with its setup and teardown outside."""
 
         def action(args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
@@ -121,7 +137,7 @@ class Call:
                 if is_unfinished(self.result):
                     self.is_async, self.result = True, run_to_end(outcome_of(self.result))
                 if self._notices_work_left():
-                    self.result = self._finish(self.result, keeps_items)
+                    self._finish(drains=True)
 
             return around(call)
 
@@ -129,11 +145,16 @@ class Call:
         return self._turn(action)
 
     def result_for_test(self) -> Any:
-        """By preference from one more call, as a replay is not quite the iterator itself."""
-        if self._is_lazy and not self.most_calls:
+        """Where its iterators are drained, that of one more call."""
+        if self._has_iterator and not self._is_replayed:
             self.finishes, self.observer = False, None
             self.once(lambda call: call())
         return self.result
+
+    def drain_after_the_look(self) -> None:
+        """For the observer, once it has seen the result."""
+        if self._is_observed and self._has_iterator and self.finishes:
+            self._drained = _timed(self._drain)
 
     def batch(self, calls: int) -> Batch:
         wall, cpu, waited, left = 0.0, 0.0, False, calls
@@ -142,7 +163,9 @@ class Call:
         while left:
             is_watched = self.observer and self.observer.wants_single_call
             loops = 1 if self.takes_single_turns or is_watched else left
-            part = self._turn(functools.partial(make, loops))
+            self._is_observed = bool(is_watched)
+            part = _sum(self._turn(functools.partial(make, loops)), self._drained)
+            self._is_observed, self._drained = False, _NOTHING
             wall, cpu, waited = wall + part.wall, cpu + part.cpu, waited or part.waited
             left -= loops
         if not is_recorded:
@@ -213,35 +236,48 @@ class Call:
 
     @property
     def _leaves_work(self) -> bool:
-        return self.finishes and (self._is_lazy or bool(self._device_waits))
+        return self.finishes and bool(self._has_future or self._has_iterator or self._device_waits)
 
     def _notices_work_left(self) -> bool:
         if self.finishes:
-            self._is_lazy = self._is_lazy or unfinished.has_work_left(self.result)
+            self._has_future = self._has_future or unfinished.has_future(self.result)
+            self._has_iterator = self._has_iterator or unfinished.has_iterator(self.result)
             self._device_waits = unfinished.device_waits()
         return self._leaves_work
 
     def _with_work_left(self, batch: Batch) -> Batch:
-        clock, usage = _INSTRUMENTS
-        before, start = usage(), clock()
-        if not self._notices_work_left():
-            return batch
-        self.result = self._finish(self.result, keeps_items=True)
-        rest = _batch(clock() - start, before, usage())
-        return Batch(batch.wall + rest.wall, batch.cpu + rest.cpu, batch.waited or rest.waited)
+        def finish_what_there_is() -> None:
+            if self._notices_work_left():
+                self._finish(drains=not self._is_observed)
 
-    def _finish(self, result: object, keeps_items: bool) -> object:
-        if self._is_lazy:
-            result = unfinished.finish(result, keeps_items)
+        rest = _timed(finish_what_there_is)
+        return _sum(batch, rest) if self._leaves_work else batch
+
+    @property
+    def _is_replayed(self) -> bool:
+        """Its only call may use up its input."""
+        return self.most_calls == 1 and not self._setup
+
+    def _finish(self, drains: bool) -> None:
+        if self._has_future:
+            unfinished.await_futures(self.result)
+        if self._has_iterator and drains:
+            self._drain()
         for wait in self._device_waits:
             wait()
-        return result
+
+    def _drain(self) -> None:
+        if self._is_replayed:
+            self.result = unfinished.drained_and_replayed(self.result)
+        else:
+            self.was_cut |= unfinished.drain(self.result)
 
     def _time_finished(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
         clock, usage = _INSTRUMENTS
         before, start = usage(), clock()
-        for left in reversed(range(loops)):
-            self.result = self._finish(self.target(*args, **kwargs), keeps_items=not left)
+        for _ in range(loops):
+            self.result = self.target(*args, **kwargs)
+            self._finish(drains=not self._is_observed)
         return _batch(clock() - start, before, usage())
 
     def _time_plain(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
@@ -260,8 +296,8 @@ class Call:
     ) -> Batch:
         clock, usage = _INSTRUMENTS
         leaves_work, before, start = self._leaves_work, usage(), clock()
-        for left in reversed(range(loops)):
+        for _ in range(loops):
             self.result = await target()
             if leaves_work:
-                self.result = self._finish(self.result, keeps_items=not left)
+                self._finish(drains=not self._is_observed)
         return _batch(clock() - start, before, usage())

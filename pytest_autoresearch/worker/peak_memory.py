@@ -20,7 +20,7 @@ def peak_memory(call: Call) -> int:
         return call.once(lambda _: call.peak_memory())
     measure = _of_python_alone if sys.platform == "win32" else _of_all_allocators
     # Ratios need a positive value.
-    return max(call.once(measure, keeps_items=bool(call.most_calls)), 1)
+    return max(call.once(measure), 1)
 
 
 def _of_all_allocators(once: Callable[[], None]) -> int:

@@ -254,6 +254,9 @@ class Finished(Message):
     exit_code: int | None = None
     # It failed in the middle of its turns, and passed when a plugin ran it again.
     was_cut_short: bool = False
+    # It returned an iterator that did not end.
+    is_endless: bool = False
+    starts_processes: bool = False
     touched: dict[str, Use] = field(default_factory=dict)
     # It showed no sign of using anything that another pair might use too.
     is_self_contained: bool = False

@@ -153,6 +153,7 @@ class Runner:
             description=description_of(item, self._start.test, fixture) if is_first else None,
             observation=self._watch.observation() if self._watch else None,
             touched=touched.by_test(fixtures) if touched else {},
+            starts_processes=bool(touched and touched.starts_processes(fixtures)),
             is_self_contained=bool(touched and touched.is_self_contained(fixtures)),
         )
 
@@ -216,6 +217,7 @@ class Runner:
             found=found,
             is_async=call.is_async,
             was_cut_short=False,
+            is_endless=call.was_cut,
             setup_seconds=setup_seconds + (call.setup_seconds or 0),
         )
 

@@ -64,6 +64,9 @@ class Touched:
     def is_self_contained(self, fixtures: Iterable[str]) -> bool:
         return self._sharers.isdisjoint((_IMPORT, _TEST, *fixtures))
 
+    def starts_processes(self, fixtures: Iterable[str]) -> bool:
+        return not self._starters.isdisjoint((_IMPORT, _TEST, *fixtures))
+
     def begin_test(self) -> None:
         self._user = _TEST
         self._by_user[_TEST].clear()
@@ -90,7 +93,7 @@ class Touched:
         uses: dict[str, Use] = {}
         users = (_IMPORT, _TEST, *fixtures)
         # A server that it started may have lost its port to the other side's, and say nothing.
-        may_serve = not self._starters.isdisjoint(users)
+        may_serve = self.starts_processes(users)
         for user in users:
             for path, is_written in list(self._by_user.get(user, {}).items()):
                 if not os.path.isabs(path):

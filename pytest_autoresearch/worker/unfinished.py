@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from types import AsyncGeneratorType
 from typing import Any
 
@@ -19,70 +19,53 @@ from pytest_autoresearch.worker.awaiting import run_to_end
 MOST_ITEMS = 1_000_000
 # How deep into tuples, lists and dicts we look, and at how many of their items to tell if we must.
 _DEPTH, _SAMPLE = 2, 50
+_FUTURES = (
+    ("concurrent.futures", "Future"),
+    ("distributed", "Future"),
+    ("multiprocessing.pool", "ApplyResult"),
+)
 
 
-class Replay:
-    """A drained iterator, which gives its items once more."""
-
-    def __init__(self, source: Any, items: list[object], error: Exception | None) -> None:
-        self._source, self._items, self._error = source, items, error
-        self._rest = self.again()
-
-    def again(self) -> Iterator[object]:
-        yield from self._items
-        if self._error:
-            raise self._error
-        if isinstance(self._source, Iterator):
-            yield from self._source
-
-    def as_answer(self) -> object:
-        is_plain = type(self._source).__module__ in ("builtins", "itertools")
-        return self.again() if is_plain else (self._source, self.again())
-
-    def __iter__(self) -> "Replay":
-        return self
-
-    def __next__(self) -> object:
-        return next(self._rest)
-
-    async def __aiter__(self) -> AsyncIterator[object]:
-        for item in self._rest:
-            yield item
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._source, name)
+def has_future(result: object) -> bool:
+    return any(map(_is_future, _leaves(result, _SAMPLE)))
 
 
-def has_work_left(result: object, depth: int = _DEPTH) -> bool:
-    if parts := _parts(result):
-        return depth > 0 and any(has_work_left(p, depth - 1) for p in islice(parts, _SAMPLE))
-    return _is_drained(result) or _wait_for(result) is not None
+def has_iterator(result: object) -> bool:
+    return any(map(_is_drained, _leaves(result, _SAMPLE)))
 
 
-def finish(result: Any, keeps_items: bool, depth: int = _DEPTH) -> object:
-    """Returns the result, with a `Replay` for each iterator if it `keeps_items`."""
-    if _parts(result):
-        return _each(result, lambda part: finish(part, keeps_items, depth - 1)) if depth else result
-    # Without another thread, nothing could complete a future.
-    if threading.active_count() > 1 and (wait := _wait_for(result)):
-        wait()
-    if not _is_drained(result):
-        return result
-    items: Any = [] if keeps_items else deque(maxlen=0)
-    try:
-        if isinstance(result, AsyncGeneratorType):
-            run_to_end(_drain_awaited(result, items))
-        else:
-            items.extend(islice(result, MOST_ITEMS))
-    except Exception as error:  # It is the test's to meet, or not.
-        return Replay(result, items, error)
-    return Replay(result, items, None)
+def await_futures(result: object) -> None:
+    # Without another thread, nothing could complete one.
+    for future in filter(_is_future, _leaves(result)) if threading.active_count() > 1 else ():
+        _outcome(future)
 
 
-def as_answer(result: object, depth: int = _DEPTH) -> object:
-    if _parts(result) and depth:
-        return _each(result, lambda part: as_answer(part, depth - 1))
-    return result.as_answer() if type(result) is Replay else result
+def drain(result: object) -> bool:
+    """Returns whether an iterator was cut."""
+    cuts = [_take(each, deque(maxlen=0)) for each in _leaves(result) if _is_drained(each)]
+    return any(cuts)
+
+
+def drained_and_replayed(result: object) -> object:
+    """With iterators that give the same items once more."""
+
+    def replay(source: Any) -> object:
+        if not _is_drained(source):
+            return source
+        _take(source, items := list[object]())
+        return chain(items, source) if isinstance(source, Iterator) else _again(items, source)
+
+    return _mapped(result, replay)
+
+
+def as_answer(result: object) -> object:
+    """A future that is done stands for what came of it."""
+
+    def outcome(value: Any) -> object:
+        is_done = _is_future(value) and (value.ready if hasattr(value, "ready") else value.done)()
+        return (type(value), _outcome(value)) if is_done else value
+
+    return _mapped(result, outcome) if has_future(result) else result
 
 
 def device_waits() -> list[Callable[[], object]]:
@@ -115,26 +98,50 @@ def _is_drained(value: object) -> bool:
     return is_iterator or kind is AsyncGeneratorType
 
 
-def _wait_for(value: Any) -> Callable[[], object] | None:
-    for module, name, method in (
-        ("concurrent.futures", "Future", "exception"),
-        ("distributed", "Future", "exception"),
-        ("multiprocessing.pool", "ApplyResult", "wait"),
-    ):
-        if issubclass(type(value), getattr(sys.modules.get(module), name, ())):
-            return partial(_quietly, getattr(value, method))
-    return None
+def _is_future(value: object) -> bool:
+    return any(
+        issubclass(type(value), getattr(sys.modules.get(module), name, ()))
+        for module, name in _FUTURES
+    )
 
 
-def _quietly(wait: Callable[[], object]) -> None:
-    with suppress(Exception):  # It was cancelled.
-        wait()
+def _outcome(future: Any) -> object:
+    try:
+        return future.get() if hasattr(future, "ready") else future.result()
+    except Exception as error:
+        return type(error)
 
 
-async def _drain_awaited(source: AsyncIterator[object], items: Any) -> None:
-    with suppress(StopAsyncIteration):
-        for _ in range(MOST_ITEMS):
-            items.append(await anext(source))
+def _take(source: Any, items: Any) -> bool:
+    """Returns whether there may be more. An error is the test's to meet, in a call of its own."""
+    with suppress(Exception):
+        if isinstance(source, AsyncGeneratorType):
+            run_to_end(_take_awaited(source, items))
+        else:
+            items.extend(islice(source, MOST_ITEMS - 1))
+            items.append(next(source))
+        return True
+    return False
+
+
+async def _take_awaited(source: AsyncIterator[object], items: Any) -> None:
+    for _ in range(MOST_ITEMS):
+        items.append(await anext(source))
+
+
+async def _again(items: list[object], rest: AsyncIterator[object]) -> AsyncIterator[object]:
+    for item in items:
+        yield item
+    async for item in rest:
+        yield item
+
+
+def _leaves(value: object, most: int | None = None, depth: int = _DEPTH) -> Iterator[object]:
+    if not (depth and (parts := _parts(value))):
+        yield value
+        return
+    for part in islice(parts, most):
+        yield from _leaves(part, most, depth - 1)
 
 
 def _parts(value: Any) -> Iterable[object]:
@@ -144,8 +151,10 @@ def _parts(value: Any) -> Iterable[object]:
     return value if type(value) in (tuple, list) or is_named_tuple else ()
 
 
-def _each(container: Any, convert: Callable[[object], object]) -> object:
-    converted = map(convert, _parts(container))
-    if type(container) is dict:
-        return dict(zip(container, converted, strict=True))
-    return getattr(type(container), "_make", type(container))(converted)
+def _mapped(value: Any, convert: Callable[[Any], object], depth: int = _DEPTH) -> object:
+    if not (depth and (parts := _parts(value))):
+        return convert(value)
+    converted = (_mapped(part, convert, depth - 1) for part in parts)
+    if type(value) is dict:
+        return dict(zip(value, converted, strict=True))
+    return getattr(type(value), "_make", type(value))(converted)

@@ -105,6 +105,7 @@ class Watch:
                 yield
         else:
             yield
+        call.drain_after_the_look()
         if self._memos and is_first:
             self._forgetters = self._memos.after_first_call()
         elif self._memos and self._calls == 2:

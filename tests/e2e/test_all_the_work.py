@@ -31,6 +31,9 @@ def test_a_generator_is_timed_with_its_items(project):
     project.commit({"lib.py": eager(300), "tests/test_lib.py": ITEMS})
     assert project.rehearse(lazy(1500)).entry["ratio"] > 3
     project.rehearse(lazy(30)).expect(0, "keep", "improved")
+    project.rehearse(lazy(30).replace("yield n", "yield n + 0.0")).expect(
+        1, "checks_failed", "answers"
+    )
 
 
 JAX = """
@@ -64,6 +67,11 @@ def test_memory_in_a_c_library_counts_and_a_small_gain_in_python_is_still_found(
     project.commit({"lib.py": counting(in_a_set(60)), "tests/test_lib.py": tests})
     project.configure(metric="peak_memory")
     assert project.rehearse(counting(in_a_table)).entry["ratio"] > 4
+    elsewhere = project.rehearse(counting("__import__('os').system('true'); return n"))
+    assert (
+        "Only the candidate starts a process"
+        in elsewhere.expect(0, "discard", "inconclusive").entry["message"]
+    )
     small = project.rehearse(counting(in_a_set(56))).expect(0, "keep", "improved")
     assert 0.95 < small.entry["ratio"] < 0.98
 

@@ -6,6 +6,9 @@ import sys
 
 from projects import FASTER, TESTS, library
 
+from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.sides.compiled import read_by_the_build
+
 IGNORED = "__pycache__/\n*.so\n*.egg-info/\nbuild/\n"
 
 
@@ -78,6 +81,17 @@ def test_a_declared_backend_builds_each_side_when_only_a_flag_changed(project):
     project.write({"setup.py": extension(["-DSTEPS=8000"])})
     project.run("--autoresearch-dry-run").expect(0, "keep", "improved")
     assert project.files() == before
+
+
+def test_whatever_a_build_script_or_a_source_names_is_read_by_the_build(project):
+    named = {"flags.txt": "", "rounds.def": "", "options.py": ""}
+    others = {"README.md": "", "data.json": "", "helper.py": ""}
+    script = "import options\nopen('flags.txt'); open('README.md')\n"
+    commit = project.commit(
+        {"setup.py": script, "core.c": '#include "rounds.def"', **named, **others}
+    )
+    repo = Repo(project.root)
+    assert read_by_the_build(repo, repo.top, commit, named | others) == list(named)
 
 
 def test_a_build_is_not_built_upon_when_its_script_changed(project):

@@ -62,3 +62,9 @@ def test_a_version_that_cannot_be_had_leaves_it_undecided(pinned):
     pinned.commit(lock(engine="0.5"))
     result = pinned.propose(lock(engine="2.0")).expect(11, "undecided", None)
     assert "engine==0.5 could not be installed" in result.entry["message"]
+
+
+def test_a_list_that_the_environment_does_not_follow_changes_nothing(pinned):
+    pinned.commit({"requirements.txt": "engine==2.0", "requirements-lint.txt": "engine==1.0"})
+    result = pinned.propose({"requirements-lint.txt": "engine==2.0"}, "-oautoresearch_max_pairs=1")
+    assert "dependencies" not in [each["check"] for each in result.entry["checks"]]

@@ -64,5 +64,5 @@ def test_a_lock_has_the_last_word_and_keeps_its_sources(project):
 
 
 def test_a_sibling_projects_pins_are_not_ours():
-    paths = ("uv.lock", "requirements/ci.txt", "api/uv.lock", "web/uv.lock", "api/notes.txt")
+    paths = ("uv.lock", "requirements/ci.txt", "api/uv.lock", "web/uv.lock", "api/docs/uv.lock")
     assert [is_pin_file(path, "api/") for path in paths] == [True, True, True, False, False]

@@ -52,26 +52,41 @@ def test_a_coroutines_iterator_and_an_async_generator_are_drained():
         (call := call_of(target, most_calls=3)).batch(1)
         call.batch(2)
     assert made == ["async"] * 3 + ["awaited"] * 3
-    assert asyncio.run(collect(unfinished.finish(items(), keeps_items=True))) == [None]
+    assert asyncio.run(collect(unfinished.drained_and_replayed(items()))) == [None]
     asyncio.get_event_loop_policy().set_event_loop(None)
 
 
-@pytest.mark.parametrize("most_calls", [None, 1], ids=["plain", "pedantic"])
-def test_the_test_still_gets_the_items_the_attributes_and_the_error(most_calls, monkeypatch):
-    def result_of(target):
-        (call := call_of(target, most_calls)).batch(1)
-        result = call.result_for_test()
-        assert call.calls_made == (most_calls or 2)
-        return result
+def result_of(target, most_calls):
+    (call := call_of(target, most_calls)).batch(1)
+    return call.result_for_test()
 
-    cursor = result_of(lambda: sqlite3.connect(":memory:").execute("select 1 as n"))
-    assert (cursor.description[0][0], list(cursor)) == ("n", [(1,)])
-    failing = result_of(lambda: (1 // n for n in (1, 0)))
-    assert next(failing) == 1
+
+@pytest.mark.parametrize("most_calls", [None, 5], ids=["plain", "pedantic"])
+def test_the_test_gets_an_iterator_that_nobody_has_touched(most_calls):
+    cursor = result_of(lambda: sqlite3.connect(":memory:").execute("select 1"), most_calls)
+    assert cursor.fetchall() == [(1,)]
+    groups = result_of(lambda: itertools.groupby("aab"), most_calls)
+    assert [len(list(group)) for _, group in groups] == [2, 1]
     with pytest.raises(ZeroDivisionError):
-        next(failing)
+        list(result_of(lambda: (1 // n for n in (1, 0)), most_calls))
+
+
+def test_a_call_that_may_be_made_only_once_is_replayed():
+    stream = iter("abc")
+    assert list(result_of(lambda: map(str.upper, stream), most_calls=1)) == ["A", "B", "C"]
+
+
+@pytest.mark.parametrize(("items", "is_cut"), [(2, False), (9, True)])
+def test_an_endless_iterator_is_cut_and_that_is_told(items, is_cut, monkeypatch):
     monkeypatch.setattr(unfinished, "MOST_ITEMS", 3)
-    assert list(itertools.islice(result_of(itertools.count), 5)) == [0, 1, 2, 3, 4]
+    (call := call_of(lambda: iter(range(items)))).batch(1)
+    assert (call.was_cut, len(list(call.result))) == (is_cut, max(0, items - 3))
+
+
+def test_a_futures_answer_is_what_came_of_it():
+    with ThreadPoolExecutor(1) as pool:
+        futures = [pool.submit(int, text) for text in ("1", "x")]
+    assert unfinished.as_answer(futures) == [(Future, 1), (Future, ValueError)]
 
 
 def test_an_open_file_is_left_alone_and_so_is_a_future_that_nobody_completes(monkeypatch):
