@@ -136,7 +136,12 @@ class Call:
                 self.result = self.target(*args, **kwargs)
                 if is_unfinished(self.result):
                     self.is_async, self.result = True, run_to_end(outcome_of(self.result))
-                if self._notices_work_left():
+                # Our own look is none of the call's steps, which may be being counted.
+                tracer = sys.gettrace()
+                sys.settrace(None)
+                leaves_work = self._notices_work_left()
+                sys.settrace(tracer)
+                if leaves_work:
                     self._finish(drains=True)
 
             return around(call)

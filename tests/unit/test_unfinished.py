@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_autoresearch.worker import unfinished
+from pytest_autoresearch.worker import probes, unfinished
 from pytest_autoresearch.worker.calls import Call
 
 
@@ -87,6 +87,12 @@ def test_a_futures_answer_is_what_came_of_it():
     with ThreadPoolExecutor(1) as pool:
         futures = [pool.submit(int, text) for text in ("1", "x")]
     assert unfinished.as_answer(futures) == [(Future, 1), (Future, ValueError)]
+
+
+def test_looking_for_work_left_adds_no_steps_to_a_first_call():
+    fresh = type("Fresh", (), {})
+    first, second = probes.steps(call_of(fresh))
+    assert first == second < 30
 
 
 def test_an_open_file_is_left_alone_and_so_is_a_future_that_nobody_completes(monkeypatch):
