@@ -75,7 +75,11 @@ def test_sampling_noise_is_seldom_a_cause_and_a_tenth_more_always_is():
 def test_a_regular_loop_does_not_fool_the_sampler(monkeypatch, steps):
     """The hook fires at the end of the first step that ends after the wait."""
     now, due, weights = 0.0, [0.0], [0.0, 0.0]
-    monkeypatch.setattr(sampler, "setstatprofile", lambda _, wait=0: due.insert(0, now + wait))
+
+    def set_hook(_, wait=0):
+        due.insert(0, now + wait)
+
+    monkeypatch.setattr(sampler, "_hook_setter", lambda: set_hook)
     recorder = sampler.Sampler("", 0)
     recorder._chance, recorder._clock, recorder._queued = random.Random(1), lambda: now, float
 
