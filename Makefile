@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# One more than the cores, as tests also wait for timeouts and servers.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
 
 .PHONY: demo test test-oldest lint benchmarks
 
@@ -8,7 +10,7 @@ demo: $(VENV)/.with-plugin
 	$(BIN)/python example_project/demo.py
 
 test: $(VENV)/.with-test
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 test-oldest: | $(VENV)/oldest/bin/python
 	$(VENV)/oldest/bin/python -m pip install --quiet --editable . hypothesis pytest-xdist \
