@@ -205,10 +205,11 @@ class Discovery:
         base, candidate, name = run.replies[0], run.replies[-1], short(test)
         if base.is_endless or candidate.is_endless:
             evidence = (
-                f"{name} returns an iterator that was cut at {MOST_ITEMS:,} items, and its time is "
-                "theirs too. To time fewer, return `itertools.islice` of it."
+                f"{name} returns an iterator that was cut at {MOST_ITEMS:,} items, so not all of "
+                "its work was timed. Have the benchmark take the items that it needs, as with "
+                "`list(itertools.islice(...))`."
             )
-            self._not_measured([test], evidence, waived=True)
+            self._not_measured([test], evidence)
         is_traced = settings.MEMORY in self._sides[0].project.rules.settings.needed_metrics
         has_moved = candidate.starts_processes and not base.starts_processes
         if is_traced and has_moved and not is_command(test):
@@ -216,8 +217,7 @@ class Discovery:
                 f"Only the candidate starts a process in {name}, whose memory is not seen. To "
                 "count it, time a command."
             )
-            not_done = (checks.Check.MOVED_COSTS, checks.Outcome.NOT_DONE)
-            self._plan.checks.append(checks.CheckResult(*not_done, evidence, [test]))
+            self._not_measured([test], evidence)
 
     def _not_measured(self, tests: list[str], evidence: str, waived: bool = False) -> None:
         not_done = (checks.Check.LIMITS, checks.Outcome.NOT_DONE)

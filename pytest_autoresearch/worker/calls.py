@@ -273,9 +273,10 @@ class Call:
 
     def _drain(self) -> None:
         if self._is_replayed:
-            self.result = unfinished.drained_and_replayed(self.result)
+            self.result, was_cut = unfinished.drained_and_replayed(self.result)
         else:
-            self.was_cut |= unfinished.drain(self.result)
+            was_cut = unfinished.drain(self.result)
+        self.was_cut |= was_cut
 
     def _time_finished(self, loops: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Batch:
         clock, usage = _INSTRUMENTS

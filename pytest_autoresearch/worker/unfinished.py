@@ -46,16 +46,17 @@ def drain(result: object) -> bool:
     return any(cuts)
 
 
-def drained_and_replayed(result: object) -> object:
-    """With iterators that give the same items once more."""
+def drained_and_replayed(result: object) -> tuple[object, bool]:
+    """With iterators that give the same items once more, and whether one was cut."""
+    cuts: list[bool] = []
 
     def replay(source: Any) -> object:
         if not _is_drained(source):
             return source
-        _take(source, items := list[object]())
+        cuts.append(_take(source, items := list[object]()))
         return chain(items, source) if isinstance(source, Iterator) else _again(items, source)
 
-    return _mapped(result, replay)
+    return _mapped(result, replay), any(cuts)
 
 
 def as_answer(result: object) -> object:

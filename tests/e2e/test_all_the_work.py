@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 ITEMS = """
     import lib
     def test_items(benchmark):
@@ -34,6 +36,16 @@ def test_a_generator_is_timed_with_its_items(project):
     project.rehearse(lazy(30).replace("yield n", "yield n + 0.0")).expect(
         1, "checks_failed", "answers"
     )
+
+
+@pytest.mark.parametrize("call", ["benchmark(lib.items)", "benchmark.pedantic(lib.items)"])
+def test_a_gain_is_not_kept_where_an_iterator_was_cut(project, call):
+    endless = "import itertools, time\ndef items(): time.sleep({}); return itertools.count()\n"
+    tests = f"import lib\ndef test_items(benchmark): assert next({call}) == 0\n"
+    project.commit({"lib.py": endless.format(0.3), "tests/test_lib.py": tests})
+    project.configure(answers="off")
+    run = project.rehearse(endless.format(0)).expect(0, "discard", "inconclusive")
+    assert "cut at 1,000,000 items" in run.entry["message"]
 
 
 JAX = """
@@ -74,6 +86,14 @@ def test_memory_in_a_c_library_counts_and_a_small_gain_in_python_is_still_found(
     )
     small = project.rehearse(counting(in_a_set(56))).expect(0, "keep", "improved")
     assert 0.95 < small.entry["ratio"] < 0.98
+
+
+def test_ci_is_undecided_where_only_the_candidate_starts_a_process(project):
+    project.configure(metric="peak_memory")
+    held = "def work(n):\n    held = bytes(10**6)\n    {}return n * 2\n".format
+    project.commit({"lib.py": held("")})
+    result = project.propose({"lib.py": held("__import__('os').system('true'); ")})
+    assert "starts a process" in result.expect(11, "undecided", None).entry["message"]
 
 
 def test_memory_that_a_library_reserved_before_counts_once_it_is_used(project):

@@ -52,7 +52,8 @@ def test_a_coroutines_iterator_and_an_async_generator_are_drained():
         (call := call_of(target, most_calls=3)).batch(1)
         call.batch(2)
     assert made == ["async"] * 3 + ["awaited"] * 3
-    assert asyncio.run(collect(unfinished.drained_and_replayed(items()))) == [None]
+    replayed, was_cut = unfinished.drained_and_replayed(items())
+    assert (asyncio.run(collect(replayed)), was_cut) == ([None], False)
     asyncio.get_event_loop_policy().set_event_loop(None)
 
 
