@@ -57,7 +57,7 @@ def pytest_load_initial_conftests(
         if any(arg.startswith("--auto") for arg in args):
             from pytest_autoresearch.worker import misspelt_flags
 
-            for complaint in misspelt_flags.complaints(parser, args).values():
+            if complaint := misspelt_flags.first_complaint(parser, args):
                 raise pytest.UsageError(complaint)
         return loaded
 

@@ -17,8 +17,9 @@ from pytest_autoresearch.model.ids import function_of, is_command, module_of
 from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE, Benchmark, Plan, Sample
+from pytest_autoresearch.sides.gate_writes import OutsideWrites
 from pytest_autoresearch.text import short, some
-from pytest_autoresearch.worker.protocol import Marker, Mode, Outcome, Start, Use
+from pytest_autoresearch.worker.protocol import Marker, Mode, Outcome, Start, Use, WorkLeft
 from pytest_autoresearch.worker.unfinished import MOST_ITEMS
 
 _NAMES_AN_EXCEPTION = re.compile(r"[\w.]+(: |$)|assert ")
@@ -73,6 +74,7 @@ class Discovery:
                 del found.runs[test]
         rounds.exclusive.update(test for test in again if test in found.runs)
         self._tell_of_sharing(found)
+        self._tell_of_made_files(found)
         return self._plan, found
 
     def _together(self, start: Start, pair_setup: PairSetup) -> Round:
@@ -210,12 +212,19 @@ class Discovery:
                 "`list(itertools.islice(...))`."
             )
             self._not_measured([test], evidence)
+        if base is not candidate and _has_more_left(base.work_left, candidate.work_left):
+            evidence = (
+                f"{name} stores an iterator or a future whose work is not timed, and on the "
+                "candidate that may be more than on the base. Have the benchmark take its items, "
+                "or wait for it."
+            )
+            self._not_measured([test], evidence)
         is_traced = settings.MEMORY in self._sides[0].project.rules.settings.needed_metrics
         has_moved = candidate.starts_processes and not base.starts_processes
         if is_traced and has_moved and not is_command(test):
             evidence = (
-                f"Only the candidate starts a process in {name}, whose memory is not seen. To "
-                "count it, time a command."
+                f"Only the candidate starts a process in {name}, whose memory is only sampled and "
+                "may be missed. To compare it, time a command."
             )
             self._not_measured([test], evidence)
 
@@ -239,13 +248,6 @@ class Discovery:
             signs = [self._collisions[test] for test in apart if test in self._collisions]
             why = f" Together they collide: {signs[0].rstrip('.')}." if signs else ""
             notes.append(f"One side was alive at a time, which is noisier, in {some(apart)}.{why}")
-        earlier = {
-            path: None
-            for run in found.runs.values()
-            for path, use in run.replies[0].touched.items()
-            if len(run.replies) > 1
-            and use == run.replies[-1].touched.get(path) == Use.WRITTEN_EARLIER
-        }
         given, is_pinned = self._sides[0].inputs, bool(self._sides[0].project.rules.pinned)
         read = {
             path: None
@@ -258,11 +260,38 @@ class Discovery:
                 f"The benchmarks read the untracked {some(read)}, which every side gets as it was "
                 "before the run. If the project makes it, a change to that is not measured."
             )
-        if earlier:
-            notes.append(
-                f"Warning: both sides read {some(earlier)}, which one of them wrote in this run, "
-                "so a change to how that is made was not measured. Keep it in `tmp_path`."
+
+    def _tell_of_made_files(self, found: Round) -> None:
+        """Outside the copies, what one version of the project has made is there for any other."""
+        made = OutsideWrites(self._sides[0].project.scratch)
+        stale: dict[str, list[str]] = {}
+        for test, run in found.runs.items():
+            base, candidate = run.replies[0].touched, run.replies[-1].touched
+            for path in base | candidate:
+                uses = {base.get(path), candidate.get(path)}
+                if uses == {Use.WRITTEN_EARLIER} or (Use.READ in uses and made.has(path)):
+                    stale.setdefault(path, []).append(test)
+                if not uses.isdisjoint((Use.WRITTEN, Use.WRITTEN_EARLIER)):
+                    made.add(path)
+        made.save()
+        if stale and len(self._sides) > 1:
+            evidence = (
+                f"The benchmarks read {some(stale)}, which a run of the tests made, so a change to "
+                "how that is made was not measured. Keep it in `tmp_path`. If it is an input, "
+                "`touch` it."
             )
+            self._not_measured(sorted({t for tests in stale.values() for t in tests}), evidence)
+
+
+def _has_more_left(base: WorkLeft | None, candidate: WorkLeft | None) -> bool:
+    if not (base and candidate):
+        return False
+    # Steps repeat exactly. Seconds are from one rough look, and are all that compiled code shows.
+    return (
+        candidate.steps is None
+        or candidate.steps > 1.1 * (base.steps or 0) + 100
+        or candidate.seconds > 3 * base.seconds + 0.005
+    )
 
 
 def _is_self_contained(run: TestRun) -> bool:

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from pytest_autoresearch.measure.launcher import Launcher, Origin, Worker
@@ -15,6 +15,7 @@ from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.options import COMMAND, SIDE
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import Timing
+from pytest_autoresearch.process.memory import GrowthWatch
 from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.text import short, some
 from pytest_autoresearch.worker.protocol import (
@@ -25,11 +26,14 @@ from pytest_autoresearch.worker.protocol import (
     Collected,
     End,
     Finished,
+    Growth,
     MakeCalls,
     Marker,
+    Message,
     Outcome,
     Ready,
     Release,
+    SampleMemory,
     Start,
 )
 
@@ -133,7 +137,7 @@ class Pair:
             worker.send(
                 replace(start, test=ids[start.test], following=ids.get(start.following or ""))
             )
-        replies = {worker: worker.receive() for worker in self.workers}
+        replies = _sample_memory({worker: worker.receive() for worker in self.workers})
         offers = [reply for reply in replies.values() if isinstance(reply, Ready)]
         timing = None
         if len(offers) == len(self.workers):
@@ -177,6 +181,21 @@ class Pair:
         for worker in self._listening:
             worker.await_exit()
         return audits
+
+
+def _sample_memory(replies: dict[Worker, Message]) -> dict[Worker, Message]:
+    """For the workers that ask for it, during one call. Returns what each says next."""
+    with ExitStack() as cleanup:
+        watches = {}
+        for worker, reply in replies.items():
+            if isinstance(reply, SampleMemory):
+                watches[worker] = GrowthWatch(worker.process.pid)
+                cleanup.callback(watches[worker].stop)
+                worker.send(Growth())
+        for worker, watch in watches.items():
+            worker.receive()
+            worker.send(Growth(*watch.stop()))
+    return replies | {worker: worker.receive() for worker in watches}
 
 
 def refuse_leaks(who: str, leaked: Mapping[str, str]) -> None:

@@ -54,6 +54,11 @@ def suffix(path: str) -> str:
     return PurePosixPath(path).suffix.lower()
 
 
+def has_a_binary(module: Path) -> bool:
+    """One of its name beside it, as Cython and mypyc make, and Python prefers."""
+    return any(any(module.parent.glob(f"{module.stem}.*{end}")) for end in ("so", "pyd"))
+
+
 def is_session_path(path: str) -> bool:
     """Whether a repository path belongs to a session, this project's or a sibling's."""
     return f"/{FOLDER}/" in f"/{path}/" or path.rpartition("/")[2] in FLAT_NAMES.values()

@@ -10,7 +10,7 @@ from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.ids import function_of, is_command
 from pytest_autoresearch.model.job import Rules, Selection
-from pytest_autoresearch.model.kinds import BINARY_SUFFIXES, COMPILED_SUFFIXES, suffix
+from pytest_autoresearch.model.kinds import BINARY_SUFFIXES
 from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.model.settings import MEMORY, TIME
 from pytest_autoresearch.model.verdict import GateReport, Measurement
@@ -19,6 +19,7 @@ from pytest_autoresearch.referee.gate_check import Gating
 from pytest_autoresearch.referee.gate_process import Gate
 from pytest_autoresearch.referee.prepared import PreparedJob
 from pytest_autoresearch.referee.python_source import asserting, parsed
+from pytest_autoresearch.sides.compiled import is_compiled_source
 from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.text import count, some
 from pytest_autoresearch.worker.lines import lines_in_functions
@@ -94,7 +95,7 @@ def _runs_the_change(prepared: PreparedJob, tree: Tree, tests: list[str]) -> boo
     if lines:
         return any(not each.lines for each in gate.unrun_lines())
     # Code outside functions runs on import, and compiled code has no lines to watch.
-    is_compiled = any(suffix(path) in COMPILED_SUFFIXES for path in prepared.changed)
+    is_compiled = any(is_compiled_source(tree.top, path) for path in prepared.changed)
     return bool(report.passed) and any(
         path in prepared.changed or (is_compiled and path.endswith(BINARY_SUFFIXES))
         for path in report.imported

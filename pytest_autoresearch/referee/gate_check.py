@@ -113,7 +113,7 @@ class Gating:
         job = self._job
         if job.gate == GatePlace.CHECKOUT and self._resources.repo.is_bare:
             raise Refusal(Reason.GIT_STATE, "A bare clone has no checkout. Run the gate in a copy.")
-        if job.rules.settings.build or self._prepared.builds_a_wheel:
+        if self._sides.is_built:
             self._resources.progress("building")
         try:
             if job.gate == GatePlace.CHECKOUT:

@@ -1,12 +1,12 @@
 """Measure the two sides of a comparison, and find out whose fault it is if that fails."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from msgspec import structs
 
 from pytest_autoresearch.measure.combined import CombinedSource
-from pytest_autoresearch.model.checks import Check, Outcome
+from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.ids import module_of
 from pytest_autoresearch.model.job import ComparisonJob, Selection
@@ -15,6 +15,7 @@ from pytest_autoresearch.model.samples import BASE, CANDIDATE, Source
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee import blame, policy
 from pytest_autoresearch.referee.decision import decide, measure_alone, needs_base
+from pytest_autoresearch.referee.gate_process import Gate
 from pytest_autoresearch.referee.prepared import PreparedJob
 from pytest_autoresearch.text import count, some
 
@@ -47,23 +48,34 @@ def measure(
 
 def with_inputs(prepared: PreparedJob, measured: Callable[[], Verdict]) -> Verdict:
     """A benchmark may need a file that only another test makes, or write to one that is shared."""
-    sides, notes = prepared.sides, []
+    job, sides = prepared.job, prepared.sides
     linked = sides.linked_stamps()
     try:
         verdict = measured()
     except (Failure, Refusal) as error:
-        if not (error.reason in _MAY_LACK_A_FILE and (shared := sides.share_gate_writes())):
+        if not (error.reason in _MAY_LACK_A_FILE and sides.gate_writes.made):
             raise
+        prepared.resources.progress("running the tests in each copy")
+        for side in sides.ready():
+            with closing(Gate(side, prepared.launcher, None)) as gate:
+                gate.wait()
         verdict = measured()
-        notes.append(
-            f"Warning: the benchmarks need what the gate made ({some(shared)}), so both sides got "
-            "one copy, and a change to how it is made was not measured. Make it in a fixture."
+        note = (
+            "The benchmarks need a file that another test makes "
+            f"({some(sorted(sides.gate_writes.made))}), so each side ran all tests first. "
+            "A fixture would be quicker."
         )
-    if written := [
-        p for p, stamp in sides.linked_stamps().items() if stamp != linked.get(p, stamp)
-    ]:
-        notes.append(f"Warning: {some(written)} is shared by both sides, and changed while in use.")
-    return structs.replace(verdict, notes=verdict.notes + notes)
+        verdict = structs.replace(verdict, notes=[*verdict.notes, note])
+    now = sides.linked_stamps()
+    if not (written := [path for path in now if now[path] != linked.get(path, now[path])]):
+        return verdict
+    evidence = (
+        f"{some(written)} is shared by both sides, and changed while in use. Have the benchmarks "
+        "write to `tmp_path`, or run again if it was something else."
+    )
+    if not isinstance(job, ComparisonJob):
+        return structs.replace(verdict, notes=[*verdict.notes, evidence])
+    return policy.apply(job, verdict, [CheckResult(Check.LIMITS, Outcome.NOT_DONE, evidence)])
 
 
 def _compare(

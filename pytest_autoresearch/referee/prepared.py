@@ -54,8 +54,7 @@ class PreparedJob:
         imports = Imports.find(checkouts, job.rules, [*paths, *job.inputs.left_out])
         changed = [*self.changed, *inner_changes]
         wheel = compiled.wheel_to_build(repo, job, paths, changed, imports.installed_only)
-        self.builds_a_wheel = wheel is not None
-        if self.builds_a_wheel:
+        if wheel is not None:
             self.notes.append(_BUILT_AS_A_WHEEL)
             if job.gate == GatePlace.CHECKOUT:  # The user's own build is theirs to replace.
                 self.job = structs.replace(job, gate=GatePlace.COPY)

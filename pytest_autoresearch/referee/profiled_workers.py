@@ -9,7 +9,6 @@ from posixpath import relpath
 
 from msgspec import structs
 
-from pytest_autoresearch.model.checks import Outcome
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.ids import is_command, module_of
 from pytest_autoresearch.model.job import ExplanationJob, ProfileJob
@@ -73,11 +72,7 @@ class _Profiling:
         prepared.sides.lay_out(commits)
         if job.tests_from:
             prepared.share_tests(job.tests_from, GateReport(), job.selection, names)
-        unmet = (
-            r for r in Dependencies(prepared).check(job.selection) if r.outcome != Outcome.PASSED
-        )
-        for result in unmet:
-            raise Refusal(Reason.WRONG_CODE, result.evidence)
+        Dependencies(prepared).require(job.selection)
         self._job, self._progress = job, prepared.resources.progress
         self._root = prepared.sides.side(CANDIDATE).rootdir
         self._settings = _settings_for_profiling(job.rules.settings)

@@ -55,8 +55,8 @@ class Configuration:
     # What decides what is timed, and more that can make a failing test pass.
     judging_options: dict[str, object]
     gate_options: dict[str, object]
-    # By flag that may be a misspelling of ours, what to say if it is.
-    doubtful_flags: dict[str, str]
+    # What to say if a flag that resembles one of ours is a misspelling.
+    flag_complaint: str
     # `autoresearch_benchmarks` is in its syntax.
     parser: pytest.Parser
 
@@ -89,18 +89,18 @@ class Configuration:
             pytest_options={name: _ini(config, name) for name in _PYTEST_OPTIONS},
             judging_options=_judging_options(options, overrides),
             gate_options=_gate_options(options, overrides, plugins),
-            doubtful_flags=misspelt_flags.complaints(parser, all_args),
+            flag_complaint=misspelt_flags.first_complaint(parser, all_args),
             parser=parser,
         )
 
     def require_usable(self) -> None:
         """Refuse a misspelling of one of our flags. Any other is for the gate to accept or not."""
-        for complaint in self.doubtful_flags.values():
+        if self.flag_complaint:
             # A conftest may define it, and only another process may import those.
             trial = [sys.executable, "-m", "pytest", "--markers", *self.args]
             done = subprocess.run(trial, cwd=self.cwd, capture_output=True)
             if done.returncode == pytest.ExitCode.USAGE_ERROR:
-                raise Refusal(Reason.BAD_SETTING, complaint)
+                raise Refusal(Reason.BAD_SETTING, self.flag_complaint)
         if not self.has_benchmark_plugin:
             message = "pytest-benchmark is switched off. Drop `-p no:benchmark`."
             raise Refusal(Reason.NO_BENCHMARKS, message)

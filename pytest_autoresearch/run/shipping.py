@@ -47,7 +47,8 @@ def pack_commits(repo: Repo, commits: list[str], shipped: set[str]) -> Commits:
     large_files: dict[str, bytes] = {}
     found = repo.ask("grep", "-l", "-z", "-I", "--basic-regexp", "-e", _LFS_POINTER, *commits, "--")
     for name in (found or "").split("\0")[:-1]:
-        if (pointer := repo.run("rev-parse", name)) in objects - large_files.keys():
+        pointer = repo.run("rev-parse", name)
+        if pointer in objects and pointer not in large_files:
             large_files[pointer] = repo.raw("cat-file", "--filters", name)
             _require_room(sum(map(len, large_files.values())), name.partition(":")[2])
     return Commits(repo.raw("pack-objects", "-q", "--stdout", stdin=names), large_files)

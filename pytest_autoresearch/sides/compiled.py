@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model import kinds
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.model.job import GatePlace, Job
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.testfiles import looks_like_a_test
 from pytest_autoresearch.sides.listing import BUILD_FOLDERS
@@ -29,6 +29,9 @@ _SCRIPT = re.compile(
 )
 # These mostly say other things, so they count only where a backend reads them.
 _DECLARATIONS = ("pyproject.toml", "setup.cfg")
+_COMPILES = re.compile(
+    rb"ext[-_]modules|(rust|cffi)_(extensions|modules)|maturin|mesonpy|scikit.build"
+)
 _PROSE = (".md", ".rst")
 
 
@@ -37,12 +40,9 @@ def is_build_script(path: str) -> bool:
 
 
 def is_compiled_source(top: Path, path: str) -> bool:
-    """Also a module of Python with a binary of its name beside it, as Cython and mypyc make."""
-    if kinds.suffix(path) != ".py":
-        return kinds.suffix(path) in kinds.COMPILED_SUFFIXES
-    file = top / path
-    twins = (*file.parent.glob(f"{file.stem}.*so"), *file.parent.glob(f"{file.stem}.*pyd"))
-    return bool(twins)
+    if kinds.suffix(path) == ".py":
+        return kinds.has_a_binary(top / path)
+    return kinds.suffix(path) in kinds.COMPILED_SUFFIXES
 
 
 def read_by_the_build(repo: Repo, top: Path, tree: str, changed: Iterable[str]) -> list[str]:
@@ -55,17 +55,7 @@ def read_by_the_build(repo: Repo, top: Path, tree: str, changed: Iterable[str]) 
         stem, whole = (re.escape(os.fsencode(each)) for each in (name.stem, name.name))
         if name.suffix == ".py":
             return bool(re.search(rb"\b(import|from) [^\n]*\b%b\b|\b%b\b" % (stem, whole), scripts))
-        search = (
-            "--no-literal-pathspecs",
-            "grep",
-            "-q",
-            "-F",
-            "-e",
-            name.name,
-            tree,
-            "--",
-            *sources,
-        )
+        search = ("--no-literal-pathspecs", "grep", "-qF", "-e", name.name, tree, "--", *sources)
         is_in_a_script = re.search(rb"(?<![\w.-])%b" % whole, scripts)
         return name.suffix not in _PROSE and bool(is_in_a_script or repo.ask(*search) is not None)
 
@@ -92,7 +82,14 @@ def wheel_to_build(
     `installed_only` are binaries that an installed copy has and the checkout lacks.
     """
     binaries = binaries_in_place(job.inputs.untracked)
-    if job.rules.settings.build or repo.is_bare:
+    if job.rules.settings.build:
+        return None
+    if (
+        not (binaries or installed_only)
+        and (folder := _unbuilt(repo, job, paths, changed)) is not None
+    ):
+        return folder
+    if repo.is_bare:
         return None
     sources = [path for path in paths if is_compiled_source(repo.top, path)] if binaries else []
     if not (sources or installed_only or _is_installed_compiled(repo.top, paths, binaries)):
@@ -140,6 +137,23 @@ def require_built(top: Path, paths: Collection[str], users: list[str], made: lis
         what = some(sorted(lacking.values())) or "compiled code"
         message = f"The project's build backend makes no {what}, as your own build has."
         raise Refusal(Reason.WRONG_CODE, f"{message} {SET_A_BUILD}")
+
+
+def _unbuilt(repo: Repo, job: Job, paths: Collection[str], changed: list[str]) -> str | None:
+    """The folder of a project that declares compiled code, in a clone where nobody has built it.
+
+    Where the user's own tests run without that code, it is built only if it has changed.
+    """
+    is_changed = any(kinds.suffix(path) in kinds.COMPILED_SUFFIXES for path in changed)
+    if not (is_changed or repo.is_bare or job.gate == GatePlace.NOWHERE):
+        return None
+    if (folder := _declared_in(repo, job, paths)) is None:
+        return None
+    files = (folder + name for name in ("setup.py", *_DECLARATIONS) if folder + name in paths)
+    with suppress(Refusal):  # The candidate has deleted it.
+        if any(_COMPILES.search(repo.read(job.candidate, path)) for path in files):
+            return folder
+    return None
 
 
 def _may_be_build_data(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""The untracked files that a gate writes into the user's checkout, which no side may be given."""
+"""The files that tests write into the checkout or outside it, which are no inputs of a side."""
 
 import json
 import os
@@ -7,8 +7,34 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_autoresearch.git.repo import Repo
+from pytest_autoresearch.sides import cache
 from pytest_autoresearch.sides.listing import Stamp, listing, stamp_of
 from pytest_autoresearch.storage import read_state, write_atomically
+
+
+def _unchanged(note: Path, top: Path) -> set[str]:
+    noted = (read_state(note) or {}).items()
+    return {path for path, stamp in noted if stamp_of(top / path) == tuple(stamp)}
+
+
+class OutsideWrites:
+    """The files outside the project that runs have written, and nobody has changed since."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._note = cache.main_folder(scratch.parent) / "outside-writes.json"
+        self._known = _unchanged(self._note, Path())
+        self._new: set[str] = set()
+
+    def has(self, path: str) -> bool:
+        return path in self._known
+
+    def add(self, path: str) -> None:
+        self._new.add(path)
+
+    def save(self) -> None:
+        stamps = {path: stamp_of(Path(path)) for path in self._known | self._new}
+        if any(map(stamps.get, self._new)):
+            write_atomically(self._note, json.dumps({p: s for p, s in stamps.items() if s}))
 
 
 class GateWrites:
@@ -19,8 +45,7 @@ class GateWrites:
     ) -> None:
         self._linked = linked
         self._repo, self._note, self._tracked, self._rebuilt = repo, note, set(tracked), rebuilt
-        noted = {path: tuple(stamp) for path, stamp in (read_state(note) or {}).items()}
-        self.made = {path for path, stamp in noted.items() if stamp_of(repo.top / path) == stamp}
+        self.made = _unchanged(note, repo.top)
         # Those that this run's gate made, changed or removed.
         self.changed: list[str] = []
         self._before: dict[str, Stamp] = {}

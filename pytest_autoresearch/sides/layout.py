@@ -23,7 +23,7 @@ from pytest_autoresearch.sides import cache, compiled, inputs
 from pytest_autoresearch.sides.commands import failure_of, run_in
 from pytest_autoresearch.sides.gate_writes import GateWrites
 from pytest_autoresearch.sides.inputs import UntrackedFiles
-from pytest_autoresearch.sides.listing import Listing, Stamp, listing, stamp_of
+from pytest_autoresearch.sides.listing import Stamp, listing, stamp_of
 from pytest_autoresearch.sides.stale_caches import drop_stale
 from pytest_autoresearch.sides.tree import Project, Tree, python
 from pytest_autoresearch.storage import from_json, read_state, to_json, write_atomically
@@ -72,19 +72,17 @@ class Sides:
         self._repo, self._children, self._project = repo, children, project
         self._paths = [*paths, *given.left_out]
         self._build_command = project.rules.settings.build
-        self._is_built = rebuilt = bool(self._build_command) or project.wheel_folder is not None
+        self.is_built = rebuilt = bool(self._build_command) or project.wheel_folder is not None
         self._users_binaries = compiled.binaries_in_place(given.untracked)
         self._packages: dict[str, list[str]] = {}
         note = cache.main_folder(project.scratch.parent) / "gate-writes.json"
         self._linked = inputs.linked_paths(repo.top, project.rules)
         self.gate_writes = GateWrites(repo, note, paths, rebuilt, self._linked)
-        self._untracked, self._store = given.untracked, cache.store_beside(project.scratch.parent)
+        self._untracked, store = given.untracked, cache.store_beside(project.scratch.parent)
         found = listing(repo.top, given.untracked, rebuilt, self._linked)
         self._found, made = found.files, self.gate_writes.made
         users_own = replace(found, files={p: s for p, s in found.files.items() if p not in made})
-        self._inputs = [
-            UntrackedFiles(repo.top, users_own, self._store, self._linked, given.session_files)
-        ]
+        self._inputs = UntrackedFiles(repo.top, users_own, store, self._linked, given.session_files)
         self._recipe = [self._build_command, str(project.wheel_folder), sys.prefix, sys.version]
         name = _SYNTAX.sub("_", repo.top.name)
         self._slots = [_Slot(project.scratch.with_name(slot), name) for slot in _SLOTS]
@@ -125,7 +123,7 @@ class Sides:
                 self._packages.get(name, []),
             )
             side.rootdir.mkdir(parents=True, exist_ok=True)
-            if self._is_built and slot.contents.built != slot.contents.tree:
+            if self.is_built and slot.contents.built != slot.contents.tree:
                 has_a_build = slot.contents.built
                 slot.note(built=None)
                 if self._build_command:
@@ -136,6 +134,9 @@ class Sides:
             drop_stale(slot.top, [*self._paths, *slot.contents.extras])
             self._ready[name] = side
         return self._ready[name]
+
+    def ready(self) -> list[Tree]:
+        return list(self._ready.values())
 
     def give_packages(self, name: str, folders: list[str]) -> None:
         self._packages[name] = folders
@@ -165,15 +166,6 @@ class Sides:
         drop_stale(tree.top, self._paths)
         return tree
 
-    def share_gate_writes(self) -> list[str]:
-        """Give both sides what gates have made, as a last resort. Returns what that is."""
-        made = listing(self._repo.top, self.gate_writes.made, self._is_built).files
-        self._inputs.append(more := UntrackedFiles(self._repo.top, Listing(made), self._store))
-        self._ready = {}
-        for slot in self._holding.values():
-            self._place(slot, more)
-        return sorted(made)
-
     def linked_stamps(self) -> dict[str, Stamp | None]:
         """Of the inputs that are one file or folder to both sides."""
         self._await_copies()
@@ -184,11 +176,6 @@ class Sides:
     def _await_copies(self) -> None:
         for copying in self._copying:
             copying.result()
-
-    def _place(self, slot: _Slot, untracked: UntrackedFiles) -> None:
-        placed = untracked.place(slot.top, slot.folder, slot.was_laid_out)
-        slot.shared += placed.shared
-        slot.note(extras=slot.contents.extras | placed.mtimes)
 
     def _build(self, tree: Tree) -> None:
         done = run_in(tree, self._children, self._build_command)
@@ -255,7 +242,7 @@ class Sides:
             if repo:
                 index = slot.folder / f"index-{zlib.crc32(os.fsencode(path)):08x}"
                 copies.check_out(repo, commit, slot.top / path, index, sweep=not keep_build)
-        for untracked in self._inputs:
-            self._place(slot, untracked)
-        slot.note(tree=tree, submodules=present)
+        placed = self._inputs.place(slot.top, slot.folder, slot.was_laid_out)
+        slot.shared = placed.shared
+        slot.note(extras=placed.mtimes, tree=tree, submodules=present)
         slot.was_laid_out = True

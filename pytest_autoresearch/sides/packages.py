@@ -12,14 +12,14 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-from packaging.version import Version
+from typing import TYPE_CHECKING
 
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.sides.cache import MOST_IDLE_DAYS
-from pytest_autoresearch.sides.pinned_versions import Pin
+from pytest_autoresearch.sides.pinned_versions import Pin, usual_name
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _INSTALL_SECONDS = 900
 
@@ -32,7 +32,9 @@ def installed(name: str) -> importlib.metadata.Distribution | None:
     return next(iter(importlib.metadata.distributions(name=name)), None)
 
 
-def requirements_of(distribution: importlib.metadata.Distribution) -> Iterator[Requirement]:
+def requirements_of(distribution: importlib.metadata.Distribution) -> Iterator["Requirement"]:
+    from packaging.requirements import Requirement
+
     for wanted in map(Requirement, distribution.requires or ()):
         if not wanted.marker or wanted.marker.evaluate({"extra": ""}):
             yield wanted
@@ -60,7 +62,7 @@ class Packages:
                 for wanted in requirements_of(distribution):
                     have = installed(wanted.name)
                     if not (have and wanted.specifier.contains(have.version, prereleases=True)):
-                        pending.append((canonicalize_name(wanted.name), str(wanted.specifier)))
+                        pending.append((usual_name(wanted.name), str(wanted.specifier)))
         return list(map(str, folders.values()))
 
     def _folder(self, requirement: str, index: str) -> Path:
@@ -105,6 +107,8 @@ class Packages:
 
 
 def is_installed_as(name: str, pin: Pin) -> bool:
+    from packaging.version import Version
+
     if pin.url or not (have := installed(name)):
         return False
     with suppress(ValueError):

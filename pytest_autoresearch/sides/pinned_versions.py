@@ -2,14 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
-
-from packaging.markers import Marker
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import Refusal
@@ -17,7 +13,12 @@ from pytest_autoresearch.model.outcomes import Reason
 
 _LOCK = re.compile(r"(^|/)((uv|poetry|pdm)\.lock|pylock(\.[^./]+)?\.toml)$")
 _LIST = re.compile(r"(^|/)([^/]*(requirements|constraints)[^/]*|requirements/[^/]+)\.txt$", re.I)
-_FOR_OTHERS = frozenset({"doc", "docs", "example", "examples"})
+# In a folder's or a list's name, these say that it is not what the benchmarks run with.
+_FOR_OTHERS = frozenset(
+    {"doc", "docs", "example", "examples", "lint", "linting", "release", "style", "typing"}
+)
+_KEEP = re.compile(r"^(\w+) (\w+) Autoresearch-Run", re.MULTILINE)
+_MOST_COMMITS = 50
 _PYPI = "https://pypi.org/simple"
 
 
@@ -36,11 +37,35 @@ def is_pin_file(path: str, root: str) -> bool:
     folder = str(PurePosixPath(path).parent).removesuffix("requirements").strip("./")
     is_ours = f"{root}".startswith(folder and f"{folder}/") or path.startswith(root)
     is_named = _LOCK.search(path) or _LIST.search(path) or path.endswith("pyproject.toml")
-    return bool(is_ours and is_named and _FOR_OTHERS.isdisjoint(path.split("/")))
+    *folders, name = path.removeprefix(root).lower().split("/")
+    return bool(
+        is_ours and is_named and _FOR_OTHERS.isdisjoint([*folders, *re.split("[-_.]", name)])
+    )
+
+
+def usual_name(name: str) -> str:
+    # Here and below: `packaging` is slow to import, and most runs read no pin.
+    from packaging.utils import canonicalize_name
+
+    return canonicalize_name(name)
 
 
 def is_lock(path: str) -> bool:
     return bool(_LOCK.search(path))
+
+
+def set_by_keeps(repo: Repo, commit: str, paths: Collection[str]) -> dict[str, Pin]:
+    """The commit's pins that a keep has given it, which nobody may have installed since."""
+    listing = ("log", f"-n{_MOST_COMMITS}", "--format=%H %P %(trailers:key=Autoresearch-Run)")
+    found: dict[str, Pin] = {}
+    for keep, parent in reversed(_KEEP.findall(repo.ask(*listing, commit, "--", *paths) or "")):
+        changed = {change.path for change in repo.changes(parent, keep)}.intersection(paths)
+        then, now = (pins_in(repo, each, changed) for each in (parent, keep))
+        still = pins_in(repo, commit, changed)
+        found |= {
+            name: pin for name, pin in now.items() if then.get(name) != pin == still.get(name)
+        }
+    return found
 
 
 def pins_in(repo: Repo, commit: str, paths: Iterable[str]) -> dict[str, Pin]:
@@ -56,7 +81,7 @@ def pins_in(repo: Repo, commit: str, paths: Iterable[str]) -> dict[str, Pin]:
                 pins = _of_requirements(text)
             else:
                 pins = (_of_lock if is_lock(path) else _of_project)(tomllib.loads(text))
-            found |= {canonicalize_name(name): pin for name, pin in pins}
+            found |= {usual_name(name): pin for name, pin in pins}
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             message = f"{path} in {commit[:7]} cannot be read ({error}). Put it right."
             raise Refusal(Reason.BAD_SETTING, message, files=[path]) from None
@@ -81,6 +106,8 @@ def _of_project(content: dict[str, Any]) -> Iterator[tuple[str, Pin]]:
 
 
 def _exact(lines: Iterable[str]) -> Iterator[tuple[str, Pin]]:
+    from packaging.requirements import InvalidRequirement, Requirement
+
     for line in lines:
         with suppress(InvalidRequirement):  # A blank line, an option or a path.
             wanted = Requirement(line.strip())
@@ -105,6 +132,8 @@ def _of_lock(content: dict[str, Any]) -> Iterator[tuple[str, Pin]]:
 
 def _applies_here(package: dict[str, Any]) -> bool:
     """A lock may hold several versions of one distribution, each for other Pythons or systems."""
+    from packaging.markers import Marker
+
     markers = package.get("resolution-markers") or package.get("markers") or package.get("marker")
     choices = markers.values() if isinstance(markers, dict) else markers
     with suppress(ValueError, KeyError):  # It asks for an extra or a group.

@@ -25,6 +25,10 @@ _NOT_INHERITED = (
     "COVERAGE_PROCESS_",
     "CODSPEED_",
 )
+# Also where the project's own code names another folder.
+_NUMBA_IN_PYCACHE = {
+    "NUMBA_CACHE_LOCATOR_CLASSES": "InTreeCacheLocator,UserWideCacheLocator,ZipCacheLocator"
+}
 
 
 def python() -> list[str]:
@@ -37,7 +41,7 @@ def inherited_environment() -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
     # So that `python` in a script or a check is the one that runs the tests.
     path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
-    return env | {"PATH": path, RUNNING: "1"}
+    return env | _NUMBA_IN_PYCACHE | {"PATH": path, RUNNING: "1"}
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,11 @@ from typing import Any, Protocol, TypeVar
 from pytest_autoresearch.worker import unfinished
 from pytest_autoresearch.worker.awaiting import is_unfinished, outcome_of, run_to_end
 from pytest_autoresearch.worker.protocol import Batch
+from pytest_autoresearch.worker.unfinished import Work
 
 T = TypeVar("T")
-# The first few show whether a call leaves work undone.
-_CALLS_TO_NOTICE = 3
+# Looking for work left undone may take this share of the time that the calls take.
+_SHARE_FOR_LOOKS = 0.1
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Usage = Callable[[], tuple[float, float, int]]
 
@@ -114,7 +115,11 @@ class Call:
         self.result: Any = None
         # Whether the work that it leaves undone is part of it, and what there is of that.
         self.finishes = False
-        self._has_future = self._has_iterator = self.was_cut = False
+        self._work, self.was_cut = Work(0), False
+        # What is not waited for, since it did not end; and the type and time of the last looks.
+        self._given_up = Work(0)
+        self._last_kind: type | None = None
+        self._seconds_for_looks = 0.0
         # An observer looks at the result before it is drained. What that took is added afterwards.
         self._is_observed, self._drained = False, _NOTHING
         self._device_waits: list[Callable[[], object]] = []
@@ -139,9 +144,9 @@ class Call:
                 # Our own look is none of the call's steps, which may be being counted.
                 tracer = sys.gettrace()
                 sys.settrace(None)
-                leaves_work = self._notices_work_left()
+                self._look_for_work()
                 sys.settrace(tracer)
-                if leaves_work:
+                if self._leaves_work:
                     self._finish(drains=True)
 
             return around(call)
@@ -151,14 +156,14 @@ class Call:
 
     def result_for_test(self) -> Any:
         """Where its iterators are drained, that of one more call."""
-        if self._has_iterator and not self._is_replayed:
+        if Work.ITERATORS in self._work and not self._is_replayed:
             self.finishes, self.observer = False, None
             self.once(lambda call: call())
         return self.result
 
     def drain_after_the_look(self) -> None:
         """For the observer, once it has seen the result."""
-        if self._is_observed and self._has_iterator and self.finishes:
+        if self._is_observed and Work.ITERATORS in self._work and self.finishes:
             self._drained = _timed(self._drain)
 
     def batch(self, calls: int) -> Batch:
@@ -217,10 +222,7 @@ class Call:
         try:
             for wait in self._device_waits:
                 wait()  # For what the set-up has queued.
-            is_known = self._leaves_work
-            batch = self._time_calls(loops, args, kwargs)
-            if not is_known and self.calls_made < _CALLS_TO_NOTICE:
-                batch = self._with_work_left(batch)
+            batch = self._with_work_left(self._time_calls(loops, args, kwargs))
             return replace(batch, waited=True) if self._device_waits else batch
         finally:
             if pause_gc:
@@ -241,22 +243,32 @@ class Call:
 
     @property
     def _leaves_work(self) -> bool:
-        return self.finishes and bool(self._has_future or self._has_iterator or self._device_waits)
+        return self.finishes and bool(self._work or self._device_waits)
 
-    def _notices_work_left(self) -> bool:
+    def _look_for_work(self) -> bool:
+        """Returns whether there is a new kind of it."""
+        before = (self._work, len(self._device_waits))
         if self.finishes:
-            self._has_future = self._has_future or unfinished.has_future(self.result)
-            self._has_iterator = self._has_iterator or unfinished.has_iterator(self.result)
+            self._work |= unfinished.work_in(self.result) & ~self._given_up
             self._device_waits = unfinished.device_waits()
-        return self._leaves_work
+        return (self._work, len(self._device_waits)) != before
 
     def _with_work_left(self, batch: Batch) -> Batch:
-        def finish_what_there_is() -> None:
-            if self._notices_work_left():
+        """Any call may be the first to leave some. A large result is looked at less often."""
+        self._seconds_for_looks += batch.wall * _SHARE_FOR_LOOKS
+        is_due = self._seconds_for_looks >= 0 or self.calls_made < 2
+        if not self.finishes or not (is_due or type(self.result) is not self._last_kind):
+            return batch
+        self._last_kind, is_new = type(self.result), False
+
+        def finish_what_is_new() -> None:
+            nonlocal is_new
+            if is_new := self._look_for_work():
                 self._finish(drains=not self._is_observed)
 
-        rest = _timed(finish_what_there_is)
-        return _sum(batch, rest) if self._leaves_work else batch
+        rest = _timed(finish_what_is_new)
+        self._seconds_for_looks -= rest.wall
+        return _sum(batch, rest) if is_new else batch
 
     @property
     def _is_replayed(self) -> bool:
@@ -264,9 +276,12 @@ class Call:
         return self.most_calls == 1 and not self._setup
 
     def _finish(self, drains: bool) -> None:
-        if self._has_future:
+        if Work.FUTURES in self._work:
             unfinished.await_futures(self.result)
-        if self._has_iterator and drains:
+        held = unfinished.held_futures(self.result) if Work.HELD_FUTURES in self._work else None
+        if held and not unfinished.await_held(held):
+            self._work, self._given_up = self._work & ~Work.HELD_FUTURES, Work.HELD_FUTURES
+        if Work.ITERATORS in self._work and drains:
             self._drain()
         for wait in self._device_waits:
             wait()

@@ -1,6 +1,8 @@
 """Find out which of a candidate's changed lines never run."""
 
+import ast
 import inspect
+import re
 import sys
 import threading
 import time
@@ -9,11 +11,15 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from pytest_autoresearch.model.kinds import has_a_binary
 from pytest_autoresearch.worker.protocol import ChangedLines, UnrunLines
 
 _EVENTS_BETWEEN_CHECKS = 500
 # One of the two that Python reserves for no kind of tool.
 _TOOL = 4
+_COMPILER = re.compile(
+    r"\b(n?jit(class)?|register_jitable|cfunc|stencil|(gu)?vectorize|(nb|numba)\.\w+)\b"
+)
 
 
 class LineWatch:
@@ -97,17 +103,39 @@ class LineWatch:
 
 
 def lines_in_functions(file: str) -> set[int]:
+    """Those that Python runs itself. Of machine code, no line is seen to run."""
+    if has_a_binary(Path(file)):
+        return set()
     try:
-        module = compile(Path(file).read_bytes(), file, "exec", dont_inherit=True)
+        tree = ast.parse(Path(file).read_bytes(), file)
+        module = compile(tree, file, "exec", dont_inherit=True)
     except (OSError, SyntaxError, SyntaxWarning, ValueError):
         return set()
-    return {
+    lines = {
         line
         for code in _nested(module)
         if code.co_flags & inspect.CO_OPTIMIZED
         for _, _, line in code.co_lines()
         if line and line != code.co_firstlineno
     }
+    return lines.difference(*_compiled_on_use(tree))
+
+
+def _compiled_on_use(module: ast.Module) -> Iterator[range]:
+    nodes = list(ast.walk(module))
+    handed_over = {
+        argument.id
+        for node in nodes
+        if isinstance(node, ast.Call)
+        for argument in node.args[:1]
+        if isinstance(argument, ast.Name) and _COMPILER.search(ast.unparse(node.func))
+    }
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and (
+            node.name in handed_over
+            or _COMPILER.search(" ".join(map(ast.unparse, node.decorator_list)))
+        ):
+            yield range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -14,10 +14,10 @@ def undefined(parser: pytest.Parser, args: Sequence[str]) -> list[str]:
     return [arg.partition("=")[0] for arg in unknown if arg.startswith("-")]
 
 
-def complaints(parser: pytest.Parser, args: Sequence[str]) -> dict[str, str]:
-    """For each undefined flag that resembles one of ours."""
-    flags = filter(_resembles_ours, undefined(parser, args))
-    return {flag: complaint(parser, flag) for flag in flags}
+def first_complaint(parser: pytest.Parser, args: Sequence[str]) -> str:
+    """Of an undefined flag that resembles one of ours, if there is any."""
+    flag = next(filter(_resembles_ours, undefined(parser, args)), None)
+    return complaint(parser, flag) if flag else ""
 
 
 def _resembles_ours(flag: str) -> bool:

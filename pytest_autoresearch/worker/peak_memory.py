@@ -1,29 +1,54 @@
 """The most memory that one call, the first, has allocated at a time."""
 
 import gc
+import mmap
 import os
+import re
 import sys
 import tempfile
 import tracemalloc
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import cast
 
 from pytest_autoresearch.worker.calls import Call
+from pytest_autoresearch.worker.channel import Channel
 from pytest_autoresearch.worker.command import Command
+from pytest_autoresearch.worker.protocol import Growth, SampleMemory
 
-# What the tracking itself may add to the resident size: a multiple of the peak, and a constant.
+# What memray may add to the resident size: a multiple of the peak, and a constant.
 _OVERHEAD, _SLACK_BYTES = 4, 2**23
+# Less than this is the interpreter's own use of pages that it had reserved.
+_LEAST_OF_A_POOL = 2**17
+_LARGEST_POOL = 2**35
+_RESERVED = re.compile(r"^(\w+)-(\w+) rw\S+ \S+ \S+ \d+ *(?:/dev/zero.*|\[anon.*)?$", re.MULTILINE)
+# In the last byte of a page's entry in `pagemap`.
+_IS_PRESENT, _IS_OWN = 0x80, 0x01
+Pages = dict[range, bytes]
 
 
-def peak_memory(call: Call) -> int:
+def peak_memory(call: Call, channel: Channel) -> int:
     if isinstance(call, Command):
         return call.once(lambda _: call.peak_memory())
-    measure = _of_python_alone if sys.platform == "win32" else _of_all_allocators
+    measure = _of_python if sys.platform == "win32" else _of_all_allocators
     # Ratios need a positive value.
-    return max(call.once(measure), 1)
+    return max(call.once(lambda once: measure(once, channel)), 1)
 
 
-def _of_all_allocators(once: Callable[[], None]) -> int:
+@contextmanager
+def _sampled(channel: Channel) -> Iterator[list[Growth]]:
+    """The referee looks at this process and its children meanwhile, from outside."""
+    channel.send(SampleMemory())
+    channel.receive()
+    found: list[Growth] = []
+    try:
+        yield found
+    finally:
+        channel.send(SampleMemory())
+        found.append(cast(Growth, channel.receive()))
+
+
+def _of_all_allocators(once: Callable[[], None], channel: Channel) -> int:
     import memray
 
     with tempfile.TemporaryDirectory() as folder:
@@ -33,29 +58,55 @@ def _of_all_allocators(once: Callable[[], None]) -> int:
             file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS,
         )
         gc.collect()  # Also empties the free lists, whose state would blur the count.
-        with suppress(OSError), open("/proc/self/clear_refs", "w") as peak:
-            peak.write("5")  # Sets it back to the present size.
-        before = _peak_resident_size()
-        with tracker:
+        reserved = _reserved_pages()
+        with _sampled(channel) as found, tracker:
             once()
-        grown = _peak_resident_size() - before
-        allocated = memray.FileReader(path).metadata.peak_memory
-    # A library's own allocator hands out what it reserved long before, unseen.
-    return grown if grown > _OVERHEAD * allocated + _SLACK_BYTES else allocated
+        pooled, (grown,) = _newly_used(reserved), found
+        allocated = memray.FileReader(path).metadata.peak_memory + pooled
+    is_unexplained = grown.own > _OVERHEAD * allocated + _SLACK_BYTES
+    return (grown.own if is_unexplained else allocated) + grown.children
 
 
-def _peak_resident_size() -> int:
-    """Known on Linux only."""
-    with suppress(OSError), open("/proc/self/status") as status:
-        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
-    return 0
-
-
-def _of_python_alone(once: Callable[[], None]) -> int:
+def _of_python(once: Callable[[], None], channel: Channel) -> int:
+    """Where memray is not to be had, other allocators show only in the size of the process."""
     gc.collect()
     tracemalloc.start()
     try:
-        once()
-        return tracemalloc.get_traced_memory()[1]
+        with _sampled(channel) as found:
+            tracemalloc.reset_peak()
+            once()
+            allocated = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+    (grown,) = found
+    is_unexplained = grown.own > _OVERHEAD * allocated + 2**20
+    return (grown.own if is_unexplained else allocated) + grown.children
+
+
+def _reserved_pages() -> Pages:
+    """A library's own allocator hands out what it reserved long before. Known on Linux only."""
+    # Use up what Python's has reserved, as its objects are counted one by one.
+    [bytes(400) for _ in range(5_000)]
+    with suppress(OSError), open("/proc/self/maps") as maps:
+        spans = (range(int(a, 16), int(b, 16)) for a, b in _RESERVED.findall(maps.read()))
+        return {span: _flags(span) for span in spans if len(span) <= _LARGEST_POOL}
+    return {}
+
+
+def _newly_used(before: Pages) -> int:
+    def having(flag: int, flags: bytes) -> int:
+        return int.from_bytes(flags.translate(bytes(bool(n & flag) for n in range(256))))
+
+    # A page that was only read is the system's one page of zeros.
+    new = (
+        having(_IS_OWN, _flags(span)) & ~having(_IS_PRESENT, old) for span, old in before.items()
+    )
+    size = sum(pages.bit_count() for pages in new) * mmap.PAGESIZE
+    return size if size >= _LEAST_OF_A_POOL else 0
+
+
+def _flags(span: range) -> bytes:
+    with open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
+        pagemap.seek(span.start // mmap.PAGESIZE * 8)
+        entries = pagemap.read(len(span) // mmap.PAGESIZE * 8)
+    return entries[7 if sys.byteorder == "little" else 0 :: 8]

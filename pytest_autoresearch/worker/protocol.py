@@ -185,6 +185,7 @@ class Marker(Message):
 class Use(StrEnum):
     WRITTEN = auto()
     WRITTEN_EARLIER = auto()  # In this run, but not by a worker that is alive.
+    READ = auto()
     # Of a file in its own copy, by its path in there.
     OWN = auto()
     OWN_READ = auto()
@@ -243,6 +244,24 @@ class Release(Message):
     pass
 
 
+class SampleMemory(Message):
+    """A worker sends it just before a call and just after, and waits for the Growth so far."""
+
+
+class Growth(Message):
+    """The most bytes that a worker, and all its children, have had more than at the start."""
+
+    own: int = 0
+    children: int = 0
+
+
+class WorkLeft(Message):
+    """In iterators and futures that a call has stored. No steps if they could not be counted."""
+
+    steps: int | None
+    seconds: float
+
+
 class Finished(Message):
     outcome: Outcome = Outcome.PASSED
     output: str = ""
@@ -256,6 +275,7 @@ class Finished(Message):
     was_cut_short: bool = False
     # It returned an iterator that did not end.
     is_endless: bool = False
+    work_left: WorkLeft | None = None
     starts_processes: bool = False
     touched: dict[str, Use] = field(default_factory=dict)
     # It showed no sign of using anything that another pair might use too.

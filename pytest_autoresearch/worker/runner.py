@@ -17,7 +17,7 @@ from pytest_autoresearch.worker.calls import Call
 from pytest_autoresearch.worker.channel import Channel
 from pytest_autoresearch.worker.command import Command, CommandFailed
 from pytest_autoresearch.worker.items import answer_key, description_of
-from pytest_autoresearch.worker.probes import PROBES
+from pytest_autoresearch.worker.peak_memory import peak_memory
 from pytest_autoresearch.worker.protocol import (
     Audit,
     Collect,
@@ -31,6 +31,7 @@ from pytest_autoresearch.worker.protocol import (
     Release,
     Start,
 )
+from pytest_autoresearch.worker.stored_work import steps_of
 from pytest_autoresearch.worker.touched import Touched
 from pytest_autoresearch.worker.watch import Watch, WatchContext
 from pytest_autoresearch.worker.whole_test import DidNotPass, WholeTest
@@ -152,6 +153,7 @@ class Runner:
             metrics=numbers({**getattr(fixture, "extra_info", {}), **self._recorded}),
             description=description_of(item, self._start.test, fixture) if is_first else None,
             observation=self._watch.observation() if self._watch else None,
+            work_left=self._watch.work_left if self._watch else None,
             touched=touched.by_test(fixtures) if touched else {},
             starts_processes=bool(touched and touched.starts_processes(fixtures)),
             is_self_contained=bool(touched and touched.is_self_contained(fixtures)),
@@ -203,8 +205,10 @@ class Runner:
             self._take_turns(call)
         elif start.mode == Mode.LINGERING:
             found = background.lingering(call, start.patience)
-        elif start.mode in PROBES:
-            found = PROBES[start.mode](call)
+        elif start.mode == Mode.MEMORY:
+            found = peak_memory(call, self._channel)
+        elif start.mode == Mode.STEPS:
+            found = call.once(steps_of), call.once(steps_of)
         else:
             call.batch(1)
         if start.mode != Mode.TIME and start.watched_calls > 1 and call.most_calls != 1:

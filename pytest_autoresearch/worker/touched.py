@@ -39,6 +39,19 @@ def _sockets() -> set[str]:
     return {target for target in found if target.startswith("socket:")}
 
 
+def _is_a_librarys_own(path: str) -> bool:
+    """A library is opening a file in a folder of its name, as in `~/.triton/cache`."""
+    folder, frame = os.path.dirname(path).lower(), sys._getframe().f_back
+    # numba goes by the age of one source file, whatever it has inlined.
+    while frame and not path.endswith((".nbi", ".nbc")):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0].lower()
+        is_library = "-packages" in frame.f_code.co_filename and "pytest" not in package
+        if is_library and package.strip("_").partition("_")[0] in folder:
+            return True
+        frame = frame.f_back
+    return False
+
+
 class Touched:
     """Python cannot take an audit hook back, so only a run's first workers have one."""
 
@@ -49,6 +62,8 @@ class Touched:
         # By fixture, test or import: each path or port, and whether it was written to.
         self._by_user: dict[str, dict[str, bool]] = defaultdict(dict)
         self._user = _IMPORT
+        # Those that a library keeps for itself, and knows when to make anew.
+        self._of_libraries: set[str] = set()
         self._sharers: set[str] = set()
         self._starters: set[str] = set()
         self._private = (scratch, tempfile.gettempdir(), os.devnull, ":memory:")
@@ -104,6 +119,8 @@ class Touched:
                         inside = os.path.relpath(path, self._tree).replace(os.sep, "/")
                         uses[inside] = Use.OWN if is_written else uses.get(inside, Use.OWN_READ)
                 elif use := self._use_of(real := os.path.realpath(path), is_written):
+                    if use != Use.WRITTEN and path in self._of_libraries:
+                        continue
                     uses[real] = Use.WRITTEN if uses.get(real) == Use.WRITTEN else use
         return uses
 
@@ -119,7 +136,7 @@ class Touched:
         # Compiled code and other processes write unheard.
         if is_written or facts.st_mtime >= self._began:
             return Use.WRITTEN
-        return Use.WRITTEN_EARLIER if facts.st_mtime >= self._run_began else None
+        return Use.WRITTEN_EARLIER if facts.st_mtime >= self._run_began else Use.READ
 
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
         if event not in _HEARD:
@@ -177,6 +194,8 @@ class Touched:
         paths = self._by_user[self._user]
         if len(paths) < _MOST_PATHS and not is_installed(name) and "__pycache__" not in name:
             name = os.path.abspath(name)
+            if name not in paths and _is_a_librarys_own(name):
+                self._of_libraries.add(name)
             paths[name] = is_written or paths.get(name, False)
 
     def _refuse_if_linked(self, path: Any) -> None:

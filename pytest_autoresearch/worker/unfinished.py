@@ -3,46 +3,80 @@
 No library is imported here. One that the project has not loaded has no work under way.
 """
 
+import gc
 import io
 import sys
 import threading
+import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
+from enum import Flag, auto
 from functools import partial
-from itertools import chain, islice
-from types import AsyncGeneratorType
+from itertools import chain, compress, islice
+from types import AsyncGeneratorType, FunctionType, ModuleType
 from typing import Any
 
 from pytest_autoresearch.worker.awaiting import run_to_end
 
 MOST_ITEMS = 1_000_000
-# How deep into tuples, lists and dicts we look, and at how many of their items to tell if we must.
-_DEPTH, _SAMPLE = 2, 50
+# How deep into tuples, lists and dicts we look.
+_DEPTH = 2
+# How deep into any objects we look for futures, and at how many objects of one level.
+_HELD_DEPTH, _HELD_WIDTH = 5, 20_000
+# A future that an object holds may stand for a server, or for a promise that nobody keeps.
+_HELD_SECONDS = 2.0
 _FUTURES = (
-    ("concurrent.futures", "Future"),
-    ("distributed", "Future"),
+    ("concurrent.futures._base", "Future"),
+    ("distributed.client", "Future"),
     ("multiprocessing.pool", "ApplyResult"),
 )
 
 
-def has_future(result: object) -> bool:
-    return any(map(_is_future, _leaves(result, _SAMPLE)))
+class Work(Flag):
+    """What a result may have that is not done yet."""
+
+    ITERATORS = auto()
+    FUTURES = auto()
+    HELD_FUTURES = auto()
 
 
-def has_iterator(result: object) -> bool:
-    return any(map(_is_drained, _leaves(result, _SAMPLE)))
+def work_in(result: object) -> Work:
+    found, leaves = Work(0), _leaves(result)
+    if of_kind(is_iterator, leaves):
+        found |= Work.ITERATORS
+    if of_kind(is_future, leaves):
+        found |= Work.FUTURES
+    elif _has_threads() and not all(map(_is_done, held_futures(result))):
+        found |= Work.HELD_FUTURES
+    return found
 
 
 def await_futures(result: object) -> None:
-    # Without another thread, nothing could complete one.
-    for future in filter(_is_future, _leaves(result)) if threading.active_count() > 1 else ():
+    for future in of_kind(is_future, _leaves(result)) if _has_threads() else ():
         _outcome(future)
+
+
+def held_futures(result: object) -> list[Any]:
+    futures, level = list[Any](), [result]
+    for _ in range(_HELD_DEPTH):
+        futures += of_kind(is_future, level)
+        level = gc.get_referents(*of_kind(_holds_data, level))[:_HELD_WIDTH]
+    return futures
+
+
+def await_held(futures: list[Any]) -> bool:
+    """Returns whether all of them ended in time."""
+    deadline = time.monotonic() + _HELD_SECONDS
+    for future in futures if _has_threads() else ():
+        _outcome(future, max(deadline - time.monotonic(), 0.0))
+    return all(map(_is_done, futures))
 
 
 def drain(result: object) -> bool:
     """Returns whether an iterator was cut."""
-    cuts = [_take(each, deque(maxlen=0)) for each in _leaves(result) if _is_drained(each)]
+    iterators = [result] if is_iterator(type(result)) else of_kind(is_iterator, _leaves(result))
+    cuts = [take(each, deque(maxlen=0), MOST_ITEMS) for each in iterators]
     return any(cuts)
 
 
@@ -51,9 +85,9 @@ def drained_and_replayed(result: object) -> tuple[object, bool]:
     cuts: list[bool] = []
 
     def replay(source: Any) -> object:
-        if not _is_drained(source):
+        if not is_iterator(type(source)):
             return source
-        cuts.append(_take(source, items := list[object]()))
+        cuts.append(take(source, items := list[object](), MOST_ITEMS))
         return chain(items, source) if isinstance(source, Iterator) else _again(items, source)
 
     return _mapped(result, replay), any(cuts)
@@ -63,10 +97,10 @@ def as_answer(result: object) -> object:
     """A future that is done stands for what came of it."""
 
     def outcome(value: Any) -> object:
-        is_done = _is_future(value) and (value.ready if hasattr(value, "ready") else value.done)()
+        is_done = is_future(type(value)) and _is_done(value)
         return (type(value), _outcome(value)) if is_done else value
 
-    return _mapped(result, outcome) if has_future(result) else result
+    return _mapped(result, outcome) if of_kind(is_future, _leaves(result)) else result
 
 
 def device_waits() -> list[Callable[[], object]]:
@@ -90,43 +124,55 @@ def device_waits() -> list[Callable[[], object]]:
     return waits
 
 
-def _is_drained(value: object) -> bool:
-    kind = type(value)
+def is_iterator(kind: type) -> bool:
     # An open file has its lines on disk, and not as work left undone.
-    is_iterator = issubclass(kind, Iterator) and not (
-        issubclass(kind, io.IOBase) or hasattr(kind, "read")
-    )
-    return is_iterator or kind is AsyncGeneratorType
-
-
-def _is_future(value: object) -> bool:
-    return any(
-        issubclass(type(value), getattr(sys.modules.get(module), name, ()))
-        for module, name in _FUTURES
+    return kind is AsyncGeneratorType or (
+        issubclass(kind, Iterator) and not (issubclass(kind, io.IOBase) or hasattr(kind, "read"))
     )
 
 
-def _outcome(future: Any) -> object:
-    try:
-        return future.get() if hasattr(future, "ready") else future.result()
-    except Exception as error:
-        return type(error)
+def is_future(kind: type) -> bool:
+    # Without their `__getattr__`, which imports.
+    known = (
+        getattr(sys.modules.get(module), "__dict__", {}).get(name) for module, name in _FUTURES
+    )
+    return issubclass(kind, tuple(filter(None, known)))
 
 
-def _take(source: Any, items: Any) -> bool:
+def take(source: Any, items: Any, most: int) -> bool:
     """Returns whether there may be more. An error is the test's to meet, in a call of its own."""
     with suppress(Exception):
         if isinstance(source, AsyncGeneratorType):
-            run_to_end(_take_awaited(source, items))
+            run_to_end(_take_awaited(source, items, most))
         else:
-            items.extend(islice(source, MOST_ITEMS - 1))
+            items.extend(islice(source, most - 1))
             items.append(next(source))
         return True
     return False
 
 
-async def _take_awaited(source: AsyncIterator[object], items: Any) -> None:
-    for _ in range(MOST_ITEMS):
+def _has_threads() -> bool:
+    """Without another thread, nothing could complete a future."""
+    return threading.active_count() > 1
+
+
+def _holds_data(kind: type) -> bool:
+    return not issubclass(kind, type | ModuleType | FunctionType)
+
+
+def _is_done(future: Any) -> bool:
+    return bool(future.ready() if hasattr(future, "ready") else future.done())
+
+
+def _outcome(future: Any, seconds: float | None = None) -> object:
+    try:
+        return future.get(seconds) if hasattr(future, "ready") else future.result(seconds)
+    except Exception as error:
+        return type(error)
+
+
+async def _take_awaited(source: AsyncIterator[object], items: Any, most: int) -> None:
+    for _ in range(most):
         items.append(await anext(source))
 
 
@@ -137,25 +183,35 @@ async def _again(items: list[object], rest: AsyncIterator[object]) -> AsyncItera
         yield item
 
 
-def _leaves(value: object, most: int | None = None, depth: int = _DEPTH) -> Iterator[object]:
-    if not (depth and (parts := _parts(value))):
-        yield value
-        return
-    for part in islice(parts, most):
-        yield from _leaves(part, most, depth - 1)
+def of_kind(is_wanted: Callable[[type], bool], values: list[Any]) -> list[Any]:
+    """By their types, at a speed that suits a result of any size."""
+    kinds = list(map(type, values))
+    if not all(meta.__hash__ is not None for meta in set(map(type, kinds))):
+        kinds = [kind if isinstance(kind, Hashable) else object for kind in kinds]
+    wanted = set(filter(is_wanted, set(kinds)))
+    return list(compress(values, map(wanted.__contains__, kinds))) if wanted else []
 
 
-def _parts(value: Any) -> Iterable[object]:
-    if type(value) is dict:
-        return value.values()
-    is_named_tuple = issubclass(type(value), tuple) and hasattr(type(value), "_make")
-    return value if type(value) in (tuple, list) or is_named_tuple else ()
+def _leaves(result: object) -> list[Any]:
+    found, level = [result], [result]
+    for _ in range(_DEPTH):
+        found += (level := list(chain.from_iterable(map(_parts, of_kind(_has_parts, level)))))
+    return found
+
+
+def _has_parts(kind: type) -> bool:
+    return kind in (dict, list, tuple) or (issubclass(kind, tuple) and hasattr(kind, "_make"))
+
+
+def _parts(container: Any) -> Iterable[object]:
+    parts: Iterable[object] = container.values() if type(container) is dict else container
+    return parts
 
 
 def _mapped(value: Any, convert: Callable[[Any], object], depth: int = _DEPTH) -> object:
-    if not (depth and (parts := _parts(value))):
+    if not (depth and _has_parts(type(value))):
         return convert(value)
-    converted = (_mapped(part, convert, depth - 1) for part in parts)
+    converted = (_mapped(part, convert, depth - 1) for part in _parts(value))
     if type(value) is dict:
         return dict(zip(value, converted, strict=True))
     return getattr(type(value), "_make", type(value))(converted)

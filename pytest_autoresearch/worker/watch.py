@@ -17,7 +17,8 @@ from pytest_autoresearch.worker.given import Given
 from pytest_autoresearch.worker.interpreter import InterpreterState
 from pytest_autoresearch.worker.memos import Memos
 from pytest_autoresearch.worker.output import Output
-from pytest_autoresearch.worker.protocol import Start
+from pytest_autoresearch.worker.protocol import Start, WorkLeft
+from pytest_autoresearch.worker.stored_work import StoredWork
 from pytest_autoresearch.worker.stores import Stores, attributes, project_modules
 from pytest_autoresearch.worker.unfinished import as_answer
 
@@ -85,6 +86,7 @@ class Watch:
         self._reused: list[str] = []
         self._state: dict[str, str] = {}
         self._has_company = False
+        self.work_left: WorkLeft | None = None
 
     @property
     def wants_single_call(self) -> bool:
@@ -100,12 +102,17 @@ class Watch:
         for name in start.forget:
             if name in self._forgetters:
                 self._forgetters[name]()
+        # Not of a first call that has a second, as it may make what later calls draw on.
+        is_last = self._calls == min(start.watched_calls, call.most_calls or start.watched_calls)
+        stored = StoredWork() if start.looks_before and call.finishes and is_last else None
         if start.looks and self._answer and self._calls <= start.watched_calls:
             with self._looking(call, given):
                 yield
         else:
             yield
         call.drain_after_the_look()
+        if stored:
+            self.work_left = stored.weigh(call.result)
         if self._memos and is_first:
             self._forgetters = self._memos.after_first_call()
         elif self._memos and self._calls == 2:

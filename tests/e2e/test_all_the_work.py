@@ -38,6 +38,22 @@ def test_a_generator_is_timed_with_its_items(project):
     )
 
 
+def test_work_that_moves_into_a_stored_generator_is_no_gain_but_a_gain_beside_one_is(project):
+    def table(steps_now, steps_later):
+        return f"""
+            class Table:
+                def __init__(self):
+                    for _ in range({steps_now}): pass
+                    self.rows = (n for n in range(20) if [0 for _ in range({steps_later})] or 1)
+        """
+
+    tests = "import lib\ndef test_table(benchmark): assert next(benchmark(lib.Table).rows) == 0\n"
+    project.commit({"lib.py": table(8000, 0), "tests/test_lib.py": tests})
+    moved = project.rehearse(table(0, 1000)).expect(0, "discard", "inconclusive")
+    assert "stores an iterator" in moved.entry["message"]
+    project.rehearse(table(1000, 0)).expect(0, "keep", "improved")
+
+
 @pytest.mark.parametrize("call", ["benchmark(lib.items)", "benchmark.pedantic(lib.items)"])
 def test_a_gain_is_not_kept_where_an_iterator_was_cut(project, call):
     endless = "import itertools, time\ndef items(): time.sleep({}); return itertools.count()\n"
@@ -96,17 +112,22 @@ def test_ci_is_undecided_where_only_the_candidate_starts_a_process(project):
     assert "starts a process" in result.expect(11, "undecided", None).entry["message"]
 
 
-def test_memory_that_a_library_reserved_before_counts_once_it_is_used(project):
-    lib = """
-        import mmap
-        POOL = mmap.mmap(-1, 2**25)
-        def work(n):
-            for page in range(0, len(POOL), 4096): POOL[page] = 1
-            return n * 2
+def test_a_pool_that_was_reserved_before_and_a_child_count_as_far_as_they_are_used(project):
+    tests = """
+        import mmap, subprocess, sys
+        POOL, ZEROS = mmap.mmap(-1, 2**25), mmap.mmap(-1, 2**25, flags=mmap.MAP_PRIVATE)
+        def use_the_pool():
+            for page in range(0, 2**20, 4096): POOL[page] = 1 + ZEROS[page]
+        def test_pool(benchmark): benchmark(use_the_pool)
+        def test_child(benchmark):
+            child = "import time; held = b'x' * 2**25; time.sleep(0.3)"
+            benchmark.pedantic(subprocess.run, ([sys.executable, "-S", "-c", child],))
     """
-    project.commit({"lib.py": lib})
-    project.configure(metric="peak_memory")
-    assert project.baseline("-k", "speed").entry["metric"] > 2**24
+    project.commit({"tests/test_lib.py": tests})
+    project.configure(metric="peak_memory", max_pairs=1)
+    pool, child = (row["candidate"] for row in project.baseline().entry["benchmarks"].values())
+    assert pool == pytest.approx(2**20, rel=0.1)
+    assert 2**25 < child < 1.5 * 2**25
 
 
 def test_a_commands_memory_includes_its_children(project):

@@ -110,15 +110,41 @@ def test_the_base_never_sees_what_a_gate_made_in_this_run_or_an_earlier_one(proj
     project.run("--autoresearch-base=HEAD~").expect(*REGRESSION)
 
 
-def test_a_file_that_only_another_test_makes_is_shared_with_a_warning(project):
+def test_a_file_that_only_another_test_makes_is_made_by_each_side(project):
     tests = """
         import lib, pathlib
-        def test_make(): pathlib.Path("made").write_text("5")
-        def test_speed(benchmark): benchmark(lib.work, int(pathlib.Path("made").read_text()))
+        def test_make(): pathlib.Path("made").write_text(lib.make())
+        def test_read(benchmark): benchmark(lib.read, pathlib.Path("made"))
     """
-    project.commit({"tests/test_lib.py": tests, ".gitignore": "made\n__pycache__/\n"})
-    result = project.propose({"lib.py": SLOWER}).expect(*REGRESSION)
-    assert "need what the gate made (made)" in notes(result)
+    project.commit({"tests/test_lib.py": tests, ".gitignore": "made\n__pycache__/\n", **SMALL})
+    assert "each side ran all tests first" in notes(project.propose(LARGE).expect(*REGRESSION))
+
+
+def test_an_outside_file_that_a_run_made_leaves_it_open_until_it_is_touched(project, tmp_path):
+    tests = f"""
+        import lib, pathlib
+        def test_read(benchmark):
+            if not (path := pathlib.Path("{tmp_path}/kept")).exists():
+                path.write_text(lib.make())
+            benchmark(lib.read, path)
+    """
+    project.commit({"tests/test_lib.py": tests, **SMALL})
+    project.configure(max_pairs=1, max_regression="1000%")
+    project.commit(LARGE)
+    for _ in ("made in this run", "made in an earlier one"):
+        result = project.run("--autoresearch-base=HEAD~").expect(11, "undecided", None)
+        assert "which a run of the tests made" in result.entry["message"]
+    os.utime(tmp_path / "kept", (1e9, 1e9))
+    project.run("--autoresearch-base=HEAD~").expect(0, "pass", None)
+
+
+def test_a_linked_input_that_changes_while_in_use_leaves_it_open(project):
+    benchmark = "import os\ndef test_log(benchmark): os.utime('data'); benchmark(int)\n"
+    project.commit({"tests/test_lib.py": benchmark, ".gitignore": "data\n__pycache__/\n"})
+    project.write({"data": ""})
+    project.configure(link="data", max_pairs=1, max_regression="1000%")
+    result = project.propose({"lib.py": SLOWER}).expect(11, "undecided", None)
+    assert "changed while in use" in result.entry["message"]
 
 
 def test_measuring_leaves_an_ignored_database_alone(project):

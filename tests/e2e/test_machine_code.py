@@ -4,39 +4,55 @@ import json
 import subprocess
 import sys
 
-from projects import FASTER, TESTS, library
+from projects import FASTER, Project, library
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.sides.compiled import read_by_the_build
+from pytest_autoresearch.worker.lines import lines_in_functions
 
 IGNORED = "__pycache__/\n*.so\n*.egg-info/\nbuild/\n"
 
 
-def step(rounds, factor=2):
-    return f"""
-        from numba import njit
-        @njit(cache=True)
-        def step(n):
-            x = 1.0
-            for _ in range({rounds}):
-                x = (x + n) ** 0.5
-            return n * {factor} if x else 0
-    """
+def step(factor):
+    return f"from numba import njit\n@njit(cache=True)\ndef step(n): return n * {factor}\n"
+
+
+NUMBA = """
+import os, pathlib
+os.environ["NUMBA_CACHE_DIR"] = {cache!r}
+from numba import njit
+from inner import step
+@njit(cache=True)
+def work(n): return step(n)
+"""
 
 
 def test_numbas_cache_does_not_outlive_an_edit_of_a_function_that_it_inlined(project, tmp_path):
-    outer = "from numba import njit\nfrom inner import step\n"
-    outer += "@njit(cache=True)\ndef work(n): return step(n)\n"
-    tests = TESTS + "    open('answer.txt', 'w').write(str(work(2)))\n"
-    project.commit({"tests/test_lib.py": tests, ".gitignore": f"{IGNORED}answer.txt\n"})
-    project.commit({"lib.py": outer, "inner.py": step(20_000)})
-    env = {"NUMBA_CACHE_DIR": str(tmp_path / "numba")}
-    project.write({"inner.py": step(2_000)})
-    once = ("--autoresearch-dry-run", "-oautoresearch_max_pairs=1", "-oautoresearch_answers=off")
-    assert project.run(*once, env=env).entry["ratio"] < 0.5
-    project.write({"inner.py": step(80_000, factor=3)})
-    result = project.run(*once, "-k", "speed", env=env)
-    assert (result.entry["ratio"] > 2, project.read("answer.txt")) == (True, "6")
+    """Wherever the project has it kept. A side's copy is treated as the checkout is."""
+    project.commit({"lib.py": NUMBA.format(cache=str(tmp_path / "numba")), "inner.py": step(2)})
+    test = "import lib\ndef test_work(): assert lib.work(2) == 4\n"
+    project.commit({"tests/test_lib.py": test})
+    project.configure(command="true", max_pairs=1)
+    project.baseline()
+    project.write({"inner.py": step(3)})
+    project.run("--autoresearch-dry-run").expect(1, "checks_failed", "tests")
+
+
+def test_no_line_of_machine_code_is_expected_to_be_seen_running(tmp_path):
+    source = """
+        @nb.njit(cache=True)
+        def decorated():
+            return 1
+        def wrapped():
+            return 2
+        fast = njit(fastmath=True)(wrapped)
+        def plain():
+            return 3
+    """
+    Project(tmp_path).write({"lib.py": source})
+    assert lines_in_functions(str(tmp_path / "lib.py")) == {9}
+    (tmp_path / "lib.cpython-311-x86_64-linux-gnu.so").touch()
+    assert lines_in_functions(str(tmp_path / "lib.py")) == set()
 
 
 def test_a_module_that_was_compiled_by_hand_is_not_run_for_another_source(project):

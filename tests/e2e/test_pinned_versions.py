@@ -61,10 +61,24 @@ def test_a_slower_release_is_a_regression_and_a_faster_one_is_kept(pinned, tmp_p
 def test_a_version_that_cannot_be_had_leaves_it_undecided(pinned):
     pinned.commit(lock(engine="0.5"))
     result = pinned.propose(lock(engine="2.0")).expect(11, "undecided", None)
-    assert "engine==0.5 could not be installed" in result.entry["message"]
+    assert "engine==0.5, which could not be installed" in result.entry["message"]
 
 
-def test_a_list_that_the_environment_does_not_follow_changes_nothing(pinned):
-    pinned.commit({"requirements.txt": "engine==2.0", "requirements-lint.txt": "engine==1.0"})
-    result = pinned.propose({"requirements-lint.txt": "engine==2.0"}, "-oautoresearch_max_pairs=1")
-    assert "dependencies" not in [each["check"] for each in result.entry["checks"]]
+def test_a_pin_that_was_kept_holds_in_later_runs_though_nobody_installed_it(pinned):
+    pinned.commit(lock(engine="2.0"))
+    pinned.commit(lock(engine="1.0"), "Go back\n\nAutoresearch-Run: 2 of abc")
+    test = "import engine\ndef test_speed(benchmark): benchmark(lambda: engine.helper)\n"
+    pinned.configure(max_pairs=1, max_regression="1000%")
+    result = pinned.propose({"tests/test_lib.py": test}).expect(0, "pass", None)
+    assert "engine 1.0 ran" in " ".join(result.entry["notes"])
+
+
+def test_an_unchanged_list_hides_no_changed_one_but_stops_a_keep(pinned):
+    lists = {"requirements.txt": "engine==1.0", "requirements-dev.txt": "engine==2.0"}
+    pinned.commit(lists | {"uv.lock": None})
+    pinned.configure(max_pairs=1)
+    result = pinned.propose({"requirements.txt": "engine==2.0"})
+    assert result.entry["ratio"] > 2
+    pinned.write({"requirements.txt": "engine==1.0"})
+    result = pinned.run("--autoresearch-dry-run").expect(0, "discard", "unchecked")
+    assert "requirements-dev.txt still pins engine at 2.0" in result.entry["message"]

@@ -4,7 +4,7 @@ import pytest
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.sides.pinned_versions import Pin, is_pin_file, pins_in
+from pytest_autoresearch.sides.pinned_versions import Pin, is_pin_file, pins_in, set_by_keeps
 
 FILES = {
     "requirements.txt": (
@@ -61,6 +61,18 @@ def test_a_lock_has_the_last_word_and_keeps_its_sources(project):
     }
     with pytest.raises(Refusal, match=r"uv\.lock in \w+ cannot be read"):
         pins_of(project, {"uv.lock": "<<<<<<< ours"})
+
+
+def test_a_keeps_pin_counts_until_somebody_sets_another(project):
+    project.commit({"requirements.txt": "a==1\nb==1\nc==1"})
+    project.commit({"requirements.txt": "a==2\nb==2\nc==1"}, "Bump\n\nAutoresearch-Run: 2 of abc")
+    head = project.commit({"requirements.txt": "a==2\nb==3\nc==3"})
+    assert set_by_keeps(Repo(project.root), head, ["requirements.txt"]) == {"a": Pin("2")}
+
+
+def test_a_list_for_other_tools_does_not_count():
+    paths = ("requirements-lint.txt", "requirements/Docs.txt", "dev-requirements.txt")
+    assert [is_pin_file(path, "") for path in paths] == [False, False, True]
 
 
 def test_a_sibling_projects_pins_are_not_ours():

@@ -12,8 +12,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_autoresearch.worker import probes, unfinished
+from pytest_autoresearch.worker import unfinished
 from pytest_autoresearch.worker.calls import Call
+from pytest_autoresearch.worker.stored_work import StoredWork, steps_of
 
 
 def call_of(target, most_calls=None):
@@ -24,8 +25,13 @@ def call_of(target, most_calls=None):
 
 @pytest.mark.parametrize(
     "wrap",
-    [lambda items: items, lambda items: map(int, items), lambda items: (1, {"rows": items})],
-    ids=["generator", "map", "inside containers"],
+    [
+        lambda items: items,
+        lambda items: map(int, items),
+        lambda items: (1, {"rows": items}),
+        lambda items: [*range(500), items],
+    ],
+    ids=["generator", "map", "inside containers", "far behind"],
 )
 def test_every_call_drains_what_it_returns(wrap):
     made = []
@@ -34,6 +40,15 @@ def test_every_call_drains_what_it_returns(wrap):
     call.batch(4)
     call.once(lambda once: once())
     assert made == [0, 1, 2] * 6
+
+
+def test_an_iterator_that_only_later_calls_return_is_drained():
+    made, calls = [], itertools.count()
+    call = call_of(lambda: [] if next(calls) < 20 else map(made.append, "x"))
+    for _ in range(21):
+        call.batch(1)
+    call.batch(3)
+    assert made == ["x"] * 4
 
 
 def test_a_coroutines_iterator_and_an_async_generator_are_drained():
@@ -91,9 +106,8 @@ def test_a_futures_answer_is_what_came_of_it():
 
 
 def test_looking_for_work_left_adds_no_steps_to_a_first_call():
-    fresh = type("Fresh", (), {})
-    first, second = probes.steps(call_of(fresh))
-    assert first == second < 30
+    call = call_of(type("Fresh", (), {}))
+    assert call.once(steps_of) == call.once(steps_of) < 30
 
 
 def test_an_open_file_is_left_alone_and_so_is_a_future_that_nobody_completes(monkeypatch):
@@ -104,12 +118,84 @@ def test_an_open_file_is_left_alone_and_so_is_a_future_that_nobody_completes(mon
     assert not call.result.done()
 
 
-def test_returned_futures_are_waited_for():
+@pytest.mark.parametrize("wrap", [list, lambda futures: SimpleNamespace(jobs={"all": futures})])
+def test_returned_futures_are_waited_for(wrap):
+    futures = []
+
+    def submit():
+        futures.extend(pool.submit(time.sleep, 0.03) for _ in range(2))
+        return wrap(futures[-2:])
+
     with ThreadPoolExecutor(1) as pool:
-        call = call_of(lambda: [pool.submit(time.sleep, 0.01) for _ in range(2)])
+        call = call_of(submit)
         for calls in (1, 2):
-            assert call.batch(calls).wall >= 0.02 * calls
-            assert all(future.done() for future in call.result)
+            assert call.batch(calls).wall >= 0.06 * calls
+            assert all(future.done() for future in futures)
+
+
+def test_a_held_future_that_never_ends_is_waited_for_only_once(monkeypatch):
+    monkeypatch.setattr(unfinished, "_HELD_SECONDS", 0)
+    monkeypatch.setattr(threading, "active_count", lambda: 2)
+    waits = []
+    server = type("Server", (Future,), {"result": lambda _, seconds: waits.append(seconds)})()
+    call = call_of(lambda: SimpleNamespace(server=server))
+    for _ in range(3):
+        call.batch(2)
+    assert len(waits) == 1
+
+
+def left_by(target):
+    stored = StoredWork()
+    (call := call_of(target)).batch(1)
+    return stored.weigh(call.result)
+
+
+def lazily(steps):
+    for _ in range(10):
+        for _ in range(steps):
+            pass
+        yield
+
+
+class Stream:
+    def __iter__(self):
+        yield from lazily(100)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        lambda: SimpleNamespace(rows=lazily(100)),
+        lambda: [[[[lazily(100)]]]],
+        lambda: setattr(Stream, "stored", map(str, lazily(100))),
+        Stream,
+    ],
+    ids=["an attribute", "deep down", "not in the result", "a stream"],
+)
+def test_the_work_in_a_stored_iterator_is_weighed(target):
+    assert 2000 < left_by(target).steps < 2500
+
+
+def test_weighing_uses_nothing_up_and_passes_over_what_is_no_work_of_the_call():
+    holder, older = SimpleNamespace(), lazily(100)
+    left_by(lambda: setattr(holder, "rows", lazily(100)))
+    assert len(list(holder.rows)) == 10
+    for target in (
+        lambda: SimpleNamespace(ids=itertools.count(), rows=iter([1]), source=older),
+        lambda: next(older),
+        lambda: zip(range(2), lazily(100), strict=False),
+    ):
+        assert left_by(target).steps < 50
+
+
+def test_a_stored_future_is_weighed_by_the_wait_for_it():
+    holder = SimpleNamespace()
+    with ThreadPoolExecutor(1) as pool:
+        gate = threading.Event()
+        stored = StoredWork()
+        holder.job = pool.submit(lambda: gate.wait() and time.sleep(0.5))
+        gate.set()
+        assert (stored.weigh(None).seconds > 0.01, holder.job.done()) == (True, True)
 
 
 @pytest.mark.parametrize("library", ["torch", "cupy"])

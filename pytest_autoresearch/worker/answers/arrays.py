@@ -3,7 +3,6 @@
 import importlib
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 # Reading these packages' arrays changes nothing, and needs their threads, which a fork lacks.
@@ -16,13 +15,6 @@ _LABELS = ("name", "names", "index", "columns", "freqstr", "attrs", "requires_gr
 def is_array(cls: type) -> bool:
     has_list = hasattr(cls, "shape") and (hasattr(cls, "tolist") or hasattr(cls, "tocsr"))
     return has_list or any(hasattr(cls, name) for name in _PROTOCOLS)
-
-
-def await_pending() -> None:
-    """JAX works out arrays in threads, for which a fork would wait in vain."""
-    if jax := sys.modules.get("jax"):
-        with suppress(AttributeError, RuntimeError):
-            jax.block_until_ready(jax.live_arrays())
 
 
 def plain_scalar(value: Any) -> Any:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pytest_autoresearch.model.answers import RESULT, Answer, Node
-from pytest_autoresearch.worker.answers import arrays
 from pytest_autoresearch.worker.answers.forked import call_in_child
 from pytest_autoresearch.worker.answers.reader import Reader
+from pytest_autoresearch.worker.unfinished import device_waits
 
 
 class Limits(NamedTuple):
@@ -36,7 +36,8 @@ def look(
         reader = Reader(aliases, limits.size)
         answer = reader.read(result, others, key)
         if reader.needs_code:
-            arrays.await_pending()
+            for wait in device_waits():  # A fork would wait in vain for their threads.
+                wait()
             if found := call_in_child(lambda: reader.run_code().to_bytes(), limits.seconds):
                 return found
         return answer.to_bytes()
