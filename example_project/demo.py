@@ -22,7 +22,9 @@ VERDICTS = (0, 10, 1)
 
 def copy_to(folder: Path) -> None:
     """Make a repository that holds the library and its tests."""
-    left_behind = shutil.ignore_patterns("demo.py", "patches", "__pycache__", ".*_cache")
+    left_behind = shutil.ignore_patterns(
+        "demo.py", "patches", "training", "__pycache__", ".*_cache"
+    )
     shutil.copytree(HERE, folder, ignore=left_behind)
     for command in (
         "init -q",

@@ -6,9 +6,10 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -29,6 +30,25 @@ def from_json(text: str | bytes, kind: type[T]) -> T:
 def converted(value: T, change: Callable[[Any], Any]) -> T:
     """A typed value, after a change to its JSON."""
     return msgspec.convert(change(msgspec.to_builtins(value)), type(value))
+
+
+class Results(Generic[T]):
+    """Those that a repository remembers under one key. `run.remembered` makes the keys."""
+
+    def __init__(self, git_dir: Path, key: str, kind: type[T]) -> None:
+        self._kind, self._path = kind, git_dir / "autoresearch-results" / f"{key}.jsonl"
+
+    def __iter__(self) -> Iterator[T]:
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
+            with suppress(ValueError, msgspec.ValidationError):  # Torn by an interruption.
+                yield from_json(line, self._kind)
+
+    def add(self, result: T) -> None:
+        """Where nothing may be written, as in a sandbox, it is worked out again next time."""
+        with suppress(OSError):
+            self._path.parent.mkdir(exist_ok=True)
+            with self._path.open("ab", buffering=0) as lines:
+                lines.write(f"\n{to_json(result)}".encode())
 
 
 def read_state(path: Path) -> Json | None:

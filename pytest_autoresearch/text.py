@@ -86,6 +86,12 @@ def quantity(value: float, unit: str = "") -> str:
     return f"{digits} {unit}".strip()
 
 
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
 def change(ratio: float) -> str:
     """A ratio as a signed percentage, or as a factor where that reads better."""
     if ratio >= 10:

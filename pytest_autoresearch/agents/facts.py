@@ -4,6 +4,8 @@ import shlex
 
 from pytest_autoresearch.agents.holdout import Holdout
 from pytest_autoresearch.journal.session import Segment, Session
+from pytest_autoresearch.model.ids import is_command
+from pytest_autoresearch.model.options import COMMAND
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.text import change, count, one_line, quantity, short, some
 from pytest_autoresearch.views.totals import total_ratio
@@ -21,6 +23,8 @@ def metric(session: Session) -> list[str]:
     measured = session.recorded.record.benchmarks if session.recorded else {}
     if scripts := [name for name in measured if name.endswith(".sh")]:
         lines.insert(1, f"Measured by the script {one_line(scripts[0], 120)}.")
+    elif commands := [name for name in measured if is_command(name) and not benchmarks]:
+        lines.insert(1, f"Printed by `{one_line(commands[0].removeprefix(COMMAND), 120)}`.")
     if settings.get("min_effect") and settings.get("max_regression"):
         lines.append(
             f"A change is kept when the tests pass, it gains at least {settings['min_effect']}, "
@@ -32,7 +36,9 @@ def metric(session: Session) -> list[str]:
             "Each benchmarked call must return, print and leave in its arguments what it does "
             "now. Moving work to a thread, to import time or into interpreter settings is no gain."
         )
-    if not settings.get("allow_caching"):
+    if session.last_baseline and session.last_baseline.record.spread and segment.metric != TIME:
+        lines.append("Seeds are varied, so another seed is no gain. Leave the evaluation as it is.")
+    elif not settings.get("allow_caching"):
         lines.append("A gain that comes only from caching a repeated call's answer is discarded.")
     return lines
 

@@ -10,6 +10,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Profile
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.settings import MEMORY, TIME
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.storage import is_writable, write_atomically
 
@@ -29,6 +30,13 @@ def is_of(files: SessionFiles, commit: str) -> bool:
     return (recall(files) or Profile()).commit == commit
 
 
+def is_affordable(session: Session) -> bool:
+    """A profile takes several runs, and says little about a training's loss."""
+    baseline, metric = session.last_baseline, session.segment.metric
+    is_exact_test = session.pinned.benchmarks and not (baseline and baseline.record.spread)
+    return metric in (TIME, MEMORY) or bool(is_exact_test)
+
+
 def is_renewable(files: SessionFiles, session: Session) -> bool:
     """Whether the stored profile is out of date, with no loop to see to that."""
     return (
@@ -40,7 +48,7 @@ def is_renewable(files: SessionFiles, session: Session) -> bool:
 
 def bring_up_to_date(files: SessionFiles, children: Children, commit: str) -> None:
     """A commit that cannot be profiled is not tried again."""
-    if is_of(files, commit):
+    if is_of(files, commit) or not is_affordable(Session(files.log)):
         return
     flags = ["--autoresearch-profile", f"--autoresearch-candidate={commit}"]
     record, _ = run_pytest(files, flags, children)

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pytest_autoresearch.journal import log
@@ -16,7 +16,11 @@ from pytest_autoresearch.process.children import Children, Finished, describe_ex
 
 
 def run_pytest(
-    files: SessionFiles, flags: Sequence[str], children: Children, timeout: float = float("inf")
+    files: SessionFiles,
+    flags: Sequence[str],
+    children: Children,
+    timeout: float = float("inf"),
+    on_line: Callable[[str], object] | None = None,
 ) -> tuple[Judged | None, Finished]:
     """Run it the way the baseline was run, plus `flags`. No record means that pytest died."""
     pinned = Session(files.log).pinned
@@ -28,6 +32,7 @@ def run_pytest(
             cwd=files.root / pinned.folder,
             env=os.environ,
             timeout=timeout,
+            on_line=on_line,
         )
         record = log.parse(result.read_bytes()) if result.exists() else None
     return record if isinstance(record, Judged) else None, finished

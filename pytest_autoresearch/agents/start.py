@@ -14,7 +14,7 @@ from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.journal.standing import read_session
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.model.settings import parse
+from pytest_autoresearch.model.settings import BY_NOISE, parse
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.text import one_line, some
 from pytest_autoresearch.workspace import session_branch, snapshot
@@ -47,7 +47,7 @@ def initialise(
             say("Its goal and settings stay as they are. `autoresearch clear` ends it.")
         flags = []
     else:
-        defaults = {"objective": goal, **settings}
+        defaults = {"objective": goal, "min_effect": BY_NOISE, **settings}
         if not defaults.keys() & {"benchmarks", "command"}:
             defaults |= _discover(files, repo, children, say)
         flags = [f"--autoresearch-default={name}={value}" for name, value in defaults.items()]
@@ -57,7 +57,7 @@ def initialise(
     try:
         if session.commit != repo.head():
             say("Running the tests and recording the baseline.")
-            session = record_baseline(files, children, [*flags, *pytest_args])
+            session = record_baseline(files, children, [*flags, *pytest_args], say)
     except BaseException:
         if is_new:
             session_branch.abandon(repo, branch, previous)
@@ -121,8 +121,14 @@ def refuse_conflicts(root: Path, given: Mapping[str, str]) -> None:
         )
 
 
-def record_baseline(files: SessionFiles, children: Children, flags: Sequence[str]) -> Session:
-    record, finished = run_pytest(files, flags, children)
+def record_baseline(
+    files: SessionFiles, children: Children, flags: Sequence[str], say: Say
+) -> Session:
+    def pass_on_progress(line: str) -> None:
+        if line.startswith("autoresearch: "):
+            say(line)
+
+    record, finished = run_pytest(files, flags, children, on_line=pass_on_progress)
     record = record or Judged(message=f"pytest ended with {finished.how}.", output=finished.tail)
     if record.reason != Reason.BASELINE:
         raise AutoresearchError(

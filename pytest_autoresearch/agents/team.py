@@ -157,7 +157,8 @@ class Team:
         """One agent waits for this, and the others make do with the last, if there is one."""
         if self._profiling.acquire(blocking=not hot_spots.recall(self._files)):
             try:
-                if not hot_spots.is_of(self._files, commit):
+                is_wanted = hot_spots.is_affordable(self._queue.writer.session)
+                if is_wanted and not hot_spots.is_of(self._files, commit):
                     hot_spots.remember(self._files, self._queue.profile(commit), commit)
             finally:
                 self._profiling.release()

@@ -34,7 +34,7 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
         dest="commands",
         action="append",
         default=[],
-        help="a program to time, with its arguments (repeatable)",
+        help="a program to time, or that prints the metric (repeatable)",
     )
     for flag, value in (("--deselect", "TEST"), ("--ignore", "PATH")):
         text = "leave this out of the gate, as pytest does (repeatable)"

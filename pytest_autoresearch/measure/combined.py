@@ -31,13 +31,15 @@ class CombinedSource:
         # How far it has come, for whoever has to explain a failure.
         self.wanted: Wanted = {}
         self.last_request: Request | None = None
+        self._untimed: set[str] = set()
 
     def discover(self, seed: int, seconds: float = math.inf) -> Plan:
         settings, plan = self._settings, self._tests.discover(seed, seconds)
         values = plan.first.values
         lacking = {metric for metric in settings.needed_metrics if not values.get(metric)}
         if self._script and (settings.score_pattern or lacking - {TIME, MEMORY}):
-            _add(values, self._script.discover(seed).first)
+            self._untimed = lacking
+            _add(values, self._script.discover(seed).first, lacking)
             plan = structs.replace(plan, lanes=1)
         # By the side that cannot measure them.
         one_sided = {BASE: list(plan.new), CANDIDATE: list(plan.removed)}
@@ -54,7 +56,7 @@ class CombinedSource:
         if not (new or removed or is_undecided):
             self._require_something(plan)
         self.wanted = wanted
-        self._require_numbers(values, wanted)
+        require_numbers(values, wanted, self._sides)
         return structs.replace(plan, removed=[*removed, *self.removed])
 
     def samples(self, requests: Sequence[Request], seconds: float = math.inf) -> list[Sample]:
@@ -67,21 +69,9 @@ class CombinedSource:
         for request, sample in zip(requests, samples, strict=True):
             self.last_request = request
             if self._script and not request.probe:
-                _add(sample.values, self._script.samples([request])[0])
-            self._require_numbers(sample.values, request.wanted)
+                _add(sample.values, self._script.samples([request])[0], self._untimed)
+            require_numbers(sample.values, request.wanted, self._sides)
         return samples
-
-    def _require_numbers(self, values: Values, wanted: Wanted) -> None:
-        for metric, sources in wanted.items():
-            for source in sorted(sources):
-                found = values.get(metric, {}).get(source)
-                by_side = dict(zip(self._sides, found, strict=True)) if found else {}
-                for side, value in (by_side or {CANDIDATE: math.nan}).items():
-                    if not math.isfinite(value):
-                        what = f"is infinite, or beyond {LARGEST:g},"
-                        what = "is missing or not a number" if math.isnan(value) else what
-                        message = f"The metric {metric} {what} in {short(source)} on the {side}."
-                        raise Failure(Reason.ERROR, message, side=side)
 
     def _require_something(self, plan: Plan) -> None:
         for metric, sources in plan.wanted.items():
@@ -95,14 +85,13 @@ class CombinedSource:
         known = some(sorted(name for name, found in plan.first.values.items() if found), 10)
         if metric not in (TIME, MEMORY):
             return (
-                f"Nothing reports the metric {metric}{known and f' (only {known})'}. Report it "
-                f"with `record_metric`, or print `METRIC {metric}=VALUE` from .auto/measure.sh."
+                f"Nothing reports the metric {metric}{known and f' (only {known})'}. Print "
+                f"`{metric}: VALUE` or `METRIC {metric}=VALUE` from autoresearch_command or "
+                ".auto/measure.sh, set autoresearch_score_pattern, or use `record_metric`."
             )
         cause = "no test that uses the `benchmark` fixture or marker was collected and ran"
         if plan.benchmarks:
             cause = "no test gave a figure"
-        if metric == MEMORY and self._settings.command:
-            cause = "of a command, only the time can be measured"
         sentences = [f"Nothing measures {metric}: {cause}.", *plan.told]
         sentences.append(
             "Run from the project's own folder, or set autoresearch_benchmarks to the files that "
@@ -116,6 +105,21 @@ class CombinedSource:
         return " ".join(sentences)
 
 
-def _add(values: Values, sample: Sample) -> None:
+def require_numbers(values: Values, wanted: Wanted, sides: Sequence[str]) -> None:
+    for metric, sources in wanted.items():
+        for source in sorted(sources):
+            found = values.get(metric, {}).get(source)
+            by_side = dict(zip(sides, found, strict=True)) if found else {}
+            for side, value in (by_side or {CANDIDATE: math.nan}).items():
+                if not math.isfinite(value):
+                    what = f"is infinite, or beyond {LARGEST:g},"
+                    what = "is missing or not a number" if math.isnan(value) else what
+                    message = f"The metric {metric} {what} in {short(source)} on the {side}."
+                    raise Failure(Reason.ERROR, message, side=side)
+
+
+def _add(values: Values, sample: Sample, untimed: Collection[str]) -> None:
+    """A script's own time and memory count only where no benchmark has any."""
     for metric, found in sample.values.items():
-        values.setdefault(metric, {}).update(found)
+        if metric not in (TIME, MEMORY) or metric in untimed:
+            values.setdefault(metric, {}).update(found)

@@ -200,11 +200,13 @@ class Launcher:
     def _workers(self) -> list[Worker]:
         return [worker for workers in list(self._by_lane.values()) for worker in workers]
 
+    def worker_ids(self) -> list[int]:
+        return [worker.process.pid for worker in self._workers if worker.process.code is None]
+
     def end_workers(self) -> None:
         """Their lanes notice, and close them."""
-        for worker in self._workers:
-            if worker.process.code is None:
-                reaper.end_tree(worker.process.pid)
+        for pid in self.worker_ids():
+            reaper.end_tree(pid)
 
     def _unused_parent(self) -> WarmParent | None:
         """The successor, so that the pairs which are timed keep to their own order of parents."""

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from pytest_autoresearch.model.ids import function_of, is_command, module_of
 from pytest_autoresearch.model.pins import Pins
+from pytest_autoresearch.model.seeds import Lent, Noise, SeedOrder, SeedRun
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.model.testfiles import USUAL_NAMES
 from pytest_autoresearch.model.verdict import Figures, Row
@@ -70,6 +71,8 @@ class Rules(Struct, frozen=True):
     import_roots: list[str] = []
     measure_script: str | None = None
     checks_script: str | None = None
+    # Known only where a program could report the metric instead.
+    has_metrics_hook: bool = False
     # The present counterparts of `Pins.scripts`, `Pins.options` and `Pins.configuration`.
     scripts: dict[str, str] = {}
     options: dict[str, Any] = {}
@@ -141,6 +144,9 @@ class Job(Struct, frozen=True):
     tests_from: str | None = None
     label: Label = Label()
     seed: int = field(default_factory=new_seed)
+    # The key under which the repository remembers values by seed. Empty where none are.
+    store: str = ""
+    lent: Lent | None = None
 
     def as_kind(self, kind: type[Kind], **fields: Any) -> Kind:
         return kind(**{name: getattr(self, name) for name in Job.__struct_fields__} | fields)
@@ -158,12 +164,21 @@ class ComparisonJob(Job, frozen=True, tag=True):
     # benchmark, with the score's under the empty name.
     failed_lately: list[str] = []
     spreads: dict[str, float] = {}
+    noise: Noise | None = None
     # Also time the benchmarks that the base cannot run.
     times_new_benchmarks: bool = False
 
 
 class BaselineJob(Job, frozen=True, tag=True):
     """What is the present value of the candidate?"""
+
+
+class SeedJob(Job, frozen=True, tag=True):
+    """What does the program print on one seed? Another job has asked for that."""
+
+    order: SeedOrder = SeedOrder(0, ())
+    # Earlier runs, which tell how much room one takes.
+    like: list[SeedRun] = []
 
 
 class ProfileJob(Job, frozen=True, tag=True):
@@ -180,6 +195,6 @@ class ExplanationJob(Job, frozen=True, tag=True):
 
 
 def job_from_json(text: str | bytes) -> Job:
-    kinds: Any = ComparisonJob | BaselineJob | ProfileJob | ExplanationJob
+    kinds: Any = ComparisonJob | BaselineJob | SeedJob | ProfileJob | ExplanationJob
     job: Job = from_json(text, kinds)
     return job

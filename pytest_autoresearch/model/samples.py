@@ -55,6 +55,9 @@ class Sample(Struct, frozen=True):
     # The project's files that the candidate imported and the base did not.
     newly_loaded: set[str] = set()
 
+    def of_last_side(self) -> dict[str, dict[str, float]]:
+        return {m: {s: each[-1] for s, each in found.items()} for m, found in self.values.items()}
+
 
 class Plan(Struct, frozen=True):
     """What there is to measure, and the sample that found it out."""

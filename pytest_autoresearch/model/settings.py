@@ -21,6 +21,8 @@ Typed = str | list[str]
 
 TIME = "time"
 MEMORY = "peak_memory"
+# As a session's `min_effect`, this has its first baseline choose one.
+BY_NOISE = "by noise"
 _BUILT_IN_UNITS = {TIME: ("µs", SECONDS_PER), MEMORY: ("B", BYTES_PER)}
 _GUARD = re.compile(r"(\S.*?)\s*(<=|>=)\s*([^<>=]+)")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True)
@@ -34,6 +36,7 @@ _LISTS = (
     "holdout",
     "share_secrets",
     "link",
+    "fixed_seeds",
 )
 # These bound the effort or describe the goal, and cannot make a candidate look better.
 _UNPINNED: tuple[str, ...] = ("objective", "max_time", "max_pairs", "timeout", "max_iterations")
@@ -90,6 +93,7 @@ class Settings(Struct, frozen=True):
     holdout: list[str] = []
     share_secrets: list[str] = []
     link: list[str] = []
+    fixed_seeds: list[str] = []
     exclusive: bool = False
     gate: str = "auto"
     cpus: int | None = None
@@ -98,12 +102,24 @@ class Settings(Struct, frozen=True):
     def needed_metrics(self) -> list[str]:
         return list(dict.fromkeys([self.metric, *(guard.metric for guard in self.guards)]))
 
+    @property
+    def is_reported(self) -> bool:
+        """Whether the project works the metric out itself."""
+        return self.metric not in _BUILT_IN_UNITS
+
+    @property
+    def is_by_seed(self) -> bool:
+        return self.is_reported and self.max_pairs != 1
+
     def is_held_out(self, path: str) -> bool:
         """`path` is relative to the rootdir."""
         return bool(self.holdout) and _spec(tuple(self.holdout)).match_file(path)
 
     def is_shared_secret(self, path: str) -> bool:
         return bool(self.share_secrets) and _spec(tuple(self.share_secrets)).match_file(path)
+
+    def has_fixed_seeds(self, path: str) -> bool:
+        return bool(self.fixed_seeds) and _spec(tuple(self.fixed_seeds)).match_file(path)
 
     def scale(self, metric: str) -> float:
         """Seconds or bytes in one unit of a built-in metric."""
@@ -167,6 +183,7 @@ def parse(typed: Mapping[str, Typed]) -> Settings:
         holdout=read("holdout", _patterns, [], patterns),
         share_secrets=read("share_secrets", _patterns, [], patterns),
         link=read("link", _paths, [], "paths relative to the rootdir, one a line"),
+        fixed_seeds=read("fixed_seeds", _patterns, [], patterns),
         metric=metric,
         direction=read(
             "direction", _one_of(lower="lower", higher="higher"), "lower", "lower or higher"

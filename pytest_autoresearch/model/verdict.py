@@ -11,6 +11,7 @@ from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.profile import Cause, Profiles
 from pytest_autoresearch.model.samples import Benchmark
+from pytest_autoresearch.model.seeds import SeedOrder, SeedRun
 from pytest_autoresearch.values import Result
 
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
@@ -24,7 +25,7 @@ class Change(Struct, frozen=True):
     interval: tuple[Finite, Finite] | None = None
     delta: Finite | None = None
     delta_interval: tuple[Finite, Finite] | None = None
-    # For a time, the standard deviation of one pair's log-ratio.
+    # The standard deviation of one pair's log-ratio for a time, and else of its difference.
     spread: Finite | None = None
 
     @property
@@ -128,6 +129,9 @@ class Verdict(Struct, frozen=True):
     pins: Pins | None = None
     profiles: Profiles | None = None
     causes: list[Cause] = []
+    # With runs that are lent: those that it lacks for a verdict. For a `SeedJob`: those it made.
+    wanted: list[SeedOrder] = []
+    runs: list[SeedRun] = []
 
     @classmethod
     def of(cls, error: Failure | Refusal) -> "Verdict":

@@ -116,12 +116,14 @@ class Children:
         timeout: float,
         on_line: Callable[[str], object] | None = None,
         stdin: IO[bytes] | int = subprocess.DEVNULL,
+        on_start: Callable[[int], object] = lambda _: None,
     ) -> Finished:
         """Run a command to its end, keeping only the tail of its output."""
         process = self.start(
             command, cwd=cwd, env=env, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
         assert process.stdout
+        on_start(process.pid)
         tail: deque[str] = deque(maxlen=_TAIL_LINES)
         reader = threading.Thread(target=_drain, args=(process.stdout, tail, on_line), daemon=True)
         reader.start()

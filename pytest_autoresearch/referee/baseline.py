@@ -1,13 +1,17 @@
 """Gate and measure one commit, and pin the rules that later ones are held to."""
 
+from functools import partial
+
 from msgspec import structs
+from pathspec import GitIgnoreSpec
 
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import GatePlace, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE
+from pytest_autoresearch.model.seeds import SeedRun
 from pytest_autoresearch.model.verdict import Verdict
-from pytest_autoresearch.referee import advice, blame, coverage, pinning
+from pytest_autoresearch.referee import advice, blame, by_seed, coverage, pinning
 from pytest_autoresearch.referee.decision import measure_alone
 from pytest_autoresearch.referee.gate_check import Gating
 from pytest_autoresearch.referee.measuring import with_inputs
@@ -34,7 +38,12 @@ def _measure(prepared: PreparedJob) -> Verdict:
     checks, report = gating.check(), gating.report
     selection = job.selection or Selection.of(report.benchmarks)
 
+    runs: list[SeedRun] = []
+
     def alone() -> Verdict:
+        if by_seed.applies(job, selection):
+            found, runs[:] = by_seed.measure(prepared, selection)
+            return found
         return measure_alone(
             job, prepared.source([CANDIDATE], selection), prepared.resources.progress
         )
@@ -45,8 +54,11 @@ def _measure(prepared: PreparedJob) -> Verdict:
         if refusal.reason == Reason.NO_BENCHMARKS:
             refusal.output = advice.what_to_measure(job.rules, report)
         raise
+    if verdict.wanted:
+        return verdict
     notes = [each.evidence for each in checks if each.evidence]
-    if settings.command and not settings.benchmarks and report.benchmarks:
+    notes += _who_prints(prepared, runs[0]) if runs else []
+    if settings.command and not (settings.benchmarks or runs) and report.benchmarks:
         notes.append(
             f"Only the commands are timed. To add {some(report.benchmarks)}, name it in "
             "autoresearch_benchmarks."
@@ -57,4 +69,23 @@ def _measure(prepared: PreparedJob) -> Verdict:
     assert gating.gate
     measured = verdict.measurement.measured
     pins = pinning.pin(job.rules, report, gating.gate.tree.top, prepared.tracked, measured)
+    pins = structs.replace(pins, seconds=sum(run.seconds for run in runs))
     return structs.replace(verdict, notes=notes, checks=checks, gate=report, pins=pins)
+
+
+def _who_prints(prepared: PreparedJob, run: SeedRun) -> list[str]:
+    """Nothing where a file that a candidate may not change names the metric."""
+    rules, read = prepared.job.rules, partial(prepared.resources.repo.read, prepared.job.candidate)
+    metric, protected = rules.settings.metric, prepared.protected([])
+    tracked = prepared.tracked.intersection(run.loaded)
+    naming = sorted(path for path in tracked if metric.encode() in read(path))
+    editable = GitIgnoreSpec.from_lines(rules.settings.editable or ["*"])
+    if not naming or any(
+        protected.covers(path) or not editable.match_file(path.removeprefix(rules.root))
+        for path in naming
+    ):
+        return []
+    return [
+        f"A candidate may edit {some(naming)}, and so how {metric} is worked out. To prevent that, "
+        "end the command with a script that prints it, and name that in autoresearch_protected."
+    ]

@@ -47,11 +47,14 @@ def needs_base(job: ComparisonJob) -> bool:
     return not (policy.seeks_gain(job) and job.rules.settings.max_pairs == 1 and job.recorded)
 
 
-def measure_alone(job: Job, source: Source, progress: Progress = lambda _: None) -> Verdict:
+def measure_alone(
+    job: Job, source: Source, progress: Progress = lambda _: None, least: int = 2
+) -> Verdict:
+    """A value that repeats is measured on `least` seeds."""
     settings = job.rules.settings
-    rule = GainRule(**_thresholds(job))
+    rule = GainRule(**thresholds(job))
     sampler = Sampler(source, settings, rule, job.seed, time.monotonic, progress, {}, math.inf)
-    findings = sampler.measure()
+    findings = sampler.measure(least)
     return Verdict(
         Status.KEEP,
         Reason.BASELINE,
@@ -67,10 +70,12 @@ def decide(
     progress: Progress = lambda _: None,
     clock: Clock = time.monotonic,
     both_sides: Callable[[], Source] | None = None,
+    rule: Rule | None = None,
 ) -> Verdict:
     """Where `source` lacks the base, `both_sides` gives one for a winner's answers."""
     try:
-        return _decide(job, source, progress, clock, both_sides or (lambda: source))
+        sampler = _discover(job, source, progress, clock, rule or _rule(job))
+        return _decide(job, sampler, progress, both_sides or (lambda: source))
     except OutOfTime:
         found = Measurement(metric=0, pairs=0, is_open=True)
         return policy.apply(job, Verdict(Status.PASS, None, "", measurement=found), [_OUT_OF_TIME])
@@ -78,12 +83,11 @@ def decide(
 
 def _decide(
     job: ComparisonJob,
-    source: Source,
+    sampler: Sampler,
     progress: Progress,
-    clock: Clock,
     both_sides: Callable[[], Source],
 ) -> Verdict:
-    sampler, settings = _discover(job, source, progress, clock), job.rules.settings
+    source, settings = sampler.source, job.rules.settings
     plan = sampler.findings.plan
     if job.rules.pinned:
         pinning.require_same_benchmarks(job.rules.pinned, {each.id for each in plan.benchmarks})
@@ -138,14 +142,16 @@ def _gain(job: ComparisonJob, findings: Findings) -> policy.Ending:
     return Status.DISCARD, Reason.NO_EFFECT if reason == Reason.GUARD else reason
 
 
-def _discover(job: ComparisonJob, source: Source, progress: Progress, clock: Clock) -> Sampler:
+def _discover(
+    job: ComparisonJob, source: Source, progress: Progress, clock: Clock, rule: Rule
+) -> Sampler:
     settings, pinned, seed = job.rules.settings, job.rules.pinned, job.seed
     recorded = None if needs_base(job) else job.recorded
     if recorded and recorded.seed:
         seed = recorded.seed
     seconds = settings.max_time if settings.max_time and needs_base(job) else math.inf
     try:
-        return Sampler(source, settings, _rule(job), seed, clock, progress, job.spreads, seconds)
+        return Sampler(source, settings, rule, seed, clock, progress, job.spreads, seconds)
     except Refusal as refusal:
         if refusal.reason == Reason.NO_BENCHMARKS and pinned:
             if settings.metric == TIME:
@@ -154,7 +160,7 @@ def _discover(job: ComparisonJob, source: Source, progress: Progress, clock: Clo
         raise
 
 
-def _thresholds(job: Job, max_pairs: int = DEFAULT_MAX_PAIRS) -> dict[str, Any]:
+def thresholds(job: Job, max_pairs: int = DEFAULT_MAX_PAIRS) -> dict[str, Any]:
     settings = job.rules.settings
     return {
         "metric": settings.metric,
@@ -170,8 +176,8 @@ def _rule(job: ComparisonJob) -> Rule:
     if policy.seeks_gain(job):
         neutral = job.rules.accept_neutral
         most = _MAX_PAIRS_FOR_NEUTRAL if neutral else DEFAULT_MAX_PAIRS
-        return GainRule(**_thresholds(job, most), accept_neutral=neutral)
-    shared = _thresholds(job)
+        return GainRule(**thresholds(job, most), accept_neutral=neutral)
+    shared = thresholds(job)
     if not job.search:
         return LossRule(**shared)
     if not (rows := job.search.expected):

@@ -34,7 +34,7 @@ def _shares(
 ) -> tuple[float, float]:
     """How much of `max_regression` the earlier keeps have used up, and how much with this one."""
     row = found.benchmarks[test]
-    if settings.metric == TIME:
+    if settings.metric == TIME or (row.spread and row.ratio):  # Its level is not the baseline's.
         at_baseline = row.base and row.base / anchor.ratios.get(test, 1.0)
     else:
         at_baseline = anchor.figures.benchmarks.get(test, Row()).candidate

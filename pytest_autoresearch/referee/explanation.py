@@ -4,7 +4,7 @@ import math
 
 from pytest_autoresearch.model.job import ComparisonJob
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.model.settings import TIME, Settings
+from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.referee import policy
 from pytest_autoresearch.stats.evidence import Estimate
 from pytest_autoresearch.stats.rule import Decision
@@ -19,21 +19,21 @@ def value_alone(findings: Findings, settings: Settings) -> str:
     now = quantity(
         findings.evidence[settings.metric].score(findings.scored).candidate, settings.unit
     )
+    if spread := findings.spread_over_seeds:
+        return f"{settings.metric} is {now} ± {spread:.2g} over {count(findings.pairs, 'seed')}."
     return f"{settings.metric} is {now} over {count(len(findings.scored), 'benchmark')}."
 
 
-def headline(findings: Findings, job: ComparisonJob) -> str:
+def headline(findings: Findings, job: ComparisonJob, noun: str = "pair") -> str:
     settings, decision = job.rules.settings, findings.decision
     if not decision:
         return NOTHING_IN_COMMON
     score = findings.evidence[settings.metric].score(findings.scored)
-    # A time is told on the scale of the session's series, as the log and METRIC have it.
-    recorded = job.recorded.metric if job.recorded and settings.metric == TIME else None
-    scale = recorded / score.base if recorded else 1.0
-    before, now = (quantity(side * scale, settings.unit) for side in (score.base, score.candidate))
+    values = findings.rule.in_series(score, job.recorded.metric if job.recorded else None)
+    before, now = (quantity(value, settings.unit) for value in values)
     sentences = [
         f"{settings.metric} went from {before} to {now} ({amount(score)}) over "
-        f"{count(findings.pairs, 'pair')}."
+        f"{count(findings.pairs, noun)}."
     ]
     if policy.seeks_gain(job):
         sentences.append(_gain(decision, findings, score, settings))

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.model.settings import TIME
+from pytest_autoresearch.model.settings import MEMORY
 from pytest_autoresearch.model.verdict import Change, Measurement, Row
 from pytest_autoresearch.stats.evidence import Estimate, Series
 from pytest_autoresearch.stats.rule import Rule
@@ -14,15 +14,12 @@ from pytest_autoresearch.stats.sampling import Findings
 
 
 def measurement(findings: Findings, recorded: float | None) -> Measurement:
-    """A time goes on from the base's `recorded` one."""
     rule, plan, decision = findings.rule, findings.plan, findings.decision
     if not findings.scored:
         return Measurement(metric=0, pairs=0, new=plan.new, removed=plan.removed)
     series = findings.evidence[rule.metric]
     score, guards = series.score(findings.scored), plan.guards
-    value = score.candidate
-    if rule.metric == TIME and recorded and score.ratio:
-        value = recorded * score.ratio
+    value = rule.in_series(score, recorded)[1]
 
     def change(estimate: Estimate) -> dict[str, Any]:
         return structs.asdict(_change(estimate, rule)) if decision else {}
@@ -47,6 +44,10 @@ def measurement(findings: Findings, recorded: float | None) -> Measurement:
     )
     named = decision.named if decision and is_by_one and len(table) > 1 else ()
     is_single = rule.max_pairs == 1
+    # Of one commit, the spread that a pair would have if its sides had nothing in common.
+    unpaired: dict[str, Any] = (
+        {} if decision else {"spread": _rounded(2**0.5 * findings.spread_over_seeds or None, 2)}
+    )
     return Measurement(
         metric=_value(value, series),
         metrics={metric: value for metric, value in others.items() if value is not None},
@@ -67,12 +68,12 @@ def measurement(findings: Findings, recorded: float | None) -> Measurement:
         newly_loaded=sorted(findings.newly_loaded),
         is_open=decision is not None and decision.reason == Reason.INCONCLUSIVE,
         improved=decision is not None and decision.improved,
-        **change(score),
+        **change(score) | unpaired,
     )
 
 
 def _change(estimate: Estimate, rule: Rule) -> Change:
-    margin = rule.margin(estimate) if estimate.pairs > 1 else math.inf
+    margin = rule.margin(estimate) if estimate.pairs > 1 or estimate.noise else math.inf
     low, high = estimate.difference - margin, estimate.difference + margin
     interval = _ends(estimate.as_ratio(low), estimate.as_ratio(high))
     return Change(
@@ -80,7 +81,7 @@ def _change(estimate: Estimate, rule: Rule) -> Change:
         interval=interval if math.isfinite(margin) else None,
         delta=None if estimate.logarithmic else _rounded(estimate.difference),
         delta_interval=None if estimate.logarithmic else _ends(low, high),
-        spread=_rounded(estimate.spread or None, 2) if rule.metric == TIME else None,
+        spread=_rounded(estimate.spread or None, 2) if rule.metric != MEMORY else None,
     )
 
 

@@ -9,7 +9,7 @@ from pytest_autoresearch.git.repo import ABSENT, Blob
 from pytest_autoresearch.journal import ideas
 from pytest_autoresearch.journal.records import RunRecord
 from pytest_autoresearch.model.errors import Refusal
-from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.model.job import ComparisonJob, Job
 from pytest_autoresearch.model.kinds import PYTEST_CONFIG_NAMES
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.settings import TIME
@@ -17,6 +17,7 @@ from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.run.context import RunContext
 from pytest_autoresearch.run.limits import require_iterations_left
+from pytest_autoresearch.stats.rule import moved_on
 from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace import commits, settle
 
@@ -50,7 +51,7 @@ def accept(
 def record_of(context: RunContext, job: Job, verdict: Verdict) -> RunRecord:
     session, fingerprint = context.session, context.snapshot.fingerprint
     name = session.name if context.has_baseline else ""
-    record = context.run_record(name, job, _on_the_logs_scale(context, verdict))
+    record = context.run_record(name, job, _on_the_logs_scale(context, job, verdict))
     record = structs.replace(record, fingerprint=fingerprint)
     for twin in reversed(session.runs):
         if twin.record.fingerprint == fingerprint:
@@ -60,14 +61,17 @@ def record_of(context: RunContext, job: Job, verdict: Verdict) -> RunRecord:
     return record
 
 
-def _on_the_logs_scale(context: RunContext, verdict: Verdict) -> Verdict:
-    """A time goes on from its base's, which need not have been logged when it was measured."""
+def _on_the_logs_scale(context: RunContext, job: Job, verdict: Verdict) -> Verdict:
+    """A noisy value goes on from its base's, which may have been logged since it was measured."""
     found, head = verdict.measurement, context.snapshot.head
     runs = reversed(context.session.segment.runs)
     base = next((run.value for run in runs if run.kept and run.record.candidate == head), None)
-    if not (context.rules.settings.metric == TIME and base and found.ratio):
+    is_timed = context.rules.settings.metric == TIME and found.ratio
+    is_noisy = isinstance(job, ComparisonJob) and job.noise and found.delta is not None
+    if not (base and (is_timed or is_noisy)):
         return verdict
-    found = structs.replace(found, metric=float(f"{base * found.ratio:.6g}"))
+    value = moved_on(base, found.ratio, found.delta or 0.0)
+    found = structs.replace(found, metric=float(f"{value:.6g}"))
     return structs.replace(verdict, measurement=found)
 
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -10,6 +11,7 @@ from msgspec import structs
 from pytest_autoresearch.journal import keeps, log
 from pytest_autoresearch.journal.records import Header, Measured, RunRecord, fields_of
 from pytest_autoresearch.journal.session import Run
+from pytest_autoresearch.measure.program import programs_of
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.ids import module_of
 from pytest_autoresearch.model.job import (
@@ -22,11 +24,13 @@ from pytest_autoresearch.model.job import (
 )
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins, pack
-from pytest_autoresearch.model.settings import TIME, Answers
+from pytest_autoresearch.model.settings import BY_NOISE, TIME, Answers
 from pytest_autoresearch.model.verdict import Figures, Row, Verdict
 from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.referee.pinning import changed_rules
 from pytest_autoresearch.run.context import Ending, Referee, RunContext
+from pytest_autoresearch.run.remembered import seed_store
+from pytest_autoresearch.stats.seed_rule import fitting_min_effect
 from pytest_autoresearch.text import change, short, some
 from pytest_autoresearch.workspace import candidates, settle
 
@@ -34,6 +38,7 @@ from pytest_autoresearch.workspace import candidates, settle
 def _job(context: RunContext, kind: str) -> Job:
     taken = context.snapshot
     job = context.job(BaselineJob, taken.head, taken.head, context.label(kind, []))
+    job = structs.replace(job, store=seed_store(context) if programs_of(context.rules) else "")
     return structs.replace(job, gate=GatePlace.COPY) if taken.changes else job
 
 
@@ -61,8 +66,11 @@ def record(context: RunContext, referee: Referee) -> tuple[RunRecord, Verdict]:
         raise Refusal(Reason.GIT_STATE, keeps.how_to_merge(session, waiting))
     job, settings = _job(context, "baseline"), context.rules.settings
     verdict = referee(job).unless_refused()
+    if context.defaults.get("min_effect") == BY_NOISE:
+        context, verdict = _with_fitting_min_effect(context, verdict)
     assert verdict.pins
-    seconds = round(time.time() - context.began, 1)
+    # The timeout follows from this, and remembered runs took no time.
+    seconds = round(max(time.time() - context.began, verdict.pins.seconds), 1)
     name = session.name or f"{time.strftime('%Y%m%d')}-{secrets.token_hex(3)}"
     headers = []
     if continued := _continued_series(context, referee, job, verdict):
@@ -96,6 +104,25 @@ def record(context: RunContext, referee: Referee) -> tuple[RunRecord, Verdict]:
         context.repo.run("update-ref", candidates.ref_for(name, str(run.run)), taken.head)
         log.append(context.files.log, *headers, run)
     return run, verdict
+
+
+def _with_fitting_min_effect(context: RunContext, verdict: Verdict) -> tuple[RunContext, Verdict]:
+    assert verdict.pins
+    defaults, found, pins = dict(context.defaults), verdict.measurement, verdict.pins
+    del defaults["min_effect"]
+    if (
+        found.spread
+        and found.metric is not None
+        and "min_effect" not in context.configuration.written
+    ):
+        defaults["min_effect"] = chosen = str(fitting_min_effect(found.metric, found.spread))
+        note = (
+            f"{verdict.message} From that noise, min_effect is set to {chosen}. "
+            "`--set min_effect=` chooses another."
+        )
+        pins = structs.replace(pins, settings=pins.settings | {"min_effect": chosen})
+        verdict = structs.replace(verdict, pins=pins, notes=[note, *verdict.notes])
+    return replace(context, defaults=defaults), verdict
 
 
 def _continued_series(
@@ -152,7 +179,8 @@ def _worse_than_last(job: Job, last: Run, found: Figures, has_changed: bool) -> 
             continue
         loss = (row.candidate - before) * (1 if settings.direction == "lower" else -1)
         limit = settings.max_regression
-        is_shown = not row.interval or row.is_shown
+        # The two commits had other seeds.
+        is_shown = row.is_shown if row.interval else loss > 2 * (found.spread or 0)
         if is_shown and loss > limit.value * (abs(before) if limit.relative else 1):
             by = change(row.candidate / before) if min(before, row.candidate) > 0 else f"{loss:.4g}"
             worse.append(f"{short(test, 120)} ({by})")

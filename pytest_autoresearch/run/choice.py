@@ -11,6 +11,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.settings import BY_NOISE
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.run import baseline, ci_gate, ci_job, experiment, limits
 from pytest_autoresearch.run.configuration import Configuration
@@ -20,6 +21,8 @@ from pytest_autoresearch.run.jobs import draft_job, make_inputs, without_gate
 from pytest_autoresearch.run.profile_runs import profile
 from pytest_autoresearch.text import some
 from pytest_autoresearch.workspace import snapshot
+
+_OPEN_CHOICE = ("min_effect", BY_NOISE)
 
 
 def survey(
@@ -37,7 +40,8 @@ def survey(
     told = (
         [f"Taken over from the session in {origin}: {some(taken_over, 10)}."] if taken_over else []
     )
-    settings, asi = configuration.settings(defaults), flags.asi()
+    chosen = {name: value for name, value in defaults.items() if (name, value) != _OPEN_CHOICE}
+    settings, asi = configuration.settings(chosen), flags.asi()
     flags.require_consistent()
     limits.max_iterations_in_config(files)
     if not flags.dry_run and flags.base is None:

@@ -17,8 +17,9 @@ from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.job import ComparisonJob, Job
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.verdict import Verdict
-from pytest_autoresearch.run import cluster_task, shipping
+from pytest_autoresearch.run import cluster_task, lending, shipping
 from pytest_autoresearch.run.executors import NoVerdict
+from pytest_autoresearch.run.remembered import with_place
 from pytest_autoresearch.sides.imports import Imports
 from pytest_autoresearch.sides.inputs import withheld_note
 from pytest_autoresearch.storage import from_json, to_json
@@ -54,6 +55,14 @@ class ClusterExecutor:
             raise self._no_workers() from None
 
     def judge(self, job: Job) -> Verdict:
+        if not job.store:
+            return self._judge(job)
+        # Each seed is a task of its own.
+        job = structs.replace(job, store=with_place(job.store, self._address))
+        width = max(1, sum(self._client.nthreads().values()))
+        return lending.judge(self._repo, job, self._judge, width)
+
+    def _judge(self, job: Job) -> Verdict:
         with self._lock:
             if not self._project:
                 self._ship_project(job)

@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from pytest_autoresearch.journal.session import Run
+from pytest_autoresearch.measure.program import programs_of
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Anchor, ComparisonJob, Selection
 from pytest_autoresearch.model.outcomes import Reason
@@ -15,6 +16,7 @@ from pytest_autoresearch.run import recent_runs
 from pytest_autoresearch.run.accept import accept
 from pytest_autoresearch.run.context import Ending, Referee, RunContext
 from pytest_autoresearch.run.limits import require_room
+from pytest_autoresearch.run.remembered import seed_store
 from pytest_autoresearch.workspace import candidates
 from pytest_autoresearch.workspace.settle import InWorkingTree, require_unchanged
 from pytest_autoresearch.workspace.snapshot import on_disk
@@ -63,8 +65,11 @@ def make_job(context: RunContext, candidate: str) -> ComparisonJob:
         path.removeprefix(rules.root) for path in kept if is_test_module(path, rules.test_names)
     }
     modules = pack(sorted(added.union(session.pinned.test_modules)))
+    noise = recent_runs.noise(session.segment) if rules.settings.is_by_seed else None
     return structs.replace(
         job,
+        store=seed_store(context) if noise or programs_of(rules) else "",
+        noise=noise,
         rules=structs.replace(rules, pinned=structs.replace(session.pinned, modules=modules)),
         selection=Selection.of(session.pinned.benchmarks),
         recorded=Figures(**session.recorded.record.figures()),

@@ -37,6 +37,7 @@ from pytest_autoresearch.workspace.snapshot import Snapshot
 
 _NO_FLAGS = Flags()
 _LEAST_TIMEOUT, _TIMEOUT_FACTOR = 60.0, 10
+_METRICS_HOOK = re.compile(rb"pytest_autoresearch_metrics")
 _ASKS_FOR_CODSPEED = re.compile(
     rb"""["']--codspeed["']|option\.codspeed|get\w+\(["']codspeed["']"""
 )
@@ -97,8 +98,12 @@ def _rules(
         is_inside = os.path.isabs(value) and real.is_relative_to(top)
         return f"{flag}{equals}{TOP}/{relative(real)}" if is_inside else arg
 
-    if settings.score_pattern and not files.measure.is_file():
-        message = f"autoresearch_score_pattern reads the output of {files.measure}. Add that."
+    has_program = files.measure.is_file() or bool(settings.command)
+    if settings.score_pattern and not has_program:
+        message = (
+            "autoresearch_score_pattern reads the output of autoresearch_command, or of "
+            f"{files.measure}. Add one of them."
+        )
         raise Refusal(Reason.BAD_SETTING, message)
     inifile = relative(configuration.inifile) if configuration.inifile else None
     gate_options = dict(configuration.gate_options)
@@ -121,6 +126,7 @@ def _rules(
         import_roots=roots_among(configuration.import_path, [str(top)]),
         measure_script=relative(files.measure) if files.measure.is_file() else None,
         checks_script=relative(files.checks) if files.checks.is_file() else None,
+        has_metrics_hook=has_program and _conftests_have(_METRICS_HOOK, top, tracked),
         scripts=digests(top, map(relative, files.scripts())),
         options=configuration.judging_options,
         configuration=gate_options,
@@ -152,8 +158,12 @@ def _wants_codspeed(
         return False
     if configuration.codspeed or "--codspeed" in settings.benchmarks:
         return True
+    return _conftests_have(_ASKS_FOR_CODSPEED, top, tracked)
+
+
+def _conftests_have(pattern: re.Pattern[bytes], top: Path, tracked: list[str]) -> bool:
     conftests = (top / path for path in tracked if is_conftest(path))
-    return any(_ASKS_FOR_CODSPEED.search(file.read_bytes()) for file in conftests if file.is_file())
+    return any(pattern.search(file.read_bytes()) for file in conftests if file.is_file())
 
 
 def _narrowed(selection: Selection, settings: Settings, keyword: str) -> tuple[Selection, Settings]:

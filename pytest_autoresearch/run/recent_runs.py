@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 
 from pytest_autoresearch.journal.session import Segment
+from pytest_autoresearch.model.seeds import Noise
+from pytest_autoresearch.stats import seed_rule
 from pytest_autoresearch.stats.evidence import PRIOR_FREEDOM, SCORE
 
 _RUNS = 10
@@ -12,6 +14,18 @@ _RUNS = 10
 def failed_lately(segment: Segment) -> list[str]:
     runs = reversed(segment.runs[-_RUNS:])
     return list(dict.fromkeys(test for run in runs for test in run.record.failed))
+
+
+def noise(segment: Segment) -> Noise | None:
+    """Of a metric that the project reports."""
+    paired, unpaired = list[Noise](), None
+    for run in segment.runs:
+        if (spread := run.record.spread) and (pairs := run.record.pairs or 0) > 1:
+            if run.is_baseline:
+                unpaired = Noise(spread, pairs - 1)
+            else:
+                paired.append(Noise(spread, pairs - 1))
+    return seed_rule.pooled(paired, unpaired)
 
 
 def spreads(segment: Segment) -> dict[str, float]:

@@ -6,12 +6,12 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -22,20 +22,35 @@ from pytest_autoresearch.model.ids import module_of
 from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.kinds import is_litter
 from pytest_autoresearch.model.testfiles import is_test_module
+from pytest_autoresearch.process import gpus
 from pytest_autoresearch.process.cpus import machine
+from pytest_autoresearch.referee.pinning import digests
 from pytest_autoresearch.referee.protected import Protected
+from pytest_autoresearch.run.context import RunContext
 from pytest_autoresearch.sides.listing import Stamp, listing, stamp_of
-from pytest_autoresearch.storage import from_json, to_json
+from pytest_autoresearch.storage import Results
 
 T = TypeVar("T")
 # These tell one terminal or login from the next. Any other variable may be read by a benchmark.
 _OF_THE_TERMINAL = re.compile(
-    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|GPG_TTY|STY|PYTEST_CURRENT_TEST"
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|GPG_TTY|STY|PYTEST_(CURRENT_TEST|VERSION)"
+    r"|AUTORESEARCH_(RUNNING|LOOP|NOTE_FILE)"
     r"|(TERM|ITERM|TMUX|SSH|VSCODE|KITTY|WT|XDG_SESSION|DBUS|GNOME_TERMINAL)(_.*)?"
 )
+_OF_THE_REPORT = re.compile(r"-[qvsx]+|--(tb|color)=.*")
+_MEASURING = [
+    "needed_metrics",
+    "command",
+    "benchmarks",
+    "score_pattern",
+    "build",
+    "link",
+    "fixed_seeds",
+    "exclusive",
+]
 
 
-class RememberedResults(Generic[T]):
+class RememberedResults(Results[T]):
     """For jobs that differ from this one only in their commits, wherever `place` judges them.
 
     The files in `outputs` are the command's own, and no input of the next.
@@ -44,29 +59,45 @@ class RememberedResults(Generic[T]):
     def __init__(
         self, repo: Repo, job: Job, kind: type[T], place: str = "", outputs: Collection[Path] = ()
     ) -> None:
-        rules = job.rules
-        depends_on = {
-            "kind": kind.__name__,
-            "rules": [rules, job.selection],
-            "tests": _tests(repo, job),
+        facts = [kind.__name__, job.rules, job.selection, _tests(repo, job), place]
+        super().__init__(repo.git_dir, _key(repo, job, facts, outputs), kind)
+
+
+def seed_store(context: RunContext) -> str:
+    """The key of what any tree gives on any seed. No threshold or limit has a part in that."""
+    job, rules, top = context.draft, context.rules, context.repo.top
+    if not rules.settings.is_by_seed:
+        return ""
+    helpers = (path for path in job.inputs.session_files if not path.endswith(".md"))
+    facts = [
+        [getattr(rules.settings, name) for name in _MEASURING],
+        [rules.root, rules.folder, rules.options, rules.configuration, rules.codspeed],
+        [arg for arg in rules.args if not _OF_THE_REPORT.fullmatch(arg)],
+        digests(top, helpers),
+        [gpu.model for gpu in gpus.visible()],
+    ]
+    return _key(context.repo, job, facts, list(filter(None, [context.flags.json])))
+
+
+def with_place(key: str, place: str) -> str:
+    return _digest([key, place])
+
+
+def _key(repo: Repo, job: Job, facts: object, outputs: Collection[Path]) -> str:
+    return _digest(
+        {
+            "facts": facts,
             "inputs": {} if repo.is_bare else _inputs(repo.top, job, outputs),
             "variables": {k: v for k, v in os.environ.items() if not _OF_THE_TERMINAL.fullmatch(k)},
             "python": [sys.version, sys.prefix, _installed(repo.top)],
-            "machine": [machine(), place],
+            "machine": machine(),
         }
-        text = json.dumps(msgspec.to_builtins(depends_on), sort_keys=True)
-        key = hashlib.sha256(text.encode()).hexdigest()[:32]
-        self._kind, self._path = kind, repo.git_dir / "autoresearch-results" / f"{key}.jsonl"
+    )
 
-    def __iter__(self) -> Iterator[T]:
-        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
-            with suppress(ValueError, msgspec.ValidationError):  # Torn by an interruption.
-                yield from_json(line, self._kind)
 
-    def add(self, result: T) -> None:
-        self._path.parent.mkdir(exist_ok=True)
-        with self._path.open("a") as lines:
-            lines.write(f"\n{to_json(result)}")
+def _digest(facts: object) -> str:
+    text = json.dumps(msgspec.to_builtins(facts), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def _tests(repo: Repo, job: Job) -> list[str]:
@@ -84,9 +115,15 @@ def _tests(repo: Repo, job: Job) -> list[str]:
 def _inputs(top: Path, job: Job, outputs: Collection[Path]) -> dict[str, Stamp | None]:
     found: dict[str, Stamp | None] = {}
     for path in listing(top, job.inputs.untracked, bool(job.rules.settings.build)).files:
-        if top / path not in outputs:
+        if not (top / path in outputs or _is_printed_to(top / path)):
             found |= _stamps(top / path)
     return found
+
+
+def _is_printed_to(path: Path) -> bool:
+    with suppress(OSError):
+        return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
+    return False
 
 
 def _installed(top: Path) -> dict[str, Stamp | None]:
@@ -102,7 +139,8 @@ def _installed(top: Path) -> dict[str, Stamp | None]:
         if origin.get("dir_info", {}).get("editable"):
             folder = Path(url2pathname(urlsplit(origin["url"]).path))
             folders |= {folder, folder / "src"}
-    for folder in folders:
+    # That is on the path only where pytest was started as a script.
+    for folder in folders - {Path(sysconfig.get_path("scripts")).resolve()}:
         if not any(map(folder.is_relative_to, (top, *homes))):
             packages = (init.parent for init in folder.glob("*/__init__.py"))
             for code in (*folder.glob("*.py"), *packages):

@@ -22,6 +22,7 @@ def run_in(
     env: Mapping[str, str] | None = None,
     on_line: Callable[[str], object] | None = None,
     timeout: float | None = None,
+    on_start: Callable[[int], object] = lambda _: None,
 ) -> Finished:
     """Run a command line through the shell, or the tree's script with bash, whatever its mode."""
     return children.run(
@@ -30,6 +31,7 @@ def run_in(
         env={**tree.environment(), **(env or {})},
         timeout=timeout or tree.project.rules.timeout,
         on_line=on_line,
+        on_start=on_start,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean, geometric_mean
 
+from pytest_autoresearch.model.seeds import Noise
 from pytest_autoresearch.model.settings import Amount
 from pytest_autoresearch.stats.student import critical_value
 
@@ -35,6 +36,8 @@ class Estimate:
     # That of the pairs alone, and the degrees of freedom that an expectation has added.
     spread: float = 0.0
     more_freedom: int = 0
+    # What the session has shown of a metric of the project's own.
+    noise: Noise | None = None
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], logarithmic: bool) -> "Estimate":
@@ -61,7 +64,21 @@ class Estimate:
         error = max(self.standard_error, math.sqrt(pooled / self.pairs))
         return replace(self, standard_error=error, more_freedom=PRIOR_FREEDOM)
 
+    @property
+    def own_spread(self) -> float:
+        return self.spread if math.isfinite(self.spread) else 0.0
+
     def margin(self, error_rate: float) -> float:
+        """The session's noise counts, unless these pairs are far noisier, or enough without it."""
+        if not self.noise or self.own_spread > _SURPRISE * self.noise.spread:
+            return self._own_margin(error_rate)
+        (spread, more), own = self.noise, self.pairs - 1
+        pooled = math.sqrt((own * self.own_spread**2 + more * spread**2) / (own + more))
+        error = max(pooled, self.own_spread) / math.sqrt(self.pairs)
+        alone = self._own_margin(error_rate) if self.pairs >= FEWEST_FOR_SPREAD else math.inf
+        return min(critical_value(error_rate, own + more) * error, alone)
+
+    def _own_margin(self, error_rate: float) -> float:
         if not self.standard_error:
             return 0.0
         return critical_value(error_rate, self.pairs - 1 + self.more_freedom) * self.standard_error
@@ -94,11 +111,17 @@ class Series:
     weights: Mapping[str, float] = field(default_factory=dict)
     # The spreads to expect, by source and for the SCORE. None where sources are not alike.
     spreads: Mapping[str, float] | None = None
+    # That of the score.
+    noise: Noise | None = None
     _estimates: tuple[int, dict[str, Estimate]] = field(default_factory=lambda: (0, {}))
 
     @property
     def sources(self) -> list[str]:
         return list(dict.fromkeys(source for found in self.rounds for source in found))
+
+    @property
+    def varies(self) -> bool:
+        return any(each != self.rounds[0] for each in self.rounds)
 
     def pairs(self, source: str) -> list[Pair]:
         return [found[source] for found in self.rounds if source in found]
@@ -110,6 +133,8 @@ class Series:
 
     def _estimate_all(self) -> dict[str, Estimate]:
         own = {source: Estimate.of(self.pairs(source), self.logarithmic) for source in self.sources}
+        if self.noise and len(own) == 1:
+            return {source: replace(each, noise=self.noise) for source, each in own.items()}
         if self.spreads is None:
             return own
         # One that has no past is expected to be as noisy as the noisier of its peers.
@@ -118,6 +143,11 @@ class Series:
         return {s: each.expecting(self.spreads.get(s, usual)) for s, each in own.items()}
 
     def score(self, sources: Collection[str]) -> Estimate:
+        found = Estimate.of(self.score_pairs(sources), self.logarithmic)
+        found = found.expecting((self.spreads or {}).get(SCORE))
+        return replace(found, noise=self.noise) if self.noise else found
+
+    def score_pairs(self, sources: Collection[str]) -> list[Pair]:
         """The average over some sources, from the rounds that measured them all."""
         weights = [self.weights.get(source, 1) for source in sources]
 
@@ -128,9 +158,8 @@ class Series:
                 return math.exp(fmean(list(map(math.log, values)), weights))
             return fmean(values, weights)
 
-        pairs = [
+        return [
             (average([found[s][0] for s in sources]), average([found[s][1] for s in sources]))
             for found in self.rounds
             if all(source in found for source in sources)
         ]
-        return Estimate.of(pairs, self.logarithmic).expecting((self.spreads or {}).get(SCORE))

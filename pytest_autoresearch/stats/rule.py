@@ -11,12 +11,15 @@ from functools import cached_property
 
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
 from pytest_autoresearch.model.samples import Wanted
+from pytest_autoresearch.model.seeds import Noise
 from pytest_autoresearch.model.settings import Amount, Guard
 from pytest_autoresearch.stats.evidence import Estimate, Series
 
 ERROR_RATE = 0.01
 PLAIN_ERROR_RATE = 0.05
 DEFAULT_MAX_PAIRS = 61
+# The default time limit: this long, or this many times the first pair.
+_SECONDS, _FIRST_PAIRS = 60.0, 12
 # Most runs end at the first look, so it gets more of the error than any later one.
 _FIRST_LOOKS_SHARE = 0.3
 # A benchmark stays open while its plain interval reaches this many times the limit.
@@ -28,6 +31,10 @@ _WORTH_FINDING = 0.7
 SERIOUS = Amount(0.1)
 
 Evidence = Mapping[str, Series]
+
+
+def moved_on(value: float, ratio: float | None, difference: float) -> float:
+    return value * ratio if ratio and value > 0 else value + difference
 
 
 @dataclass(frozen=True)
@@ -67,12 +74,23 @@ class Rule(ABC):
     guards: tuple[Guard, ...] = ()
     max_pairs: int = DEFAULT_MAX_PAIRS
     first_look: int = 4
+    noise: Noise | None = None
 
     @abstractmethod
     def assess(
         self, evidence: Evidence, unscored: Collection[str], final: bool
     ) -> Decision | Wanted:
         """Decide, or say what is still open. A final look always decides."""
+
+    def in_series(self, score: Estimate, recorded: float | None) -> tuple[float, float]:
+        """Base and candidate. What varies with the machine or the seed goes on from `recorded`."""
+        if recorded is None or not (self.noise or (self.metric == "time" and recorded)):
+            return score.base, score.candidate
+        return recorded, moved_on(recorded, score.ratio, score.difference)
+
+    def patience(self, first_pair: float) -> float:
+        """The seconds of measuring, where no setting limits them."""
+        return max(_SECONDS, _FIRST_PAIRS * first_pair)
 
     def needs_proof(self, decision: Decision) -> bool:
         """A coarse metric repeats twice by chance. That may end a run, but not commit or alarm."""

@@ -1,10 +1,12 @@
 """Ask a source for fresh pairs until the rule decides."""
 
+import itertools
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import stdev
 
 from pytest_autoresearch.model.ids import function_of
 from pytest_autoresearch.model.outcomes import KEPT_FOR
@@ -26,8 +28,8 @@ from pytest_autoresearch.text import change
 Recorded = Mapping[str, Mapping[str, float]]
 
 SAMPLES_ALONE = 3
-# The default time limit: this long, or this many times the first pair.
-_SECONDS, _FIRST_PAIRS = 60.0, 12
+# Of a metric that the project reports, enough to tell its noise.
+SEEDS_ALONE = 4
 # Seconds a side for all stretches together, and at least for one.
 _STRETCH_BUDGET, _STRETCH_SHARE = 1.0, 0.15
 # However short `max_time` is, the two pairs that any figure needs get this long.
@@ -62,6 +64,14 @@ class Findings:
         series, guards = self.evidence.get(self.rule.metric), self.plan.guards
         return [source for source in (series.sources if series else ()) if source not in guards]
 
+    @property
+    def spread_over_seeds(self) -> float:
+        """The standard deviation of the candidate's score, for a metric of the project's own."""
+        series = self.evidence[self.rule.metric]
+        if series.logarithmic or len(series.rounds) < 2:
+            return 0.0
+        return stdev(candidate for _, candidate in series.score_pairs(self.scored))
+
     def add_setup(self, sample: Sample) -> None:
         if len(sample.setup) == 2 and len(sample.timings) == len(self.plan.first.timings):
             timings = sample.timings.values()
@@ -93,8 +103,17 @@ class Findings:
                         [],
                         weights,
                         self.spreads if metric == TIME else None,
+                        self.rule.noise if metric == self.rule.metric else None,
                     )
                 self.evidence[metric].rounds.append(pairs)
+
+
+def seeds_from(seed: int) -> Iterator[int]:
+    """Those of a job's pairs, in their order."""
+    chance = random.Random(seed)
+    yield seed
+    while True:
+        yield chance.randrange(1, 2**31)
 
 
 def _first_look(rule: Rule, plan: Plan, spreads: Mapping[str, float]) -> int:
@@ -123,7 +142,7 @@ class Sampler:
         """The first pair is given up after `seconds`."""
         self.source, self._settings = source, settings
         self._clock, self._progress = clock, progress
-        self._seeds = random.Random(seed)
+        self._seeds = itertools.islice(seeds_from(seed), 1, None)
         self._began, self._deadline = clock(), math.inf
         self._totals: dict[str, Pair] = {}
         progress("measuring")
@@ -131,14 +150,15 @@ class Sampler:
         self._rule = replace(rule, limits=plan.limits, first_look=_first_look(rule, plan, spreads))
         self.findings = Findings(self._rule, plan, seed, spreads=spreads)
 
-    def measure(self) -> Findings:
+    def measure(self, least: int) -> Findings:
         """The present value of one tree."""
         findings, plan, metric = self.findings, self.findings.plan, self._rule.metric
         findings.add(plan.first)
-        while findings.pairs < min(SAMPLES_ALONE, self._rule.max_pairs):
+        most = SEEDS_ALONE if self._settings.is_reported else SAMPLES_ALONE
+        while findings.pairs < min(most, self._rule.max_pairs):
             (sample,) = self._samples(plan.wanted, [set()])
             findings.add(sample)
-            if sample.values[metric] == plan.first.values[metric]:
+            if findings.pairs >= least and sample.values[metric] == plan.first.values[metric]:
                 break
         return findings
 
@@ -159,7 +179,7 @@ class Sampler:
         # A guard's metric may have come with the candidate.
         guards = tuple(each for each in self._rule.guards if findings.plan.wanted[each.metric])
         findings.rule = self._rule = replace(self._rule, guards=guards)
-        allowed = max(_SECONDS, _FIRST_PAIRS * (self._clock() - self._began))
+        allowed = self._rule.patience(self._clock() - self._began)
         self._deadline = self._began + (self._settings.max_time or allowed)
         decision = self._decide()
         while self._rule.needs_totals(decision) and (doubted := self._contradicted_by_totals()):
@@ -250,7 +270,7 @@ class Sampler:
         share = max(_STRETCH_BUDGET / (len(set().union(*stretched)) or 1), _STRETCH_SHARE)
         forgotten = self.findings.forgotten
         requests = [
-            Request(self._seeds.randrange(1, 2**31), wanted, dict.fromkeys(tests, share), forgotten)
+            Request(next(self._seeds), wanted, dict.fromkeys(tests, share), forgotten)
             for tests in stretched
         ]
         samples = self.source.samples(requests, seconds)

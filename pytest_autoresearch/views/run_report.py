@@ -21,7 +21,7 @@ MOST_ROWS = 20
 _OUTPUT_LINES = 15
 _COLOURS = {"keep": 32, "pass": 32, "measured": 1, "discard": 33, "undecided": 33}
 _UNBREAKABLE = "\0"
-_TWO_SCALES = "(As timed just now. Figures below are on the scale of the session's baseline.)"
+_TWO_SCALES = "({}. Figures below are on the scale of the session's baseline.)"
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ def render(record: Judged, context: Context, width: int = 80) -> list[str]:
     if table := record.benchmarks:
         lines += _table(table, context.unit, width)
         if isinstance(record, RunRecord) and context.metric == TIME and record.ratio:
-            lines += _wrap(_TWO_SCALES, width)
+            lines += _wrap(_TWO_SCALES.format("As timed just now"), width)
+        elif isinstance(record, RunRecord) and _is_of_other_seeds(record):
+            lines += _wrap(_TWO_SCALES.format("On this run's seeds"), width)
         lines.append("")
     if isinstance(record, Profile):
         spots = (record.functions or [])[:MOST_ROWS]
@@ -74,6 +76,11 @@ def render(record: Judged, context: Context, width: int = 80) -> list[str]:
     for note in notes:
         lines += _wrap(note, width)
     return [*lines, *_metric_lines(record, context), verdict_line(record, context.dry_run)]
+
+
+def _is_of_other_seeds(record: RunRecord) -> bool:
+    values = [row.candidate for row in record.benchmarks.values()]
+    return record.delta is not None and len(values) == 1 and values != [record.metric]
 
 
 def _wrap(note: str, width: int) -> list[str]:

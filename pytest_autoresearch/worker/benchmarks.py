@@ -27,6 +27,7 @@ from pytest_autoresearch.worker.items import (
 from pytest_autoresearch.worker.lines import LineWatch
 from pytest_autoresearch.worker.protocol import Audit, Collect, Collected, GaveUp, Marker, Start
 from pytest_autoresearch.worker.runner import TAIL, Runner, numbers
+from pytest_autoresearch.worker.seeding import autoresearch_seeds
 from pytest_autoresearch.worker.touched import Touched
 from pytest_autoresearch.worker.watch import WatchContext
 
@@ -36,6 +37,7 @@ benchmark_internals.skip_start_up()
 
 
 def serve(channel: Channel, order: Collect) -> None:
+    autoresearch_seeds.vary()
     worker = _Worker(channel, order)
     plugins = [
         quiet.Quiet(codspeed=order.codspeed),

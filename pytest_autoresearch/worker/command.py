@@ -34,8 +34,7 @@ class CommandFailed(Exception):
 class Command(Call):
     def __init__(self, line: str, rootdir: Path, side: Isolation, seed: int) -> None:
         super().__init__(self._run)
-        for checkout in side.checkouts:
-            line = line.replace(checkout + os.sep, side.tree + os.sep)
+        line = moved(line, side)
         self._line, self._rootdir, self._side = line, rootdir, side
         self.env = _environment(rootdir, side, seed)
         self._clock = work_clock()
@@ -106,6 +105,12 @@ class Command(Call):
             raise CommandFailed(f"It was ended by signal {-code}.")
 
 
+def moved(line: str, side: Isolation) -> str:
+    for checkout in side.checkouts:
+        line = line.replace(checkout + os.sep, side.tree + os.sep)
+    return line
+
+
 def _schedule(pid: int) -> tuple[float, float]:
     """The seconds that an ended process's first thread ran, and waited for a CPU."""
     with suppress(OSError):
@@ -126,12 +131,15 @@ def _environment(rootdir: Path, side: Isolation, seed: int) -> dict[str, str]:
     env.pop("PYTHONDONTWRITEBYTECODE", None)
     # The same on both sides, and another wherever the workers' own is.
     env.setdefault("PYTHONHASHSEED", str(hash(str(seed)) % 2**32))
-    folders = [isolation.moved(folder, side) for folder in os.get_exec_path()]
-    env["PATH"] = os.pathsep.join([*_own_scripts(rootdir), *folders])
-    return env
+    return env | {"PATH": search_path(rootdir, side, env, tempfile.gettempdir())}
 
 
-def _own_scripts(rootdir: Path) -> list[str]:
+def search_path(rootdir: Path, side: Isolation, env: dict[str, str], temporary: str) -> str:
+    folders = [isolation.moved(folder, side) for folder in os.get_exec_path(env)]
+    return os.pathsep.join([*_own_scripts(rootdir, temporary), *folders])
+
+
+def _own_scripts(rootdir: Path, temporary: str) -> list[str]:
     """A folder with the console scripts that this side declares, whatever is installed."""
     try:
         scripts = tomllib.loads((rootdir / "pyproject.toml").read_text("utf-8-sig"))["project"][
@@ -141,7 +149,7 @@ def _own_scripts(rootdir: Path) -> list[str]:
         return []
     if sys.platform == "win32":
         return []
-    folder = Path(tempfile.gettempdir(), "autoresearch-scripts")
+    folder = Path(temporary, "autoresearch-scripts")
     folder.mkdir(exist_ok=True)
     for name, entry in scripts.items():
         module, _, function = map(str.strip, entry.partition("[")[0].partition(":"))
