@@ -11,6 +11,8 @@ from contextlib import contextmanager
 
 import warm_python
 
+from pytest_autoresearch.journal.records import RunRecord
+
 START = 1_800_000_000_000
 CHANGES = ("Hoist the", "Inline the", "Batch the", "Skip the empty", "Precompute the", "Intern the")
 PARTS = ("token regex", "keyword lookup", "line splitter", "escape table", "node visitor", "buffer")
@@ -32,6 +34,14 @@ def run(number, metric, status="keep", description="an idea", **fields):
         "description": description,
         "timestamp": START + number * 90_000,
     } | fields
+
+
+def run_record(**fields):
+    """One of this plugin's, with plain values for what every run has."""
+    usual = {"run": 1, "status": "keep", "reason": "improved", "description": "", "session": ""}
+    return RunRecord(
+        **usual | {"timestamp": START, "commit": "", "base": "", "candidate": ""} | fields
+    )
 
 
 def lines(*entries):
