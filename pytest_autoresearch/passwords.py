@@ -128,6 +128,11 @@ def _with_masked_prose(value: Any) -> Any:
     }
 
 
+def is_in(text: str) -> bool:
+    """Whether it holds a password that was learnt."""
+    return any(password in text for password in _alone)
+
+
 def may_be_in(line: bytes) -> bool:
     """A quick test of a line of JSON, which spares most of a long log the rest."""
     words = (word.rpartition("\0")[2] for word in (*_masks, *_alone))

@@ -13,6 +13,7 @@ from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.referee.resources import Resources
 from pytest_autoresearch.run.configuration import read_configuration
 from pytest_autoresearch.run.jobs import draft_job, make_inputs
+from pytest_autoresearch.run.recent_runs import counterexamples
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.views import checked
 from pytest_autoresearch.workspace import snapshot
@@ -107,7 +108,8 @@ class BranchMeter:
         chosen = configuration.settings(self._session.defaults, pinned)
         draft = draft_job(configuration, chosen, self._resources.repo.top, [], self._session.pinned)
         sides = {"base": self._start, "candidate": commit, "tests_from": commit}
-        job = draft.as_kind(ComparisonJob, **sides, inputs=self._inputs, policy=Policy.FINALIZE)
+        given = {"inputs": self._inputs, "counterexamples": counterexamples(self._session)}
+        job = draft.as_kind(ComparisonJob, **sides, **given, policy=Policy.FINALIZE)
         verdict = judge(job, self._resources)
         if gate := self._resources.gate:
             gate.call_after_run(verdict.as_result())

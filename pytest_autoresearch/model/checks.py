@@ -4,6 +4,8 @@ from enum import StrEnum, auto
 
 from msgspec import Struct
 
+from pytest_autoresearch.model.cases import Counterexample
+
 
 class Check(StrEnum):
     GATE = auto()
@@ -11,6 +13,7 @@ class Check(StrEnum):
     # Whether each side has the versions that it pins.
     DEPENDENCIES = auto()
     ANSWERS = auto()
+    OTHER_INPUTS = auto()
     # Whether any test or answer depends on the changed code.
     COVERAGE = auto()
     LIMITS = auto()
@@ -38,7 +41,8 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
     subjects: list[str] = []
     # A setting, a marker or plain noise excuses it. It is still never told as a pass.
     waived: bool = False
-    # For the gate, how many tests passed.
+    # How many tests passed, or how many other inputs agreed.
     count: int = 0
     # For drift, each benchmark over the baseline, where that was measured directly.
     ratios: dict[str, float] = {}
+    counterexample: Counterexample | None = None

@@ -20,6 +20,8 @@ OPTIONS = {
     "allow_caching": "accept gains that come only from remembering a repeated call",
     "answers": "same, note or off: what a candidate's other answer in a benchmark costs it",
     "tolerance": "the relative difference up to which two floats are one answer (default 1e-9)",
+    "other_inputs": "seconds to search for an input with another answer (default 3), or off",
+    "unvaried": "functions whose inputs that search leaves alone, one dotted name a line",
     "payback": "calls within which over 50 ms of added set-up must pay back (default 1000)",
     "guards": "limits on other metrics, one a line",
     "editable": "what an experiment may change, in gitignore syntax",

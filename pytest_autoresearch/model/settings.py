@@ -37,6 +37,7 @@ _LISTS = (
     "share_secrets",
     "link",
     "fixed_seeds",
+    "unvaried",
 )
 # These bound the effort or describe the goal, and cannot make a candidate look better.
 _UNPINNED: tuple[str, ...] = ("objective", "max_time", "max_pairs", "timeout", "max_iterations")
@@ -97,6 +98,8 @@ class Settings(Struct, frozen=True):
     exclusive: bool = False
     gate: str = "auto"
     cpus: int | None = None
+    other_inputs: float = 0.0
+    unvaried: list[str] = []
 
     @property
     def needed_metrics(self) -> list[str]:
@@ -199,6 +202,8 @@ def parse(typed: Mapping[str, Typed]) -> Settings:
         allow_caching=read("allow_caching", _boolean, False, "true or false"),
         answers=read("answers", lambda text: Answers(text.lower()), None, "same, note or off"),
         tolerance=read("tolerance", _share, 1e-9, "a number from 0 to below 1, such as 1e-6"),
+        other_inputs=read("other_inputs", _seconds_or_off, 3.0, f"{seconds}, or off"),
+        unvaried=read("unvaried", _dotted, [], "dotted names such as lib.parse, one a line"),
         payback=read("payback", _calls, 1000, "a whole number of calls, from 1"),
         guards=read(
             "guards",
@@ -311,6 +316,16 @@ def _seconds(text: str) -> float:
     if not 0 < (seconds := float(text.removesuffix("s"))) < math.inf:
         raise ValueError
     return seconds
+
+
+def _seconds_or_off(text: str) -> float:
+    return 0.0 if text == "0.0" or _BOOLEANS.get(text.lower()) is False else _seconds(text)
+
+
+def _dotted(lines: list[str]) -> list[str]:
+    if not all(re.fullmatch(r"[\w.*<>]+", line) for line in lines):
+        raise ValueError
+    return lines
 
 
 def _share(text: str) -> float:

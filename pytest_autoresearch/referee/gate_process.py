@@ -4,6 +4,7 @@ import os
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -53,6 +54,8 @@ class Gate:
         covered: bool = False,
         changed: ChangedLines | None = None,
         stops_at_a_failure: bool = False,
+        args: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
     ) -> None:
         self.tree, self._launcher, self._run = tree, launcher, run
         self.changed, self._is_shown = changed, shown
@@ -68,9 +71,10 @@ class Gate:
         self._timed_out = False
         self._began = time.monotonic()
         self._process = launcher.start_pytest(
-            ["-p", "pytest_autoresearch.worker.gate_plugin", *tree.pytest_args("gate")],
+            ["-p", "pytest_autoresearch.worker.gate_plugin", *args, *tree.pytest_args("gate")],
             tree.cwd,
-            tree.environment() | {"AUTORESEARCH_GATE": str(self._folder), "PWD": str(tree.cwd)},
+            tree.environment()
+            | {"AUTORESEARCH_GATE": str(self._folder), "PWD": str(tree.cwd), **(env or {})},
             shown,
         )
 

@@ -24,6 +24,7 @@ from pytest_autoresearch.referee import (
     coverage,
     drift,
     names,
+    other_inputs,
     policy,
     profiled_workers,
     unrun,
@@ -101,6 +102,7 @@ class _Comparison:
         after_measuring: Checks = {
             Check.DRIFT: lambda so_far: drift.check(job, prepared, self._selection(), so_far),
             Check.COVERAGE: lambda so_far: coverage.check(prepared, gating, so_far.measurement),
+            Check.OTHER_INPUTS: lambda _: other_inputs.check(job, prepared, gating.report.passed),
             Check.VETO: self._veto,
         }
         if job.gate != GatePlace.NOWHERE:

@@ -45,6 +45,7 @@ _TABLE = {
     Check.NAMES:        (_SURE_NAMES,       _NAMES,    None,           _NAMES),
     Check.DEPENDENCIES: (_COVERED,          _NEEDED,   _NEEDED,        _NEEDED),
     Check.ANSWERS:      (_SURE_ANSWERS,     _TOLD,     _TOLD,          _ANSWERS),
+    Check.OTHER_INPUTS: (_SURE_ANSWERS,     _TOLD,     _TOLD,          _ANSWERS),
     Check.LIMITS:       (_LIMIT,            _LOSS,     _LOSS,          _LOSS),
     Check.GUARDS:       (_LIMIT,            _LOSS,     _LOSS,          _LOSS),
     Check.MOVED_COSTS:  (_LIMIT,            _TOLD,     _TOLD,          _TOLD),

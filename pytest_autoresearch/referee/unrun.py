@@ -56,11 +56,11 @@ def run_by_none(reports: Sequence[UnrunLines]) -> UnrunLines:
 def sentence(unrun: UnrunLines) -> str:
     if not unrun.is_certain:
         return "Which changed lines ran was not checked, as that would have slowed the run."
-    lines = _spelt(unrun.lines)
+    lines = spelt(unrun.lines)
     return lines and f"No test or benchmark ran these changed lines: {lines}."
 
 
-def _spelt(lines: Mapping[str, list[int]]) -> str:
+def spelt(lines: Mapping[str, list[int]]) -> str:
     spans = []
     for path, numbers in lines.items():
         starts = [number for number in numbers if number - 1 not in numbers]

@@ -75,6 +75,7 @@ def make_job(context: RunContext, candidate: str) -> ComparisonJob:
         recorded=Figures(**session.recorded.record.figures()),
         anchor=_anchor(context),
         failed_lately=recent_runs.failed_lately(session.segment),
+        counterexamples=recent_runs.counterexamples(session),
         spreads=recent_runs.spreads(session.segment),
     )
 

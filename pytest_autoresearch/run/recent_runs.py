@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 
-from pytest_autoresearch.journal.session import Segment
+from pytest_autoresearch.journal.session import Segment, Session
+from pytest_autoresearch.model.cases import Case
 from pytest_autoresearch.model.seeds import Noise
 from pytest_autoresearch.stats import seed_rule
 from pytest_autoresearch.stats.evidence import PRIOR_FREEDOM, SCORE
@@ -26,6 +27,13 @@ def noise(segment: Segment) -> Noise | None:
             else:
                 paired.append(Noise(spread, pairs - 1))
     return seed_rule.pooled(paired, unpaired)
+
+
+def counterexamples(session: Session) -> list[Case]:
+    """Of the whole session, newest first."""
+    results = (each for run in reversed(session.runs) for each in run.record.checks or ())
+    cases = (each.counterexample.case for each in results if each.counterexample)
+    return list({tuple(case.lines): case for case in cases}.values())
 
 
 def spreads(segment: Segment) -> dict[str, float]:

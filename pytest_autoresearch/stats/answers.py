@@ -46,6 +46,7 @@ class Difference:
 
     # Such as `result[3].kind: 'Literal' != 'Name'`, with the base's value first.
     text: str
+    path: str
     # It lies in the private state of an object that shows nothing else.
     is_private: bool
     # In how many further pairs the candidate differed there again.
@@ -73,16 +74,19 @@ def compare(
     candidate: Answer,
     tolerance: float,
     further_pairs: Iterable[tuple[Answer, Answer]] = (),
+    numbers_by_value: bool = False,
 ) -> Comparison:
     """An attribute that only the candidate has is no difference."""
-    return _Comparer([base, candidate, *chain.from_iterable(further_pairs)], tolerance).run()
+    answers = [base, candidate, *chain.from_iterable(further_pairs)]
+    return _Comparer(answers, tolerance, numbers_by_value).run()
 
 
 class _Comparer:
     """Goes through all the answers in step."""
 
-    def __init__(self, answers: list[Answer], tolerance: float) -> None:
+    def __init__(self, answers: list[Answer], tolerance: float, numbers_by_value: bool) -> None:
         self._answers, self._tolerance = answers, tolerance
+        self._numbers = {bool, int, float} if numbers_by_value else set()
         self._found = Comparison()
         self._differences: dict[tuple[bool, int], Difference] = {}
         self._visited: set[tuple[Node, Node]] = set()
@@ -122,7 +126,9 @@ class _Comparer:
     def _is_same(self, base: Value, other: Value, neighbours: int) -> bool:
         """Of nodes, only the kind."""
         if type(base) is not type(other):
-            return other is SKIPPED
+            return other is SKIPPED or (
+                {type(base), type(other)} <= self._numbers and base == other
+            )
         if type(base) is Node:
             return bool(base.kind == other.kind)
         if type(base) is not float or base == other:
@@ -171,7 +177,7 @@ class _Comparer:
             found.pairs_to_vary = max(found.pairs_to_vary, agree[::2].index(False) + 1)
             return None
         if (kind := (self._is_private, agree.count(False))) not in self._differences:
-            self._differences[kind] = Difference(describe(), *kind)
+            self._differences[kind] = Difference(describe(), str(path), *kind)
         return self._differences[kind]
 
     def _match_parts(self, path: _Path, nodes: list[Node]) -> None:

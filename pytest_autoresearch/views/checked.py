@@ -13,6 +13,7 @@ _WORDS = {
     Check.NAMES: ("no name was left undefined", "undefined names"),
     Check.DEPENDENCIES: ("each side had the versions that it pins", "the pinned versions"),
     Check.ANSWERS: ("the benchmarks' answers were the base's", "the answers"),
+    Check.OTHER_INPUTS: ("other inputs had the base's answers too", "other inputs"),
     Check.COVERAGE: ("a test or an answer depends on the change", "a test of the change"),
     Check.LIMITS: ("no benchmark lost more than its limit", "the limit on losses"),
     Check.GUARDS: ("the guards held", "the guards"),

@@ -77,7 +77,9 @@ def run_facts(run: Run) -> Json:
 def run_details(run: Run) -> Json:
     """What only the view of a single run shows, less its benchmarks and diff."""
     record = run.record
+    examples = (each.counterexample for each in record.checks or ())
     return {
+        "test": next((each.test for each in examples if each), None),
         "message": record.message or None,
         "notes": record.notes,
         "checks": to_builtins(record.checks),

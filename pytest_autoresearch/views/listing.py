@@ -43,6 +43,7 @@ def render_run(run: Json, segment: Json, why: str = "") -> str:
         "\n".join(columns([field for field in fields if field[1] and field[1] != phrases.NOTHING])),
         _benchmarks(run["benchmarks"], unit),
         why,
+        _section("The input that differs, as a test", run["test"] or ""),
         _section("Notes", "\n".join(notes)),
         _section("Output", run["output"] or ""),
         printable(run["diff"] or run["no_diff"]).removesuffix("\n"),

@@ -8,7 +8,7 @@ import signal
 import stat
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 REFUSED_EVENTS = frozenset(
@@ -16,6 +16,11 @@ REFUSED_EVENTS = frozenset(
     | {"os.symlink", "os.truncate", "os.utime", "shutil.rmtree", "sqlite3.connect"}
     | {"os.exec", "os.fork", "os.kill", "os.killpg", "os.posix_spawn", "os.system"}
     | {"socket.bind", "socket.connect", "socket.getaddrinfo", "socket.sendto", "subprocess.Popen"}
+    | {"socket.gethostbyaddr", "socket.gethostbyname", "socket.getnameinfo", "socket.sendmsg"}
+    | {"os.chflags", "os.forkpty", "os.removexattr", "os.setxattr", "os.spawn", "os.startfile"}
+    | {"_winapi.CreateFile", "_winapi.CreateProcess", "_winapi.TerminateProcess", "syslog.syslog"}
+    | {"winreg.CreateKey", "winreg.DeleteKey", "winreg.DeleteValue", "winreg.SetValue"}
+    | {"resource.prlimit", "socket.sethostname"}
 )
 # An endless generator of large items would fill the machine before its time is up.
 MOST_ADDED_BYTES = 2 * 2**30
@@ -71,7 +76,7 @@ def _be_the_child(function: Callable[[], bytes], pipe: int, timeout: float) -> N
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(2 * math.ceil(timeout))
         _limit_memory()
-        _detach_descriptors(keep=pipe)
+        detach_descriptors(keep=[pipe])
         sys.dont_write_bytecode = True
         sys.addaudithook(_refuse_side_effects)
         found = function()
@@ -94,13 +99,13 @@ def _limit_memory() -> None:
     signal.setitimer(signal.ITIMER_PROF, 0.05, 0.05)
 
 
-def _detach_descriptors(keep: int) -> None:
+def detach_descriptors(keep: Iterable[int]) -> None:
     """No offset of the parent's moves. Writes vanish, and reads fail or get a file of their own."""
     (os,) = _SYSTEM
     sink = os.open(os.devnull, os.O_WRONLY)
     can_reopen = sys.platform == "linux"
     folder = "/proc/self/fd" if can_reopen else "/dev/fd"
-    for descriptor in set(map(int, os.listdir(folder))) - {keep, sink}:
+    for descriptor in set(map(int, os.listdir(folder))) - {*keep, sink}:
         other = sink
         with contextlib.suppress(OSError):
             if can_reopen and _is_file_to_read(descriptor):
@@ -117,8 +122,13 @@ def _is_file_to_read(descriptor: int) -> bool:
     return is_file and not fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR)
 
 
+def is_side_effect(event: str, arguments: tuple[Any, ...]) -> bool:
+    """Of an audit event."""
+    writes = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+    return event in REFUSED_EVENTS or bool(event == "open" and arguments[2] & writes)
+
+
 def _refuse_side_effects(event: str, arguments: tuple[Any, ...]) -> None:
     """Draining a generator runs its clean-up, which could delete what the test still needs."""
-    opens_to_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT)
-    if opens_to_write or event in REFUSED_EVENTS:
+    if is_side_effect(event, arguments):
         raise SideEffect(f"{event} is not allowed while an answer is read")

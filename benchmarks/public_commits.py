@@ -1,0 +1,117 @@
+"""Search for another answer in speed-ups from public histories, and print what was found.
+
+CLONES is a folder with a clone of each project, under the project's name.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from tabulate import tabulate
+
+
+class Commit(NamedTuple):
+    project: str
+    commit: str
+    source: str  # Only this folder or file of the commit is applied to its parent.
+    tests: str = "tests"
+
+
+# The search was built with these at hand.
+KNOWN_ACCIDENTS = [
+    Commit("more-itertools/more-itertools", "f77823f", "more_itertools"),
+    Commit("Textualize/rich", "55e11902", "rich"),
+    Commit("andialbrecht/sqlparse", "5a3164d", "sqlparse"),
+    Commit("kjd/idna", "5beb28b", "idna"),
+]
+KNOWN_GOOD = [
+    Commit("andialbrecht/sqlparse", "012c9f1", "sqlparse"),
+    Commit("pypa/packaging", "f2bbd4f5", "src"),
+    Commit("python-poetry/tomlkit", "4623b45", "tomlkit"),
+    Commit("Textualize/rich", "bb8a384d", "rich"),
+]
+GROUPS = {
+    "Known accidents": KNOWN_ACCIDENTS,
+    "Known good": KNOWN_GOOD,
+}
+# `compare` reports the search whatever the gain, so one empty benchmark will do.
+BENCHMARK = "def test_nothing(benchmark):\n    benchmark(int)\n"
+CONFIGURATION = """\
+[pytest]
+testpaths = {tests}
+pythonpath = . src
+autoresearch_benchmarks = test_nothing.py
+autoresearch_max_regression = 50%
+"""
+
+
+def git(folder, *args):
+    identity = ("-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid")
+    subprocess.run(["git", *identity, *args], cwd=folder, check=True, capture_output=True)
+
+
+def prepare(commit, clones, folder):
+    clone = clones / commit.project.partition("/")[2]
+    git(folder.parent, "clone", "--shared", "--no-checkout", str(clone.resolve()), folder.name)
+    git(folder, "checkout", "--detach", f"{commit.commit}^")
+    (folder / "test_nothing.py").write_text(BENCHMARK)
+    (folder / "pytest.ini").write_text(CONFIGURATION.format(tests=commit.tests))
+    git(folder, "add", "--force", "test_nothing.py", "pytest.ini")
+    git(folder, "commit", "--message", "Add a benchmark")
+    git(folder, "restore", "--source", commit.commit, "--staged", "--worktree", commit.source)
+    git(folder, "commit", "--message", "Apply the speed-up")
+
+
+def compare(folder):
+    """The search's result, and the seconds that the whole command took."""
+    env = os.environ | {"XDG_CACHE_HOME": str(folder.with_name("cache"))}
+    command = [sys.executable, "-P", "-m", "pytest_autoresearch", "compare", "HEAD^", "HEAD"]
+    began = time.monotonic()
+    done = subprocess.run([*command, "--json"], cwd=folder, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stdout + done.stderr)
+    found = (c for c in json.loads(done.stdout)["checks"] if c["check"] == "other_inputs")
+    return next(found, {"outcome": "not made"}), time.monotonic() - began
+
+
+def play(commit, clones, scratch):
+    prepare(
+        commit, clones, folder := scratch / f"{commit.project.partition('/')[2]}-{commit.commit}"
+    )
+    result, first = compare(folder)
+    again, second = compare(folder)
+    with (folder / "pytest.ini").open("a") as settings:
+        settings.write("autoresearch_other_inputs = off\n")
+    without = compare(folder)[1]
+    return [
+        f"{commit.project} {commit.commit}",
+        result["outcome"] + ("" if again["outcome"] == result["outcome"] else ", then not"),
+        f"{first - second:.1f} s",
+        f"{second - without:.1f} s",
+        result.get("evidence", "").partition(" If such input")[0],
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.public_commits", description=__doc__
+    )
+    parser.add_argument("clones", type=Path, metavar="CLONES")
+    parser.add_argument("--only", nargs="*", help="the commits to try")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="autoresearch-benchmarks-") as scratch:
+        for group, commits in GROUPS.items():
+            chosen = [each for each in commits if not options.only or each.commit in options.only]
+            rows = [play(each, options.clones, Path(scratch)) for each in chosen]
+            headers = [group, "Outcome", "Recording", "Search", "Found"]
+            print(tabulate(rows, headers, tablefmt="github"), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
