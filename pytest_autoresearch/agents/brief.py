@@ -9,6 +9,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import read_ideas
 from pytest_autoresearch.journal.session import STALE_NUDGE, Run, Segment, Session
 from pytest_autoresearch.journal.standing import read_session
+from pytest_autoresearch.run.recent_runs import counterexamples
 from pytest_autoresearch.text import count, one_line, printable
 from pytest_autoresearch.views import profile_text
 
@@ -59,6 +60,12 @@ def build(
             for heading, lines in team
         ),
         _Section("## What went wrong last time", _trouble(session), 3),
+        _Section(
+            "## Inputs that earlier changes got wrong, and that yours is tried on",
+            _items(each.sentence for each in counterexamples(session)),
+            3,
+            "`autoresearch show`",
+        ),
         _Section("## Rules", _items([*facts.scope(session), *facts.metric(session)]), 5, document),
         _Section(f"## From {document}", _users_text(files), 6, f"{document}: read them"),
         _Section("## Benchmarks", _items(facts.values(session)), 1, "`autoresearch show`"),

@@ -17,5 +17,7 @@ class Case:
 @dataclass(frozen=True)
 class Counterexample:
     case: Case
+    # The call with both results.
+    sentence: str
     # A pytest module that passes on the base and fails on the candidate.
     test: str

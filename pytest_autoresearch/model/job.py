@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
-from pytest_autoresearch.model.cases import Case
+from pytest_autoresearch.model.cases import Counterexample
 from pytest_autoresearch.model.ids import function_of, is_command, module_of
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.seeds import Lent, Noise, SeedOrder, SeedRun
@@ -169,7 +169,7 @@ class ComparisonJob(Job, frozen=True, tag=True):
     # Also time the benchmarks that the base cannot run.
     times_new_benchmarks: bool = False
     # The inputs on which earlier candidates answered otherwise than their base.
-    counterexamples: list[Case] = []
+    counterexamples: list[Counterexample] = []
 
 
 class BaselineJob(Job, frozen=True, tag=True):

@@ -46,7 +46,7 @@ def check(
     recorded = seeds.in_order(
         (seed for seed in recording.seeds if _is_allowed(seed.case, excluded)), changes, since
     )
-    saved = [case for case in job.counterexamples if _is_allowed(case, excluded)]
+    saved = [each.case for each in job.counterexamples if _is_allowed(each.case, excluded)]
     outcome = search.Outcome()
     if saved or recorded:
         prepared.resources.progress("trying other inputs")
@@ -92,11 +92,10 @@ def _not_done(why: str, waived: bool = True) -> CheckResult:
 def _result(
     outcome: search.Outcome, prepared: PreparedJob, changes: Changes, may_differ: bool, is_cut: bool
 ) -> CheckResult:
-    if outcome.found:
-        example, sentence = outcome.found
+    if example := outcome.found:
         function = example.case.functions[-1]
         evidence = (
-            f"But {sentence} If such input is outside that function's contract, set "
+            f"{example.sentence} If such input is outside that function's contract, set "
             f"autoresearch_unvaried = {function}."
         )
         told = (Check.OTHER_INPUTS, Outcome.FAILED, evidence, [function], may_differ)

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from pytest_autoresearch.journal.session import Segment, Session
-from pytest_autoresearch.model.cases import Case
+from pytest_autoresearch.model.cases import Counterexample
 from pytest_autoresearch.model.seeds import Noise
 from pytest_autoresearch.stats import seed_rule
 from pytest_autoresearch.stats.evidence import PRIOR_FREEDOM, SCORE
@@ -29,11 +29,11 @@ def noise(segment: Segment) -> Noise | None:
     return seed_rule.pooled(paired, unpaired)
 
 
-def counterexamples(session: Session) -> list[Case]:
+def counterexamples(session: Session) -> list[Counterexample]:
     """Of the whole session, newest first."""
     results = (each for run in reversed(session.runs) for each in run.record.checks or ())
-    cases = (each.counterexample.case for each in results if each.counterexample)
-    return list({tuple(case.lines): case for case in cases}.values())
+    found = filter(None, (each.counterexample for each in results))
+    return list({tuple(each.case.lines): each for each in found}.values())
 
 
 def spreads(segment: Segment) -> dict[str, float]:

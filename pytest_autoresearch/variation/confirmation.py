@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from typing import NamedTuple
 
 from pytest_autoresearch.model.cases import Case, Counterexample
 from pytest_autoresearch.variation import edits, wording
@@ -18,11 +17,6 @@ _HASH_SEEDS, _REPEATS = 7, 3
 _MOST_EARLIER = 100
 
 
-class Confirmed(NamedTuple):
-    example: Counterexample
-    sentence: str
-
-
 class Confirmation:
     def __init__(self, setups: Sequence[Setup], hash_seed: int, tolerance: float) -> None:
         self._setups, self._hash_seed, self._tolerance = setups, hash_seed, tolerance
@@ -32,7 +26,7 @@ class Confirmation:
         if self._runners:
             self._runners.close()
 
-    def confirm(self, case: Case, earlier: list[Case]) -> Confirmed | None:
+    def confirm(self, case: Case, earlier: list[Case]) -> Counterexample | None:
         """`earlier` returned before it in the same processes, which the candidate may remember."""
         if not self._finding(case).differs:
             case = self._after(case, earlier)
@@ -45,7 +39,7 @@ class Confirmation:
             return None
         test = wording.as_test(small, base, finding.difference, self._try)
         sentence = wording.sentence(small, base, candidate, finding.difference)
-        return Confirmed(Counterexample(small, test), sentence)
+        return Counterexample(small, sentence, test)
 
     def _try(self, lines: list[str]) -> tuple[Trial, ...]:
         return self._try_all(["\n".join(lines)])[0]

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple
 
-from pytest_autoresearch.model.cases import Case
+from pytest_autoresearch.model.cases import Case, Counterexample
 from pytest_autoresearch.variation import seeds
 from pytest_autoresearch.variation.changes import Changes
-from pytest_autoresearch.variation.confirmation import Confirmation, Confirmed
+from pytest_autoresearch.variation.confirmation import Confirmation
 from pytest_autoresearch.variation.differences import Agreement, held_against
 from pytest_autoresearch.variation.edits import Variations
 from pytest_autoresearch.variation.messages import Ending, Trial
@@ -38,7 +38,7 @@ class Outcome:
     reached: set[tuple[int, int]] = field(default_factory=set)
     # The recorded calls that reach the change, and that are not varied as they could do harm.
     stopped: int = 0
-    found: Confirmed | None = None
+    found: Counterexample | None = None
 
 
 class _Attempt(NamedTuple):

@@ -31,7 +31,7 @@ class _Input:
             if not pending:
                 break
             if type(value := pending.popleft()) in _SCALARS:
-                self._values |= {value, hash(value)}
+                self._values |= {value, hash(value), id(value)}
             elif id(value) not in self._ids and not _is_code(value):
                 self._ids.add(id(value))
                 pending += itertools.islice(_contents(value), _MOST_INPUTS - len(pending))

@@ -21,6 +21,7 @@ from pytest_autoresearch.measure import turns
 from pytest_autoresearch.measure.launcher import Launcher, Origin
 from pytest_autoresearch.measure.tests import TestSource
 from pytest_autoresearch.measure.warm import WarmParent
+from pytest_autoresearch.referee import other_inputs
 from pytest_autoresearch.run import queueing
 from pytest_autoresearch.worker.parent import fork_from_here
 
@@ -36,6 +37,8 @@ _MEASURING = {"bisect", "compare", "finalize", "history", "loop", "profile", "sh
 
 
 def apply():
+    if "OTHER_INPUTS" not in os.environ:
+        other_inputs.check = lambda *_: []
     turns.SIDE_SECONDS, turns.STRETCH_SECONDS = 0.006, 0.02
     _skip_searches()
     _keep_one_parent()

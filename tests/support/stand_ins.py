@@ -12,7 +12,13 @@ from sources import FakeSource
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.profile import Profiles
 from pytest_autoresearch.model.verdict import Fault, GateReport, Verdict
-from pytest_autoresearch.referee import coverage, gate_check, prepared, profiled_workers
+from pytest_autoresearch.referee import (
+    coverage,
+    gate_check,
+    other_inputs,
+    prepared,
+    profiled_workers,
+)
 
 MODULE = "tests/test_lib.py"
 TEST, BENCHMARK = f"{MODULE}::test_work", f"{MODULE}::test_speed"
@@ -67,3 +73,4 @@ def source(_launcher, sides, *_):
 gate_check.Gate, prepared.TestSource, prepared.Launcher = Gate, source, Launcher
 coverage.asserting = lambda _, tests: set(tests)
 profiled_workers.profile = profiled_workers.explain = profile
+other_inputs.check = lambda *_: []
