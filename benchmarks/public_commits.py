@@ -1,6 +1,8 @@
 """Search for another answer in speed-ups from public histories, and print what was found.
 
-CLONES is a folder with a clone of each project, under the project's name.
+CLONES is a folder with a clone of each project, under the project's name. Their tests need
+attrs, colorama, commonmark, freezegun, hypothesis, idna, markdown-it-py, multidict, pretend,
+propcache, pygments, pytest-regressions, pyyaml, python-dateutil, tomli-w and typing-extensions.
 """
 
 import argparse
@@ -20,6 +22,8 @@ class Commit(NamedTuple):
     project: str
     commit: str
     source: str  # Only this folder or file of the commit is applied to its parent.
+    # For an accident, code whose output shows it. These are model-labelled, from the diffs.
+    witness: str = ""
     tests: str = "tests"
 
 
@@ -36,9 +40,77 @@ KNOWN_GOOD = [
     Commit("python-poetry/tomlkit", "4623b45", "tomlkit"),
     Commit("Textualize/rich", "bb8a384d", "rich"),
 ]
+# These were chosen and labelled before the search was run on any of them.
+MORE_ITERTOOLS, PACKAGING = "more-itertools/more-itertools", "pypa/packaging"
+MARKDOWN_IT = "executablebooks/markdown-it-py"
+RENDER = "from markdown_it import MarkdownIt; print(MarkdownIt().render({!r}))"
+FURTHER_ACCIDENTS = [
+    Commit(
+        MORE_ITERTOOLS,
+        "3f43b98",
+        "more_itertools",
+        "from more_itertools import *; print(list(ichunked([1], 0)))",
+    ),
+    Commit(
+        MORE_ITERTOOLS,
+        "ed4f9f3",
+        "more_itertools",
+        "from more_itertools import *; print(next(windowed([1], 2)))",
+    ),
+    Commit(
+        PACKAGING, "3803ce34", "src", "from packaging.utils import *; print(canonicalize_name('É'))"
+    ),
+    Commit(
+        PACKAGING,
+        "8a805e3b",
+        "src",
+        r"from packaging.utils import *; print(is_normalized_name('a\n'))",
+    ),
+    Commit(
+        "Textualize/rich",
+        "079a6a5e",
+        "rich",
+        r"from rich.cells import cell_len; print(cell_len('\u200d'))",
+    ),
+    Commit(
+        "python-humanize/humanize",
+        "bb99238",
+        "src",
+        "import humanize; print(humanize.naturalsize(10**15 - 1))",
+    ),
+    Commit(
+        "pytoolz/toolz",
+        "f0831e7",
+        "toolz/itertoolz.py",
+        "import toolz; print(toolz.isiterable(list))",
+        "toolz/tests",
+    ),
+    Commit(MARKDOWN_IT, "43f956b", "markdown_it", RENDER.format("#")),
+    Commit(MARKDOWN_IT, "3c98683", "markdown_it", RENDER.format("<a@b.c\n>")),
+    Commit(
+        "aio-libs/yarl",
+        "761debb",
+        "yarl",
+        "from yarl import URL; print(URL.build(scheme='http', authority='a', path='b'))",
+    ),
+]
+FURTHER_GOOD = [
+    *(
+        Commit(MORE_ITERTOOLS, each, "more_itertools")
+        for each in ("237388c", "bc8c7ac", "b4f7911", "011deda")
+    ),
+    *(Commit("hukkin/tomli", each, "tomli") for each in ("620ad70", "ac7bc05", "809a8ae")),
+    Commit("python-poetry/tomlkit", "9e39a63", "tomlkit"),
+    Commit(PACKAGING, "716beb1c", "src"),
+    Commit("jquast/wcwidth", "343eef2", "wcwidth"),
+]
+# What a project's build would write.
+GENERATED = {"python-humanize/humanize": {"src/humanize/_version.py": "__version__ = '0'\n"}}
 GROUPS = {
     "Known accidents": KNOWN_ACCIDENTS,
     "Known good": KNOWN_GOOD,
+    "Further accidents": FURTHER_ACCIDENTS,
+    "Further good": FURTHER_GOOD,
 }
 # `compare` reports the search whatever the gain, so one empty benchmark will do.
 BENCHMARK = "def test_nothing(benchmark):\n    benchmark(int)\n"
@@ -60,12 +132,24 @@ def prepare(commit, clones, folder):
     clone = clones / commit.project.partition("/")[2]
     git(folder.parent, "clone", "--shared", "--no-checkout", str(clone.resolve()), folder.name)
     git(folder, "checkout", "--detach", f"{commit.commit}^")
-    (folder / "test_nothing.py").write_text(BENCHMARK)
-    (folder / "pytest.ini").write_text(CONFIGURATION.format(tests=commit.tests))
-    git(folder, "add", "--force", "test_nothing.py", "pytest.ini")
+    files = {"test_nothing.py": BENCHMARK, "pytest.ini": CONFIGURATION.format(tests=commit.tests)}
+    files |= GENERATED.get(commit.project, {})
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    git(folder, "add", "--force", *files)
     git(folder, "commit", "--message", "Add a benchmark")
+    before = witnessed(commit, folder)
     git(folder, "restore", "--source", commit.commit, "--staged", "--worktree", commit.source)
+    git(folder, "checkout", "HEAD", "--", *files)
     git(folder, "commit", "--message", "Apply the speed-up")
+    if commit.witness and witnessed(commit, folder) == before:
+        raise RuntimeError(f"The witness of {commit.commit} shows nothing: {before}")
+
+
+def witnessed(commit, folder):
+    command, env = [sys.executable, "-B", "-c", commit.witness], os.environ | {"PYTHONPATH": "src"}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    return done.stdout, done.stderr.splitlines()[-1:]
 
 
 def compare(folder):
