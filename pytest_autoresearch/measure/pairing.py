@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from pytest_autoresearch.measure.launcher import Launcher, Origin, Worker
+from pytest_autoresearch.measure.seeding import seeding
 from pytest_autoresearch.measure.turns import Effort, LeftEarly, Pace, Turns
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.ids import function_of, module_of
@@ -223,7 +224,7 @@ def _order(worker: Worker, selection: Selection, pair_setup: PairSetup) -> Colle
     files = [os.path.basename(path) for path in selection.paths if path.endswith(".py")]
     return Collect(
         cwd=str(side.cwd),
-        env=side.environment() | ours | {"PWD": str(side.cwd)},
+        env=side.environment() | seeding(side) | ours | {"PWD": str(side.cwd)},
         args=[
             *side.pytest_args(f"worker{pair_setup.lane}"),
             *_WORKER_ARGS,

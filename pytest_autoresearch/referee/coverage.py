@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 
+from pytest_autoresearch.measure.program import is_program_alone
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.ids import function_of, is_command
@@ -125,6 +126,8 @@ def _functions(module: ast.Module | None) -> Iterator[range]:
 
 def _unrun(prepared: PreparedJob, gate: Gate, report: GateReport, found: Measurement) -> str:
     """Benchmarks that the gate did not run get their turn at the lines that it left."""
+    if is_program_alone(prepared.job.rules, Selection.of([each.id for each in found.measured])):
+        return ""  # The gate's tests are not what checks a training.
     left = unrun.run_by_none(gate.unrun_lines())
     others = [
         each.id

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
+from pytest_autoresearch.measure.program import is_program_alone
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import ComparisonJob, Policy, Selection
@@ -121,7 +122,8 @@ class Dependencies:
         prepared, sides = self._prepared, list(self._commits)
         prepared.resources.progress("finding what the benchmarks import")
         found = None
-        if not prepared.job.rules.measure_script:
+        rules = prepared.job.rules
+        if not (rules.measure_script or is_program_alone(rules, selection)):
             found = prepared.tests(sides, selection, excused=sides).imports(prepared.job.seed)
         if found:
             # What pytest had loaded before shows only in the project's own import statements.

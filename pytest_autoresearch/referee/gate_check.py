@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from functools import partial
 
 from pytest_autoresearch.measure.pairing import refuse_leaks
+from pytest_autoresearch.measure.program import programs_of
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.ids import module_of
@@ -50,7 +51,9 @@ class Gating:
             self._prepared.require_untouched({*pinned.test_modules, *report.test_modules})
             pinning.require_same_gate(pinned, report, gate.tree.top, self._prepared.tracked)
         commands, evidence = [*rules.settings.checks, *filter(None, [rules.checks_script])], ""
-        if not (report.has_plain_test or commands):
+        # What a program prints of its result is its own account of how right the code is.
+        is_scored = rules.settings.is_reported and programs_of(rules) and not report.passed
+        if not (report.has_plain_test or commands or is_scored):
             what = (
                 "no test but benchmarks" if report.passed else "no test and no autoresearch_checks"
             )

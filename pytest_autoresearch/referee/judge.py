@@ -14,6 +14,7 @@ from pytest_autoresearch.model.job import (
     GatePlace,
     Job,
     ProfileJob,
+    SeedJob,
     Selection,
 )
 from pytest_autoresearch.model.outcomes import Reason, Status
@@ -21,6 +22,7 @@ from pytest_autoresearch.model.samples import BASE, CANDIDATE
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee import (
     baseline,
+    by_seed,
     coverage,
     drift,
     names,
@@ -56,6 +58,8 @@ def _verdict(job: Job, resources: Resources) -> Verdict:
             match job:
                 case ComparisonJob():
                     return _Comparison(job, prepared).verdict()
+                case SeedJob():
+                    return by_seed.carry_out(job, prepared)
                 case ProfileJob():
                     return profiled_workers.profile(job, prepared)
                 case ExplanationJob():

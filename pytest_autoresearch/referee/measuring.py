@@ -13,7 +13,7 @@ from pytest_autoresearch.model.job import ComparisonJob, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import BASE, CANDIDATE, Source
 from pytest_autoresearch.model.verdict import Verdict
-from pytest_autoresearch.referee import blame, policy
+from pytest_autoresearch.referee import blame, by_seed, policy
 from pytest_autoresearch.referee.decision import decide, measure_alone, needs_base
 from pytest_autoresearch.referee.gate_process import Gate
 from pytest_autoresearch.referee.prepared import PreparedJob
@@ -82,6 +82,8 @@ def _compare(
     job: ComparisonJob, prepared: PreparedJob, selection: Selection, removed: list[str]
 ) -> Verdict:
     """Only a failure that is the candidate's own stays a Failure."""
+    if by_seed.applies(job, selection):
+        return by_seed.compare(job, prepared, selection)
     if not needs_base(job):
 
         def both_sides() -> Source:

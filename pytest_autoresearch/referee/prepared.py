@@ -11,7 +11,8 @@ from pytest_autoresearch.git.submodules import require_moved_ones, submodules
 from pytest_autoresearch.measure.combined import CombinedSource
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import collect_alone
-from pytest_autoresearch.measure.script import ScriptSource
+from pytest_autoresearch.measure.program import is_program_alone, programs_of
+from pytest_autoresearch.measure.program_lanes import source_of
 from pytest_autoresearch.measure.tests import TestSource
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.ids import module_of
@@ -85,9 +86,11 @@ class PreparedJob:
     ) -> CombinedSource:
         """The tests and the script, on the named sides."""
         settings, script = settings or self._rules.settings, None
-        if path := self._rules.measure_script:
+        if programs_of(self._rules):
             sides, children = [self.sides.side(name) for name in names], self.resources.children
-            script = ScriptSource(path, sides, children, self.launcher.await_quiet, excused)
+            script = source_of(sides, children, self.launcher.await_quiet, excused)
+            if is_program_alone(self._rules, selection):
+                return CombinedSource(settings, names, script, excused=excused)
         tests = self.tests(names, selection, excused, settings)
         return CombinedSource(settings, names, tests, script, excused)
 
