@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_autoresearch.agents.encoding import encoding_of
 from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.model.kinds import encoding_of
 from pytest_autoresearch.text import one_line
 
 VARIABLE = "AUTORESEARCH_NOTE_FILE"

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from pytest_autoresearch.agents import facts, history
-from pytest_autoresearch.agents.encoding import encoding_of
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.journal.standing import read_session
+from pytest_autoresearch.model.kinds import encoding_of
 from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import one_line
 

@@ -1,14 +1,16 @@
-"""The commands that add to a session, or end it."""
+"""The commands that add to a session, hand it over for review, or end it."""
 
 from __future__ import annotations
 
 import argparse
+import json
+import sys
 import time
 from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from pytest_autoresearch.cli import finalize_command, view_commands
+from pytest_autoresearch.cli import view_commands
 from pytest_autoresearch.journal import log, runtime
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.ideas import add_idea
@@ -21,7 +23,7 @@ from pytest_autoresearch.text import one_line
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
     view_commands.register(commands)
-    finalize_command.register(commands)
+    _register_finalize(commands)
 
     note = commands.add_parser("note", help="add what was learned to a run")
     note.add_argument("run", metavar="N", type=int)
@@ -89,3 +91,42 @@ def _clear(files: SessionFiles, _options: argparse.Namespace) -> int:
         storage.replace(files.log, archived)
     print(f"Archived the log as {archived.relative_to(files.root)}. Commits and saved runs stay.")
     return 0
+
+
+def _register_finalize(commands: argparse._SubParsersAction[Any]) -> None:
+    parser = commands.add_parser("finalize", help="turn the kept runs into review branches")
+    parser.add_argument(
+        "--group",
+        metavar="RUNS[:TITLE]",
+        action="append",
+        default=[],
+        help="put these runs on one branch, as in '2,5:Speed up the lexer'; repeatable",
+    )
+    parser.add_argument(
+        "--onto", metavar="REF", help="build and measure the branches on this commit"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="only show the groups")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.set_defaults(handler=_finalize)
+
+
+def _finalize(files: SessionFiles, options: argparse.Namespace) -> int:
+    from pytest_autoresearch.finalize.branches import finalize
+    from pytest_autoresearch.finalize.groups import Group
+    from pytest_autoresearch.finalize.measuring import exit_code
+    from pytest_autoresearch.finalize.wording import render_result
+    from pytest_autoresearch.process.children import terminate_as_interrupt
+
+    def progress(step: str) -> None:
+        # Whoever asks for JSON may be reading both streams as one.
+        if not options.json or sys.stderr.isatty():
+            print(step, file=sys.stderr, flush=True)
+
+    wanted = [Group.parse(text) for text in options.group]
+    session = Session(files.log)
+    with terminate_as_interrupt():
+        result = finalize(
+            files, session, wanted, onto=options.onto, dry_run=options.dry_run, progress=progress
+        )
+    print(json.dumps(result) if options.json else render_result(result))
+    return exit_code(result)

@@ -153,11 +153,17 @@ def _reverts(
     return reverts
 
 
-def _dropped(folder: Path, lost: list[Run], tips: list[str]) -> set[int]:
-    """Those whose files are as they were before them, or before the lost keeps under them."""
+def _origins(lost: list[Run]) -> dict[str, str]:
+    """By each one's commit, the one that its unbroken chain of lost keeps was made on."""
     origins: dict[str, str] = {}
     for run in lost:
         origins[run.record.candidate] = origins.get(run.record.base, run.record.base)
+    return origins
+
+
+def _dropped(folder: Path, lost: list[Run], tips: list[str]) -> set[int]:
+    """Those whose files are as they were before them, or before the lost keeps under them."""
+    origins = _origins(lost)
     bases = {run.number: {run.record.base, origins[run.record.candidate]} for run in lost}
     commits = {base for each in bases.values() for base in each if is_commit_id(base)}
     paths = {path for run in lost for path in run.record.files}
@@ -179,9 +185,7 @@ def _never_squashed(
     keeps: Iterable[Logged],
 ) -> set[int]:
     """Those that were made on today's history, into which no commit has brought their files."""
-    origins: dict[str, str] = {}
-    for run in lost:
-        origins[run.record.candidate] = origins.get(run.record.base, run.record.base)
+    origins = _origins(lost)
     lost = [run for run in lost if origins[run.record.candidate] in history]
     paths, others = {path for run in lost for path in run.record.files}, {k.commit for k in keeps}
     commits = [run.record.candidate for run in lost if is_commit_id(run.record.candidate)]

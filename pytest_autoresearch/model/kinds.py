@@ -1,5 +1,6 @@
-"""What kind of file a path is, by its name and place."""
+"""What kind of file a path is, by its name and place, and how its text is encoded."""
 
+import codecs
 import re
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -87,3 +88,9 @@ def looks_like_a_secret(top: Path, path: str) -> bool:
 
 def is_environment(folder: Path) -> bool:
     return (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
+
+
+def encoding_of(content: bytes) -> str:
+    """UTF-16 if a byte-order mark says so, as from PowerShell. The mark decodes to U+FEFF."""
+    marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+    return marks.get(content[:2], "utf-8")

@@ -21,11 +21,11 @@ from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.run import baseline
 from pytest_autoresearch.run.accept import accept
-from pytest_autoresearch.run.after_run import call_after_run
+from pytest_autoresearch.run.aftermath import call_after_run
 from pytest_autoresearch.run.context import Referee, RunContext
 from pytest_autoresearch.text import one_line
 from pytest_autoresearch.values import Result
-from pytest_autoresearch.workspace import candidates, following, hook_copy, settle
+from pytest_autoresearch.workspace import candidates, commits, following, settle
 
 
 class SessionWriter:
@@ -49,7 +49,7 @@ class SessionWriter:
         self._read: tuple[object, Session] = (None, start.session)
         # Why the branch has not followed, and a commit of the user's that cannot be a baseline.
         self._obstacle = self._unfit = ""
-        hook_copy.remove(self._repo, scratch / "commit")
+        commits.remove_hook_copy(self._repo, scratch / "commit")
 
     def close(self) -> None:
         self._ended_by = self._ended_by or Refusal(Reason.INTERRUPTED, "The run was interrupted.")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -10,10 +11,10 @@ from pathlib import Path
 from pytest_autoresearch.model import kinds
 from pytest_autoresearch.model.job import Rules
 from pytest_autoresearch.sides import cache, large_inputs
-from pytest_autoresearch.sides.environments import make_stand_in
 from pytest_autoresearch.sides.listing import Listing, link_in_a_copy, stamp_of, walk
 from pytest_autoresearch.text import some
 
+_MOST_SCRIPT_BYTES = 2**20
 # Past this, in all, the largest files are large inputs.
 COPY_BUDGET = 2**30
 _WORTH_SPARING = 2**20
@@ -101,7 +102,7 @@ class UntrackedFiles:
         for path in self._found.environments:
             # It is not taken back, as a build that is kept may have installed into it.
             if _make_way(copy, path):
-                make_stand_in(top / path, copy / path)
+                _make_stand_in(top / path, copy / path)
                 placed.environments.append(path)
         shutil.rmtree(folder / "spares", ignore_errors=True)
         return placed
@@ -184,3 +185,41 @@ def _make_way(copy: Path, path: str) -> bool:
     if kinds.is_session_path(path):
         target.unlink(missing_ok=True)
     return not os.path.lexists(target)
+
+
+def _make_stand_in(original: Path, stand_in: Path) -> None:
+    """For a virtual environment: the same packages and programs, and a place for new ones."""
+    stand_in.mkdir(parents=True)
+    if (original / "pyvenv.cfg").is_file():
+        shutil.copyfile(original / "pyvenv.cfg", stand_in / "pyvenv.cfg")
+    else:  # A conda environment is a whole installation of Python.
+        home = original / "bin" if os.name == "posix" else original
+        (stand_in / "pyvenv.cfg").write_bytes(b"home = " + os.fsencode(home) + b"\n")
+    for packages in (*original.glob("lib*/*/site-packages"), *original.glob("Lib/site-packages")):
+        (own := stand_in / packages.relative_to(original)).mkdir(parents=True, exist_ok=True)
+        line = f"import site; site.addsitedir({str(packages)!a})\n"
+        (own / "_autoresearch.pth").write_text(line)
+    for program in (*original.glob("bin/*"), *original.glob("Scripts/*")):
+        if program.is_file():
+            (target := stand_in / program.relative_to(original)).parent.mkdir(exist_ok=True)
+            _add_program(program, target, original, stand_in)
+
+
+def _add_program(program: Path, target: Path, original: Path, stand_in: Path) -> None:
+    is_interpreter = program.name.startswith(("python", "pypy"))
+    with program.open("rb") as file:
+        start = file.read(_MOST_SCRIPT_BYTES)
+    if b"\0" not in start and len(start) < _MOST_SCRIPT_BYTES:
+        # Entry points and `activate` name their environment by its path.
+        for spelling in {original, original.resolve()}:
+            start = start.replace(os.fsencode(spelling), os.fsencode(stand_in))
+        target.write_bytes(start)
+    elif os.name != "posix":
+        shutil.copyfile(program, target)
+    elif is_interpreter:
+        # Python finds its environment by the path that it was started under.
+        target.symlink_to(program.resolve())
+        return
+    else:
+        target.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(str(program))} "$@"\n'))
+    shutil.copymode(program, target)

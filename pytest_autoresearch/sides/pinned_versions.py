@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.model.errors import Refusal
+from pytest_autoresearch.model.kinds import encoding_of
 from pytest_autoresearch.model.outcomes import Reason
 
 _LOCK = re.compile(r"(^|/)((uv|poetry|pdm)\.lock|pylock(\.[^./]+)?\.toml)$")
@@ -74,8 +75,7 @@ def pins_in(repo: Repo, commit: str, paths: Iterable[str]) -> dict[str, Pin]:
     present = set(repo.paths(commit)).intersection(paths)
     for path in sorted(present, key=lambda path: (is_lock(path), -path.count("/"), path)):
         raw = repo.read(commit, path)
-        is_wide = raw.startswith((b"\xff\xfe", b"\xfe\xff"))  # As `pip freeze >` in PowerShell.
-        text = raw.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+        text = raw.decode(encoding_of(raw), errors="replace").removeprefix("\ufeff")
         try:
             if _LIST.search(path):
                 pins = _of_requirements(text)

@@ -17,7 +17,6 @@ from pytest_autoresearch.model.testfiles import is_conftest
 from pytest_autoresearch.values import Result
 from pytest_autoresearch.worker import (
     benchmark_internals,
-    benchmark_json,
     isolation,
     misspelt_flags,
     pytest_internals,
@@ -235,7 +234,7 @@ class _Reporter:
     def _call(self, name: str, argument: Result | Export | None = None) -> list[str]:
         try:
             if isinstance(argument, Export):
-                benchmark_json.write(self._config, argument)
+                _write_benchmark_json(self._config, argument)
                 return []
             values = {"result": _read_only(argument)} if argument else {}
             hook = getattr(self._config.hook, f"pytest_autoresearch_{name}")
@@ -250,3 +249,27 @@ class _Reporter:
 def _read_only(result: Result) -> Result:
     interval = result.interval and (result.interval[0], result.interval[1])
     return replace(result, interval=interval, metrics=MappingProxyType(result.metrics))
+
+
+def _write_benchmark_json(config: pytest.Config, export: Export) -> None:
+    """pytest-benchmark's file, made by its hooks from the measured times. A pair is a round."""
+    benchmarks = [
+        benchmark_internals.stats_from(description, export.seconds[test])
+        for test, description in export.descriptions.items()
+    ]
+    hook = config.hook
+    machine = hook.pytest_benchmark_generate_machine_info(config=config)
+    hook.pytest_benchmark_update_machine_info(config=config, machine_info=machine)
+    # The working tree need not hold what was measured, and a copy is in no repository.
+    commit = hook.pytest_benchmark_generate_commit_info(config=config) | export.commit_info
+    hook.pytest_benchmark_update_commit_info(config=config, commit_info=commit)
+    document = hook.pytest_benchmark_generate_json(
+        config=config,
+        benchmarks=benchmarks,
+        include_data=True,
+        machine_info=machine,
+        commit_info=commit,
+    )
+    hook.pytest_benchmark_update_json(config=config, benchmarks=benchmarks, output_json=document)
+    Path(export.path).parent.mkdir(parents=True, exist_ok=True)
+    Path(export.path).write_text(benchmark_internals.as_json(document))

@@ -2,13 +2,18 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_autoresearch.git import copies
 from pytest_autoresearch.git.repo import Repo, scratch_index
 from pytest_autoresearch.git.runner import start_git
+from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.process.children import Children, deadline
 from pytest_autoresearch.process.reaper import GRACE_SECONDS, end_tree
+from pytest_autoresearch.sides import cache, inputs
+from pytest_autoresearch.sides.listing import listing
 from pytest_autoresearch.workspace.snapshot import Snapshot
 
 
@@ -65,3 +70,32 @@ def since(repo: Repo, base: str) -> Iterator[Commit]:
         facts, _, message = record.partition("\n")
         sha, tree, parent, *_ = (*facts.split(), "")
         yield Commit(sha, parent, tree, message)
+
+
+@contextmanager
+def hook_copy(repo: Repo, folder: Path, base: str, tree: str, job: Job) -> Iterator[Repo]:
+    """A linked work tree for one commit, so that the user's hooks see the keep's files.
+
+    Its HEAD is detached at `base`, and its files are those of `tree`.
+    """
+    remove_hook_copy(repo, folder)
+    top = folder / repo.top.name
+    try:
+        repo.run("worktree", "add", "--quiet", "--detach", "--no-checkout", str(top), base)
+        copy = Repo(top)
+        copy.run("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
+        # Hooks need the project's tools and their configuration, which git may not track.
+        # `folder` lies in the scratch folder of a claim.
+        scratch, linked = folder.parent, inputs.linked_paths(repo.top, job.rules)
+        found = listing(repo.top, job.inputs.untracked, skipped=linked)
+        store = cache.store_beside(scratch.parent)
+        inputs.UntrackedFiles(repo.top, found, store, linked).place(top, scratch)
+        yield copy
+    finally:
+        remove_hook_copy(repo, folder)
+
+
+def remove_hook_copy(repo: Repo, folder: Path) -> None:
+    """Also the entry in `git worktree list` of one that a kill left."""
+    copies.remove(folder)
+    repo.ask("worktree", "remove", "--force", "--force", str(folder / repo.top.name))

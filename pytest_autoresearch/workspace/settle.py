@@ -23,7 +23,6 @@ from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.storage import Json, from_json, read_state, to_json, write_atomically
 from pytest_autoresearch.text import one_line, some
 from pytest_autoresearch.workspace import candidates, commits, following, snapshot
-from pytest_autoresearch.workspace.hook_copy import hook_copy
 from pytest_autoresearch.workspace.snapshot import Snapshot
 
 # Commits a snapshot in a work tree with a message, and returns what git said if that failed.
@@ -87,7 +86,7 @@ class InQueue:
         if record.status != Status.KEEP:
             candidates.save(repo, ref, taken, _subject(record))
             return None
-        with hook_copy(repo, self.folder, taken.head, taken.tree, self.job) as copy:
+        with commits.hook_copy(repo, self.folder, taken.head, taken.tree, self.job) as copy:
             complaint = commit(copy, taken, _message(record))
             made = next(commits.since(copy, taken.head), None)
             if made and not complaint and _is_as_judged(copy, made, record.base, taken.tree):
