@@ -26,7 +26,6 @@ from pytest_autoresearch.referee import (
     coverage,
     drift,
     names,
-    other_inputs,
     policy,
     profiled_workers,
     unrun,
@@ -106,7 +105,7 @@ class _Comparison:
         after_measuring: Checks = {
             Check.DRIFT: lambda so_far: drift.check(job, prepared, self._selection(), so_far),
             Check.COVERAGE: lambda so_far: coverage.check(prepared, gating, so_far.measurement),
-            Check.OTHER_INPUTS: lambda _: other_inputs.check(job, prepared, gating.report.passed),
+            Check.OTHER_INPUTS: self._other_inputs,
             Check.VETO: self._veto,
         }
         if job.gate != GatePlace.NOWHERE:
@@ -157,6 +156,11 @@ class _Comparison:
             if error.reason in (Reason.TIMEOUT, Reason.ANSWERS, Reason.INTERRUPTED):
                 raise
             return None
+
+    def _other_inputs(self, _: Verdict) -> list[CheckResult]:
+        from pytest_autoresearch.referee import other_inputs  # Which no loser waits for.
+
+        return other_inputs.check(self._job, self._prepared, self._gating.report.passed)
 
     def _veto(self, verdict: Verdict) -> list[CheckResult]:
         gate = self._gating.gate

@@ -12,7 +12,7 @@ from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.referee import unrun
 from pytest_autoresearch.referee.blame import base_side
 from pytest_autoresearch.referee.prepared import PreparedJob
-from pytest_autoresearch.referee.recording import RECORDING_SECONDS, recording_of
+from pytest_autoresearch.referee.recording import recording_of
 from pytest_autoresearch.text import count
 from pytest_autoresearch.variation import search, seeds
 from pytest_autoresearch.variation.changes import Changes, changes_between, is_code
@@ -100,7 +100,7 @@ def _result(
         )
         told = (Check.OTHER_INPUTS, Outcome.FAILED, evidence, [function], may_differ)
         return CheckResult(*told, counterexample=example)
-    cut = f" Only {RECORDING_SECONDS} s of the tests were recorded." if is_cut else ""
+    cut = " The recording of the tests ended early." if is_cut else ""
     if not outcome.agreed:
         why = "no public call of the tests reaches the change and can be repeated outside them"
         if outcome.stopped:

@@ -18,7 +18,7 @@ from pytest_autoresearch.variation.messages import RECORDER_VARIABLE, RecordedTe
 from pytest_autoresearch.variation.seeds import Seed
 from pytest_autoresearch.worker.protocol import decode, encode
 
-RECORDING_SECONDS = 60
+_MOST_SECONDS = 60
 # After so many files have changed, the recording tells too little of what reaches which function.
 _MOST_CHANGED_SINCE = 30
 _FORMAT = 1
@@ -31,7 +31,7 @@ class Recording:
 
     @property
     def is_cut(self) -> bool:
-        return any(test.is_last for test in self.tests)
+        return not any(test.is_complete for test in self.tests)
 
     @property
     def excused(self) -> set[str]:
@@ -97,7 +97,7 @@ def _record(prepared: PreparedJob) -> list[bytes]:
     spec = RecorderSpec(
         str(tree.top),
         str(output),
-        min(RECORDING_SECONDS, rules.timeout / 2),
+        min(_MOST_SECONDS, rules.timeout / 2),
         list(filter(rules.settings.is_held_out, modules)),
         [str(file) for file in secrets if Path(file).is_file()],
     )

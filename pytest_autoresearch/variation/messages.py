@@ -31,8 +31,8 @@ class RecordedTest(Message):
     new_functions: list[str]
     # What a benchmark called whose marker lets its answer differ.
     excused: list[str]
-    # Time ran out here.
-    is_last: bool
+    # This was the last test, so neither the time nor the process ended before it.
+    is_complete: bool
 
 
 class Prepare(Message):

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
@@ -28,9 +28,9 @@ from pytest_autoresearch.variation.spelling import Unspellable
 from pytest_autoresearch.worker.protocol import decode, encode
 from pytest_autoresearch.worker.stores import attributes
 
-# A test that goes on for longer is in a loop, and runs the rest of it at full speed.
-_STEPS_A_TEST, _STEPS_AT_COLLECTION, _EVENTS_A_TEST = 200, 2_000, 500_000
-# Of the calls of one function that ran the same functions.
+# A test that goes on for longer is in a loop, and is ended.
+_STEPS_A_TEST, _STEPS_AT_COLLECTION, _EVENTS_A_TEST = 200, 2_000, 200_000
+# Of a test's parameters, and of the calls of one function that ran the same functions.
 _MOST_ALIKE = 100
 _FOREIGN = -1
 _SECRET_WORD = re.compile(r"""(?=[^\s"'=]*\d)[^\s"'=]{8,}""")
@@ -50,10 +50,12 @@ class _Recorder:
         self._functions: dict[str, int] = {}
         self._functions_told = 0
         self._steps: list[Step] = []
+        self._excused: list[str] = []
         self._reached: set[int] = set()
         self._outermost: FrameType | None = None
         self._open: Step | None = None
         self._events_left = self._steps_left = 0
+        self._is_in_a_test = False
         self._written: set[tuple[str, ...]] = set()
         self._alike = Counter[tuple[str, frozenset[int]]]()
 
@@ -66,7 +68,7 @@ class _Recorder:
         code = frame.f_code
         self._events_left -= 1
         if self._events_left < 0:
-            sys.settrace(None)
+            self._give_up()
         place = (self._places.get(id(code)) or self._place(code))[0]
         if self._outermost is None and (place != _FOREIGN or self._names.is_entry(code)):
             self._begin(frame)
@@ -108,10 +110,16 @@ class _Recorder:
             if self._open:
                 self._calls.end(self._open, result)
             if self._steps_left <= 0:
-                sys.settrace(None)
+                self._give_up()
         return self._trace_outermost
 
-    def _start(self, steps: int) -> None:
+    def _give_up(self) -> None:
+        sys.settrace(None)
+        if self._is_in_a_test:  # A fixture or a module has to be finished for the next.
+            pytest.skip("Enough of it is recorded.")
+
+    def _start(self, steps: int, is_in_a_test: bool = False) -> None:
+        self._is_in_a_test = is_in_a_test
         self._outermost, self._reached = None, set()
         self._events_left, self._steps_left = _EVENTS_A_TEST, steps
         sys.settrace(self._trace)
@@ -129,14 +137,12 @@ class _Recorder:
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         held_out = set(self._spec.held_out)
-        items[:] = [item for item in items if item.nodeid.partition("::")[0] not in held_out]
-        # If time runs out, every test function has had its first cases.
-        seen = Counter[str]()
-        turns = {}
+        by_function: dict[str, list[pytest.Item]] = defaultdict(list)
         for item in items:
-            seen[function := item.nodeid.partition("[")[0]] += 1
-            turns[item] = seen[function] // _MOST_ALIKE
-        items.sort(key=turns.__getitem__)
+            if item.nodeid.partition("::")[0] not in held_out:
+                by_function[item.nodeid.partition("[")[0]].append(item)
+        chosen = {i for its in by_function.values() for i in its[:: len(its) // _MOST_ALIKE + 1]}
+        items[:] = [item for item in items if item in chosen]
         # A runner cannot import the tests, so what they define travels by value.
         for module in list(sys.modules.values()):
             file = str(attributes(module).get("__file__"))
@@ -155,7 +161,7 @@ class _Recorder:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, Any]:
         earlier = len(self._steps)
-        self._start(_STEPS_A_TEST)
+        self._start(_STEPS_A_TEST, is_in_a_test=True)
         try:
             return (yield)
         finally:
@@ -164,18 +170,19 @@ class _Recorder:
                 each.kwargs.get("answer", True) for each in item.iter_markers("autoresearch")
             )
             is_excused = any(answer is not True for answer in answers)
-            self._write([step.function for step in self._steps[earlier:] if is_excused], item)
+            self._excused += [step.function for step in self._steps[earlier:] if is_excused]
 
-    def _write(self, excused: list[str], item: pytest.Item) -> None:
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
         calls = list(filter(None, map(self._recorded, self._steps)))
         new_functions = list(self._functions)[self._functions_told :]
+        excused, self._excused = self._excused, []
         self._steps, self._functions_told = [], len(self._functions)
-        is_last = time.monotonic() > self._until
+        is_last = item is item.session.items[-1]
         # Not `open`: tests replace that.
         output = os.open(self._spec.output, os.O_WRONLY | os.O_APPEND)
         os.write(output, encode(RecordedTest(calls, new_functions, excused, is_last)))
         os.close(output)
-        if is_last:
+        if time.monotonic() > self._until:
             item.session.shouldstop = "The time for recording is over."
 
     def _recorded(self, step: Step) -> RecordedCall | None:

@@ -34,27 +34,24 @@ def _told(trial: Trial) -> str:
 
 
 def as_test(case: Case, base: Trial, difference: Difference | None, run: Try) -> str:
-    lines, modules = (
-        list(map(ast.unparse, Script.of("\n".join(case.lines)).module.body)),
-        set[str](),
-    )
-    drain = f"{RESULT} = list(itertools.islice({RESULT}, {MOST_ITEMS}))"
-    # Whether it makes an iterator, even if that raises later.
-    if run([*lines, f"hasattr({RESULT}, '__next__')"])[0].shown == "True":
-        lines += ["import itertools", drain]
+    lines = list(map(ast.unparse, Script.of("\n".join(case.lines)).module.body))
+    modules = [*case.modules, "itertools", "pytest"]
+    is_lazy = f"hasattr({RESULT}, '__next__')"
+    lazy = [each.shown == "True" for each in run([*lines, is_lazy])]
+    if difference and lazy[0] != lazy[1]:
+        lines.append(f"assert {'' if lazy[0] else 'not '}{is_lazy}")
+    else:
+        lines += [f"{RESULT} = list(itertools.islice({RESULT}, {MOST_ITEMS}))"] * any(lazy)
+        lines += [_assertion(lines, difference, run)] if difference else []
     if base.ending == Ending.REJECTED:
-        module, _, name = base.classes[0].partition(":")
-        modules |= {"pytest", module} - {"builtins"}
-        raised = f"{module}.{name}".removeprefix("builtins.")
+        modules.append(base.classes[0].partition(":")[0])
+        raised = base.classes[0].replace(":", ".").removeprefix("builtins.")
         lines = [f"with pytest.raises({raised}):", *(f"    {line}" for line in lines)]
-    elif difference:
-        lines.append(_assertion(lines, difference, run))
-    modules |= {each for each in (*case.modules, "itertools") if f"{each}." in "\n".join(lines)}
-    body = "\n".join(line for line in lines if line.strip() != "import itertools")
+    body = indent("\n".join(lines), "    ")
+    imports = "".join(f"import {each}\n" for each in sorted(set(modules)) if f"{each}." in body)
     name = "_".join(re.findall(r"[^\W_]+", case.functions[-1].rpartition(".")[2].lower()))
     fixtures = "capsys" if "capsys." in lines[-1] else ""
-    imports = "".join(f"import {module}\n" for module in sorted(modules))
-    return f"{imports}\n\ndef test_{name}_as_before({fixtures}):\n{indent(body, '    ')}\n"
+    return f"{imports}\n\ndef test_{name}_as_before({fixtures}):\n{body}\n"
 
 
 def _assertion(lines: list[str], difference: Difference, run: Try) -> str:

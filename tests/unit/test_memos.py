@@ -44,6 +44,7 @@ def memos_of(tmp_path, monkeypatch):
     ("source", "name"),
     [
         (DICT, "KNOWN"),
+        (DICT.replace("(text, 1)", "(id(text), 1)"), "KNOWN"),
         ("K = {'a': {}}\ndef work(text): return K['a'].setdefault(text, 1)", "K.a"),
         ("K = {}\ndef work(text): return K.setdefault('zz', {}).setdefault(text, 1)", "K"),
         (
