@@ -3,10 +3,11 @@
 import os
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 
@@ -22,6 +23,7 @@ _GRACE_SECONDS = 2.0
 _POLL_SECONDS = 0.5
 _MAX_OUTPUT_BYTES = 16 * 2**20
 _TAIL_BYTES = 2000
+_CUT = b"\n[output cut here]\n"
 
 
 class NotStarted(AutoresearchError):
@@ -63,7 +65,9 @@ def run_agent(
     brief: Path,
     output: Path,
     timeout: float,
+    read: Callable[[bytes], object],
 ) -> Turn:
+    """`read` gets all of its output, also what is cut from the file."""
     words, text = split_command(files, command), brief.read_text(encoding="utf-8")
     as_argument = any(PLACEHOLDER in word for word in words)
     inherited = {name: value for name, value in os.environ.items() if name != runtime.LOOPS_OWN_RUN}
@@ -88,16 +92,14 @@ def run_agent(
             ) from None
         # Agents start their tools in process groups of their own, which outlive the agent's.
         offspring: set[psutil.Process] = set()
+        transcript = _Transcript(sink, read)
         try:
             agent = psutil.Process(process.pid)
             while process.poll() is None and (left := began + timeout - time.monotonic()) > 0:
                 with suppress(psutil.Error):
                     offspring.update(agent.children(recursive=True))
                 offspring = set(filter(psutil.Process.is_running, offspring))
-                if os.fstat(sink.fileno()).st_size > _MAX_OUTPUT_BYTES:
-                    ending = _tail(sink.fileno(), _MAX_OUTPUT_BYTES // 16)
-                    sink.truncate(_MAX_OUTPUT_BYTES // 2)
-                    sink.write(b"\n[output cut here]\n" + ending)
+                transcript.cut_if_long()
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(min(left, _POLL_SECONDS))
             timed_out = process.poll() is None
@@ -106,10 +108,41 @@ def run_agent(
             for straggler in offspring:
                 with suppress(psutil.Error):
                     straggler.kill()
-        tail = _tail(sink.fileno(), _TAIL_BYTES).decode(errors="replace").strip()
+        tail = transcript.finish()
     return Turn(process.returncode, timed_out, time.monotonic() - began, tail)
 
 
-def _tail(descriptor: int, size: int) -> bytes:
-    os.lseek(descriptor, max(0, os.fstat(descriptor).st_size - size), os.SEEK_SET)
-    return os.read(descriptor, size)
+class _Transcript:
+    """The file that an agent appends to. Of a long one, the start and the end are kept."""
+
+    def __init__(self, file: BinaryIO, read: Callable[[bytes], object]) -> None:
+        self._file, self._read = file, read
+        self._read_up_to = 0
+
+    def cut_if_long(self) -> None:
+        if os.fstat(self._file.fileno()).st_size > _MAX_OUTPUT_BYTES:
+            unfinished = self._read_lines()
+            ending = self._tail(_MAX_OUTPUT_BYTES // 16)
+            self._file.truncate(_MAX_OUTPUT_BYTES // 2)
+            self._file.write(_CUT + ending)
+            self._read_up_to = (
+                _MAX_OUTPUT_BYTES // 2 + len(_CUT + ending) - min(len(unfinished), len(ending))
+            )
+
+    def finish(self) -> str:
+        self.cut_if_long()
+        self._read(self._read_lines())
+        return self._tail(_TAIL_BYTES).decode(errors="replace").strip()
+
+    def _read_lines(self) -> bytes:
+        """Returns the last one, if it has no end yet."""
+        rest = b""
+        self._file.seek(self._read_up_to)
+        while piece := self._file.read(_MAX_OUTPUT_BYTES):
+            lines, newline, rest = (rest[-_MAX_OUTPUT_BYTES:] + piece).rpartition(b"\n")
+            self._read(lines + newline)
+        return rest
+
+    def _tail(self, size: int) -> bytes:
+        self._file.seek(max(0, os.fstat(self._file.fileno()).st_size - size))
+        return self._file.read(size)

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 
-from pytest_autoresearch.agents import hot_spots
+from pytest_autoresearch.agents import hot_spots, mending
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import read_ideas
 from pytest_autoresearch.journal.records import Attempt, Profile
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.proposal import CONFLICT
-from pytest_autoresearch.text import one_line, printable
-
-_DIFF_LINES = 60
+from pytest_autoresearch.text import one_line
 
 
 @dataclass(frozen=True)
@@ -19,6 +17,8 @@ class Assignment:
     idea: str = ""
     hot_spot: str = ""
     conflict: Attempt | None = None
+    # The number of a wrong run that this agent is offered.
+    lead: int | None = None
 
     def summary(self) -> str:
         if self.conflict:
@@ -27,13 +27,11 @@ class Assignment:
 
     def lines(self, repo: Repo) -> list[str]:
         if self.conflict:
-            diff = repo.ask(
-                "show", "--format=", "--no-ext-diff", "--no-color", self.conflict.saved[0], "--"
-            )
+            saved = self.conflict.saved[0]
             return [
                 "- Redo this on today's code. It met a conflict with a commit that came first.",
                 f"  {one_line(self.conflict.description)}",
-                *(f"    {line}" for line in printable(diff or "").splitlines()[:_DIFF_LINES]),
+                *mending.diff_lines(repo, f"{saved}^", saved),
             ]
         named = {"An idea from the backlog": self.idea, "A hot spot": self.hot_spot}
         return [f"- {label}: {one_line(text)}" for label, text in named.items() if text]
@@ -62,4 +60,7 @@ class Assignments:
         taken = {each.hot_spot for each in current}
         profile = hot_spots.recall(self._files) or Profile()
         spots = (f"{spot.file}:{spot.line} {spot.name}" for spot in profile.functions or ())
-        return Assignment("".join(ideas[-1:]), next((s for s in spots if s not in taken), ""))
+        lead = mending.lead(session)
+        is_free = lead and all(each.lead != lead.number for each in current)
+        spot = next((s for s in spots if s not in taken), "")
+        return Assignment("".join(ideas[-1:]), spot, lead=lead.number if lead and is_free else None)

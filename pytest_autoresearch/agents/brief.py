@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from pytest_autoresearch.agents import facts, history, hot_spots, note, prompt
+from pytest_autoresearch.agents import facts, history, hot_spots, mending, note, prompt
 from pytest_autoresearch.agents.holdout import FAILED, Holdout
+from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.ideas import read_ideas
 from pytest_autoresearch.journal.session import STALE_NUDGE, Run, Segment, Session
@@ -40,6 +41,7 @@ def build(
     messages: Iterable[str],
     for_loop: bool = False,
     team: Sequence[tuple[str, Sequence[str]]] = (),
+    offers_lead: bool = True,
 ) -> str:
     """`team` are further headings, with their lines."""
     segment = (session := read_session(files)).segment
@@ -60,6 +62,11 @@ def build(
             for heading, lines in team
         ),
         _Section("## What went wrong last time", _trouble(session), 3),
+        _Section(
+            "## A wrong change that is worth mending",
+            _lead(files, session) if offers_lead else [],
+            8,
+        ),
         _Section(
             "## Inputs that earlier changes got wrong, and that yours is tried on",
             _items(each.sentence for each in counterexamples(session)),
@@ -159,6 +166,13 @@ def _trouble(session: Session) -> list[str]:
         return _items([FAILED])
     tail = [line for line in printable(output).splitlines() if line.strip()][-_OUTPUT_LINES:]
     return _items(lines) + [f"    {_clip(line, 160)}" for line in tail]
+
+
+def _lead(files: SessionFiles, session: Session) -> list[str]:
+    run = mending.lead(session)
+    return (
+        [_clip(line, _LINE_BYTES) for line in mending.offer(Repo(files.root), run)] if run else []
+    )
 
 
 def _users_text(files: SessionFiles) -> list[str]:

@@ -7,6 +7,7 @@ from pytest_autoresearch.agents import facts, mailbox, prompt, start
 from pytest_autoresearch.agents.agent_process import split_command
 from pytest_autoresearch.agents.loop_limits import Limits, target_value
 from pytest_autoresearch.agents.loop_state import Heartbeat, Options, State, killed_loop
+from pytest_autoresearch.agents.roster import Member, Roster
 from pytest_autoresearch.agents.team import Team
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal import log, runtime
@@ -37,7 +38,7 @@ def run_loop(files: SessionFiles, options: Options | None, say: Say) -> None:
         heartbeat.beating(),
     ):
         state = _state_to_start_from(files, repo, options)
-        limits = Limits(files, state, say)
+        limits = Limits(files, state)
         why = "of an error"
         try:
             heartbeat.allow(float("inf"))  # A baseline has limits of its own.
@@ -73,12 +74,15 @@ def _state_to_start_from(files: SessionFiles, repo: Repo, options: Options | Non
             )
         os.environ["PATH"] = killed.search_path
         return killed
-    split_command(files, options.agent)
+    for command in options.agent:
+        split_command(files, command)
     branch, killed, last = start.require_branch(repo), killed_loop(files), State.load(files)
     mailbox.stop_request(files).unlink(missing_ok=True)
     if killed and (killed.options, killed.branch) == (options, branch):
         return killed
-    state = State(options, branch, os.environ.get("PATH", ""))
+    state = State(
+        options, branch, os.environ.get("PATH", ""), Roster(list(map(Member, options.agent)))
+    )
     if last and last.session == Session(files.log).name:
         state.agents = last.agents
     return state
@@ -98,9 +102,12 @@ def _finish(files: SessionFiles, state: State, why: str, say: Say) -> None:
         f"The loop ended because {why}, after {count(state.done, 'iteration')} in "
         f"{minutes} min {seconds} s{tally and ': '}{tally}."
     )
+    members = state.roster.members
+    if members[1:] or members[0].cost is not None:
+        summary += "".join(f"\n{member.summary()}" for member in members)
     if unjudged := sum(each.proposal is not None for each in state.agents.values()):
         summary += (
-            f" {count(unjudged, 'change')} had no verdict yet. The next loop judges what is saved "
+            f"\n{count(unjudged, 'change')} had no verdict yet. The next loop judges what is saved "
             f"as refs/autoresearch/{state.session}/unjudged-*."
         )
     if session.runs:

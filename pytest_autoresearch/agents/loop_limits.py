@@ -2,9 +2,8 @@
 
 import re
 import time
-from collections.abc import Callable
 
-from pytest_autoresearch.agents import cost, mailbox
+from pytest_autoresearch.agents import mailbox
 from pytest_autoresearch.agents.loop_state import State
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import STALE_LIMIT, Segment, Session
@@ -15,10 +14,9 @@ from pytest_autoresearch.text import BYTES_PER, SECONDS_PER, as_number, one_line
 
 
 class Limits:
-    def __init__(self, files: SessionFiles, state: State, say: Callable[[str], object]) -> None:
-        self._files, self._state, self._say = files, state, say
+    def __init__(self, files: SessionFiles, state: State) -> None:
+        self._files, self._state = files, state
         self._clock = time.monotonic()
-        self._has_warned = False
 
     def time_left(self) -> float:
         """This also brings the state's `seconds` up to date."""
@@ -29,11 +27,10 @@ class Limits:
 
     def reached(self, session: Session) -> str | None:
         state, options, segment = self._state, self._state.options, session.segment
-        if options.max_cost and state.cost is None and state.done and not self._has_warned:
-            self._has_warned = True
-            self._say(cost.NEVER_ARRIVED)
-        if options.max_cost and (state.cost or 0) >= options.max_cost:
-            return f"its cost has reached {state.cost:,.2f} USD"
+        if state.unpriced:
+            return "an agent reported no cost"
+        if options.max_cost and state.roster.cost >= options.max_cost:
+            return f"its cost has reached {state.roster.cost:,.2f} USD"
         if mailbox.stop_request(self._files).exists():
             return "it was asked to stop"
         if options.target is not None and self._is_on_target(options.target, session):

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from pytest_autoresearch.agents import mailbox
+from pytest_autoresearch.agents.roster import Roster
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.proposal import Proposal
@@ -21,7 +22,7 @@ _STEP_SECONDS = 600.0
 
 
 class Options(Struct, frozen=True):
-    agent: str
+    agent: list[str]
     iterations: int = 200
     agent_timeout: float = 1800.0
     max_time: float | None = None
@@ -40,6 +41,8 @@ class Iteration(Struct):
     phase: str = "preparing"
     base: str = ""
     proposal: Proposal | None = None
+    # The place in the roster of the command that takes it.
+    member: int = 0
 
 
 class State(Struct):
@@ -47,14 +50,14 @@ class State(Struct):
     branch: str
     # A watchdog under cron has a PATH of its own, on which the agent may not be.
     search_path: str
+    roster: Roster
     session: str = ""
     outcomes: dict[str, int] = {}
     seconds: float = 0.0
-    quick_failures: int = 0
     # Why the loop ended. One that is gone without a reason was killed.
     ended: str | None = None
-    # In US dollars. None until an agent has reported one.
-    cost: float | None = None
+    # Under a cap, the command that finished a turn and reported no cost.
+    unpriced: str = ""
     begun: int = 0
     # By the agent's number.
     agents: dict[int, Iteration] = {}

@@ -12,10 +12,12 @@ from pytest_autoresearch.agents.agent_process import NotStarted, Turn, run_agent
 from pytest_autoresearch.agents.assignments import Assignment, Assignments
 from pytest_autoresearch.agents.loop_limits import Limits
 from pytest_autoresearch.agents.loop_state import Heartbeat, Iteration, State
+from pytest_autoresearch.agents.roster import FAILURES_IN_A_ROW, Member
 from pytest_autoresearch.journal.ideas import add_idea, read_ideas
 from pytest_autoresearch.journal.records import Attempt, Cost, RunRecord, Steer
 from pytest_autoresearch.model.errors import AutoresearchError
-from pytest_autoresearch.model.proposal import NO_CHANGE, Proposal
+from pytest_autoresearch.model.outcomes import Status
+from pytest_autoresearch.model.proposal import AT_LIMIT, NO_CHANGE, Proposal
 from pytest_autoresearch.process.children import Children, describe_exit
 from pytest_autoresearch.run.merge_queue import MergeQueue, Outcome
 from pytest_autoresearch.sides.inputs import withheld_note
@@ -24,8 +26,6 @@ from pytest_autoresearch.text import one_line
 from pytest_autoresearch.workspace import candidates
 
 _POLL_SECONDS = 0.5
-_AT_ONCE_SECONDS = 30.0
-_FAILURES_IN_A_ROW = 3
 _INTERRUPTED = ("interrupted", "The loop was cut short during this iteration.")
 
 
@@ -67,12 +67,18 @@ class Team:
                         self._require_progress()
                         idle = [agent for agent in self._agents if agent not in working.values()]
                         while not (reached := limits.reached(self._writer.session)) and idle:
-                            self._begin_iteration(agent := idle.pop(0))
+                            if (member := self._state.roster.next_ready()) is None:
+                                break
+                            self._begin_iteration(agent := idle.pop(0), member)
                             seconds = min(self._state.options.agent_timeout, limits.time_left())
                             working[pool.submit(self._iterate, agent, seconds)] = agent
                     if reached and not working:
                         self._writer.let_branch_follow()
+                        if self._state.unpriced:
+                            raise AutoresearchError(cost.missing(self._state.unpriced))
                         return reached
+                    if not working:  # Every agent is at its limit.
+                        time.sleep(_POLL_SECONDS)
                     for done in wait(working, _POLL_SECONDS, FIRST_COMPLETED).done:
                         del working[done]
                         done.result()
@@ -83,21 +89,18 @@ class Team:
 
     def _require_progress(self) -> None:
         refusals = self._writer.blameless_refusals
-        if max(refusals, self._state.quick_failures) >= _FAILURES_IN_A_ROW:
-            what = (
-                "The referee refused"
-                if refusals >= _FAILURES_IN_A_ROW
-                else "The agent failed at once,"
-            )
+        broken = [each.name for each in self._state.roster.members if each.is_broken]
+        if broken or refusals >= FAILURES_IN_A_ROW:
+            what = f"The agent `{broken[0]}` failed at once," if broken else "The referee refused"
             raise AutoresearchError(
-                f"{what} {_FAILURES_IN_A_ROW} times in a row. Put this right, and start the loop "
+                f"{what} {FAILURES_IN_A_ROW} times in a row. Put this right, and start the loop "
                 f"again:\n{self._last_error}"
             )
 
-    def _begin_iteration(self, agent: int) -> None:
+    def _begin_iteration(self, agent: int, member: int) -> None:
         state = self._state
         state.begun = max(state.begun, state.done) + 1
-        state.agents[agent] = Iteration(state.begun)
+        state.agents[agent] = Iteration(state.begun, member=member)
         self._assigned.pop(agent, None)
 
     def _iterate(self, agent: int, timeout: float) -> None:
@@ -113,12 +116,14 @@ class Team:
                 self._tell(agent, withheld_note("An agent", withheld))
         self._enter_phase(current, "agent", base)
         try:
-            turn = self._take_turn(agent, timeout)
+            turn, is_at_limit = self._take_turn(agent, timeout)
         except NotStarted:
             self._enter_phase(current, "preparing", "")
             raise
         if self._is_over:
             self._set_aside(agent, *_INTERRUPTED)
+        elif is_at_limit:
+            self._wait_for_the_limit(agent, turn)
         elif turn.timed_out:
             message = f"The agent was still running after {timeout:.0f} s, and was ended."
             self._set_aside(agent, "agent_timeout", message, turn.tail)
@@ -134,6 +139,23 @@ class Team:
             self._set_aside(agent, "clone_lost", message, turn.tail)
         else:
             self._set_aside(agent, NO_CHANGE, "The agent changed nothing.")
+
+    def _wait_for_the_limit(self, agent: int, turn: Turn) -> None:
+        state = self._state
+        member = self._member(agent)
+        message = (
+            f"`{member.name}` is tried again in {member.pause:.0f} s, as it said: {member.said}"
+        )
+        number = state.agents[agent].number
+        if self._proposal(agent):
+            self._set_aside(agent, AT_LIMIT, message, turn.tail)
+        else:
+            self._end_iteration(agent, Attempt(reason=AT_LIMIT, message=message))
+        with self._lock:
+            state.begun -= state.begun == number
+
+    def _member(self, agent: int) -> Member:
+        return self._state.roster.members[self._state.agents[agent].member]
 
     def _resume(self, agent: int) -> None:
         """Finish an iteration that a kill cut short."""
@@ -163,7 +185,8 @@ class Team:
             finally:
                 self._profiling.release()
 
-    def _take_turn(self, agent: int, timeout: float) -> Turn:
+    def _take_turn(self, agent: int, timeout: float) -> tuple[Turn, bool]:
+        """Also returns whether the agent met a limit."""
         files, state, clone = self._files, self._state, self._clones[agent]
         current = state.agents[agent]
         with self._lock:
@@ -175,26 +198,33 @@ class Team:
             self._messages_being_read.update(messages)
             brief_path, output = transcript_paths(files)
             write_atomically(brief_path, self._brief(agent, list(messages.values())))
-        self._tell(agent, f"started; its output goes to {output.relative_to(files.root)}")
+        member, meter = self._member(agent), cost.Meter(state.options.cost_pattern)
+        who = f" `{member.name}`" if state.roster.members[1:] else ""
+        self._tell(agent, f"started{who}; its output goes to {output.relative_to(files.root)}")
         place = (clone.files.root, clone.environment(current.base))
-        command = state.options.agent
-        turn = run_agent(files, self._children, command, *place, brief_path, output, timeout)
-        usd = cost.cost_of(clone.read_note(), output, state.options.cost_pattern)
-        failed_at_once = bool(turn.code) and not turn.timed_out and turn.seconds < _AT_ONCE_SECONDS
-        failed_at_once = failed_at_once and not (self._is_over or self._proposal(agent))
-        # An agent that never got going has not read them.
-        for path, message in () if failed_at_once or self._is_over else messages.items():
+        turn = run_agent(
+            files, self._children, member.command, *place, brief_path, output, timeout, meter.read
+        )
+        usd = meter.usd(clone.read_note())
+        has_edited = self._is_over or bool(self._proposal(agent))
+        with self._lock:
+            is_at_limit = not self._is_over and member.take_in(turn, has_edited)
+            # An agent that never got going has not read them, and one at its limit did not finish.
+            is_unread = self._is_over or is_at_limit or member.quick_failures
+        for path, message in () if is_unread else messages.items():
             self._writer.append(Steer(iteration=current.number, message=message))
             path.unlink(missing_ok=True)
         if usd is not None:
-            self._writer.append(Cost(iteration=current.number, usd=usd))
+            self._writer.append(Cost(iteration=current.number, usd=usd, agent=member.name))
         with self._lock:
-            state.quick_failures = state.quick_failures + 1 if failed_at_once else 0
-            state.cost = state.cost if usd is None else (state.cost or 0.0) + usd
+            if usd is not None:
+                member.cost = (member.cost or 0.0) + usd
+            elif state.options.max_cost and not (turn.code or is_at_limit):
+                state.unpriced = member.name
             self._messages_being_read.difference_update(messages)
             for idea in read_ideas(clone.files.ideas):
                 add_idea(files.ideas, idea)
-        return turn
+        return turn, is_at_limit
 
     def _brief(self, agent: int, messages: list[str]) -> str:
         session, others = self._writer.session, self._state.agents.keys() - {agent}
@@ -211,7 +241,7 @@ class Team:
             ("## Yours to try", own.lines(self._repo) if is_assigned else []),
             ("## What the other agents are trying, so try something else", trying),
         ]
-        return brief.build(self._files, messages, True, sections)
+        return brief.build(self._files, messages, True, sections, own.lead is not None)
 
     def _proposal(self, agent: int) -> Proposal | None:
         current = self._state.agents[agent]
@@ -251,8 +281,9 @@ class Team:
                 name = outcome.reason
                 self._last_error = f"{outcome.message}\n{outcome.output}".strip()
                 self._tell(agent, f"{name}: {one_line(outcome.message)}")
+            self._member(agent).keeps += name == Status.KEEP
             # An iteration that was cut short is done over.
-            if name != "interrupted":
+            if name not in (_INTERRUPTED[0], AT_LIMIT):
                 state.outcomes[name] = state.outcomes.get(name, 0) + 1
             ended = state.agents.pop(agent)
             state.save(self._files)

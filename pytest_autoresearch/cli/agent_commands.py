@@ -53,7 +53,8 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     add("brief", _brief, "print all that a fresh agent needs to go on")
 
     option = add("loop", _loop, "run an agent again and again, and judge each change")
-    option("--agent", metavar="CMD", help="gets the brief on standard input, or as {prompt}")
+    how = "gets the brief on standard input, or as {prompt}; repeat it for several, taken in turn"
+    option("--agent", metavar="CMD", action="append", help=how)
     option("--iterations", metavar="N", type=_count, help="end after N (default 200)")
     option("--agent-timeout", metavar="S", type=_seconds, help="seconds an agent (default 1800)")
     option("--max-time", metavar="S", type=_seconds, help="seconds in all")

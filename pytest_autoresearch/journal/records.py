@@ -159,6 +159,7 @@ class Attempt(Event, frozen=True, tag="attempt"):
 class Cost(Event, frozen=True, tag="cost"):
     iteration: int | None = None
     usd: Finite = 0.0
+    agent: str = ""
 
 
 class Other(Event, frozen=True):

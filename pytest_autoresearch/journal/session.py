@@ -23,6 +23,7 @@ from pytest_autoresearch.journal.records import (
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
+from pytest_autoresearch.model.proposal import AT_LIMIT
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.text import as_number
 
@@ -295,7 +296,7 @@ class Session:
     def _add_event(self, event: Record) -> None:
         self.events.append((len(self.runs), event))
         if isinstance(event, Attempt):
-            self.segment.stale += 1
+            self.segment.stale += event.reason != AT_LIMIT
         elif isinstance(event, Note):
             about = next((run for run in reversed(self.runs) if run.number == event.about), None)
             if about:

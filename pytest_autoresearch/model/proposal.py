@@ -6,6 +6,8 @@ from msgspec import Struct
 
 # Besides a refusal's reason, why one may get no verdict.
 CONFLICT, NO_CHANGE, NO_VERDICT = "conflict", "no_change", "no_verdict"
+# The agent met a usage limit, which counts neither as an iteration nor toward a stall.
+AT_LIMIT = "agent_limit"
 
 
 class Proposal(Struct, frozen=True):

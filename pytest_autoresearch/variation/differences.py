@@ -31,7 +31,7 @@ def held_against(base: Trial, other: Trial, tolerance: float, seconds: float) ->
     """`seconds` is the time that each had."""
     is_oracle = base.ending in (Ending.RETURNED, Ending.REJECTED) and not base.drew_random_numbers
     is_only_slower = other.ending == Ending.HUNG and base.seconds * _HANG_FACTOR > seconds
-    if not is_oracle or is_only_slower or other.ending == Ending.STOPPED:
+    if not is_oracle or is_only_slower or other.ending in (Ending.STOPPED, Ending.UNREACHED):
         return Finding(Agreement.PROVES_NOTHING)
     if base.ending == Ending.REJECTED:
         is_caught = _class(base.classes[0]) in map(_class, other.classes)

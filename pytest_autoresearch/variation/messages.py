@@ -68,6 +68,8 @@ class Ending(StrEnum):
     STUMBLED = auto()
     HUNG = auto()  # Out of time or memory, or its process died.
     STOPPED = auto()  # Before it could do harm.
+    # An earlier call raised. On the other side, it may be a generator that nothing started.
+    UNREACHED = auto()
 
 
 class Trial(Message):

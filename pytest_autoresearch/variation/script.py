@@ -36,6 +36,10 @@ class Script(NamedTuple):
         module.body += [*hoisted, _assignment(RESULT, call)]
         return cls(module, list(dict.fromkeys(filter(_VARIABLE.fullmatch, names))))
 
+    def only_prepares(self, line: int) -> bool:
+        """Whether that is an earlier call, whose result is dropped."""
+        return any(isinstance(each, ast.Expr) and each.lineno == line for each in self.module.body)
+
 
 def _assignment(name: str, value: ast.expr) -> ast.Assign:
     target = ast.copy_location(ast.Name(name, ast.Store()), value)

@@ -10,7 +10,7 @@ from pytest_autoresearch.variation.changes import Changes
 from pytest_autoresearch.variation.messages import FindMatches
 from pytest_autoresearch.variation.runners import Runner
 
-_MOST_SEEDS, _MOST_MATCHED = 2_000, 200
+_MOST_SEEDS, _MOST_SEARCHED, _MOST_MATCHED = 2_000, 600, 200
 _CONTEXT = 8
 
 
@@ -52,7 +52,8 @@ def matched_by(patterns: list[str], cases: Sequence[Case], runner: Runner) -> li
     """Lines tell nothing of a changed pattern. These have a text that it matches, cut to that."""
     if not patterns:
         return []
-    texts = {v: c for c in cases[::-1] for v in edits.values_in(c) if isinstance(v, str) and v}
+    # The first are those that run a function which uses it.
+    texts = {v: c for c in cases[:_MOST_SEARCHED][::-1] for v in edits.values_in(c) if isinstance(v, str)}
     ordered = sorted(texts, key=lambda text: (len(text), text))
     pieces: dict[str, str] = {}
     for place, start, stop in runner.matches(FindMatches(patterns, ordered)):

@@ -29,7 +29,7 @@ MOST_ITEMS = 200
 PATIENCE = 5
 _ANSWER_BYTES = 2**18
 _RAISE = dis.opmap["RAISE_VARARGS"]
-_IMPORT = "_find_and_load"
+_FILE, _IMPORT = "<case>", "_find_and_load"
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = _BRIEF.maxlong = 200
 _BRIEF.maxlist = _BRIEF.maxtuple = _BRIEF.maxdict = _BRIEF.maxset = 12
@@ -97,7 +97,7 @@ class Trials:
 
     def _outcome(self, source: str, shows: bool) -> dict[str, Any]:
         script, names = Script.of(source), dict(self._namespace)
-        code = compile(script.module, "<case>", "exec", dont_inherit=True)
+        code = compile(script.module, _FILE, "exec", dont_inherit=True)
         with redirect_stdout(io.StringIO()) as stdout, redirect_stderr(io.StringIO()) as stderr:
             self._guard.watch()
             sys.settrace(self._trace)
@@ -109,7 +109,7 @@ class Trials:
                 raise
             except BaseException as error:
                 sys.settrace(None)
-                return self._raised(error, shows)
+                return self._raised(error, script, shows)
             # How much of an iterator was taken is the function's own business.
             given = {n: names[n] for n in script.variables if not isinstance(names[n], Iterator)}
             printed = {"stdout": stdout.getvalue(), "stderr": stderr.getvalue()}
@@ -122,11 +122,12 @@ class Trials:
             "shown": shown,
         }
 
-    def _raised(self, error: BaseException, shows: bool) -> dict[str, Any]:
+    def _raised(self, error: BaseException, script: Script, shows: bool) -> dict[str, Any]:
         origin = error.__traceback__
         assert origin
         while origin.tb_next:
-            origin = origin.tb_next
+            if (origin := origin.tb_next).tb_frame.f_code.co_filename == _FILE and script.only_prepares(origin.tb_lineno):
+                return {"ending": Ending.UNREACHED}
         code = origin.tb_frame.f_code
         is_own = (
             code.co_code[origin.tb_lasti] == _RAISE

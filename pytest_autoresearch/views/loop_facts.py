@@ -1,5 +1,6 @@
 """What the unattended loop is doing, from the files that it keeps in `runtime/`."""
 
+import time
 from collections import Counter
 
 from pytest_autoresearch.journal import runtime
@@ -21,7 +22,17 @@ def running_loop(files: SessionFiles) -> Json | None:
     ]
     phases = Counter(each["phase"] for each in agents)
     phase = ", ".join(f"{n} {name}" if agents[1:] else name for name, n in phases.items())
-    facts = {"phase": phase or "preparing", "description": description, "agents": agents}
+    waiting = [
+        {
+            "command": each["command"],
+            "until": round(1000 * each["waits_until"]),
+            "said": each["said"],
+        }
+        for each in state.get("roster", {}).get("members", ())
+        if each["waits_until"] > time.time()
+    ]
+    phase = phase or ("waiting for an agent's limit" if waiting else "preparing")
+    facts = {"phase": phase, "description": description, "agents": agents, "waiting": waiting}
     return holder | {"what": what, **facts}
 
 

@@ -39,7 +39,7 @@ def present(files: SessionFiles, session: Session) -> Json:
     if busy := loop or (holder if holder and holder["alive"] else None):
         running = {key: busy.get(key) for key in ("pid", "what", "phase", "description")}
         running["started"] = round(busy["started"] * 1000)
-        running["agents"] = busy.get("agents", [])
+        running |= {key: busy.get(key, []) for key in ("agents", "waiting")}
     return {"running": running, "warnings": concerns(files, session, holder, loop)}
 
 
@@ -61,6 +61,9 @@ def render_overview(facts: Json) -> str:
             (f"Agent {each['agent']}", f"iteration {each['iteration']}, {each['phase']}")
             for each in running["agents"]
         ]
+        for each in running["waiting"]:
+            left, name = _clock(each["until"] / 1000 - time.time()), one_line(each["command"], 60)
+            rows.append(("Waiting", f"{left} more for `{name}`, which said: {each['said']}"))
     runs = columns(phrases.run_table(facts["last_runs"], facts), right=(0, 2))
     blocks = [columns(rows), runs if facts["runs"] else [NO_RUNS], warning_lines(facts["warnings"])]
     return "\n\n".join("\n".join(block) for block in blocks if block)

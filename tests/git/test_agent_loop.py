@@ -302,9 +302,8 @@ def test_an_agent_that_never_started_leaves_no_iteration_to_finish(session):
     assert "cut short" not in Agent(session, "").loop()
 
 
-def test_the_loop_ends_at_its_cost_and_warns_where_none_arrives(session):
-    agent = Agent(session, "", "echo 'spent $0.60'", "echo 'spent $0.50'", "")
+def test_the_loop_ends_at_its_cost(session):
+    agent = Agent(session, "echo 'spent $0.60'", "echo 'spent $0.50'", "")
     output = agent.loop("--max-cost", "1", "--cost-pattern", r"spent (\S+)")
-    assert (agent.turns, output.count("no agent has reported a cost")) == (3, 1)
-    assert "its cost has reached 1.10 USD" in output
+    assert (agent.turns, "its cost has reached 1.10 USD" in output) == (2, True)
     assert "1.10 USD" in session.cli("status").output

@@ -13,6 +13,7 @@ from scripted_agents import assert_in_agreement, entries
 
 from pytest_autoresearch.agents.loop_limits import Limits
 from pytest_autoresearch.agents.loop_state import Options, State
+from pytest_autoresearch.agents.roster import Roster
 from pytest_autoresearch.agents.trying import try_all
 from pytest_autoresearch.git.repo import Blob, GitError, Repo
 from pytest_autoresearch.journal import log
@@ -167,7 +168,7 @@ def test_a_dropped_keep_stays_dropped_whatever_becomes_of_its_file(bench, projec
 @pytest.mark.parametrize("undo", [("revert", "--no-edit", "HEAD"), ("reset", "--hard", "HEAD~")])
 def test_an_undone_keep_reaches_no_target(bench, project, undo):
     bench.submit(sizes(a=50))
-    limits = Limits(bench.files, State(Options("agent", target="85"), "", "main"), print)
+    limits = Limits(bench.files, State(Options(["agent"], target="85"), "", "main", Roster([])))
     assert limits.reached(Session(bench.files.log)) == "the target is reached"
     project.git(*undo)
     assert limits.reached(Session(bench.files.log)) is None

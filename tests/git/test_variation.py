@@ -115,8 +115,11 @@ def test_what_is_a_difference(sides):
         TOP + "".join(f"def f{n}(given): return {rule[side]}\n" for n, rule in enumerate(RULES))
         for side in (0, 1)
     )
-    pairs = sides(base, candidate).run([f"lib.f{n}([2, 1])" for n in range(len(RULES))])
-    found = [held_against(*pair, 1e-9, 10).agreement.name for pair in pairs.values()]
+    lazy = [rule[0] for rule in RULES].index("map(fail, [Refused()])")
+    calls = [f"lib.f{n}([2, 1])" for n in range(len(RULES))]
+    pairs = sides(base, candidate).run([*calls, f"{calls[lazy]}\n{calls[0]}"])
+    *found, after_it = [held_against(*pair, 1e-9, 10).agreement.name for pair in pairs.values()]
+    assert after_it == "PROVES_NOTHING"
     assert [(*rule[:2], name) for rule, name in zip(RULES, found, strict=True)] == RULES
 
 
