@@ -6,7 +6,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, correctness, cost, hard_cases, many_agents, past, profiles, results
+from benchmarks import (
+    accuracy,
+    correctness,
+    cost,
+    hard_cases,
+    many_agents,
+    past,
+    profiles,
+    results,
+    training,
+)
 
 PARTS = {
     "cost": cost.play,
@@ -24,6 +34,8 @@ PARTS = {
     "why": profiles.explanations,
     "throughput": many_agents.throughput,
     "soak": many_agents.soak,
+    "seeds": training.simulated,
+    "training": training.real,
 }
 
 

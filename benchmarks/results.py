@@ -1,7 +1,7 @@
 """Tables and a plot from the recorded trials."""
 
 import math
-from statistics import median
+from statistics import fmean, median
 
 from tabulate import tabulate
 
@@ -74,6 +74,25 @@ def _gains(trials):
     ]
 
 
+def _trainings(trials):
+    def kept(found, is_of_the_kind):
+        return _share(t["kept"] for t in found if is_of_the_kind(t["effect_size"]))
+
+    return [
+        [
+            name,
+            rule,
+            f"{fmean(t['runs'] for t in found):.1f}",
+            f"{fmean([t['runs'] for t in found if t['kept']] or [0]):.1f}",
+            kept(found, lambda size: size == 0),
+            kept(found, lambda size: size > 0),
+            kept(found, lambda size: size < 0),
+        ]
+        for name, rule in dict.fromkeys((t["training"], t["rule"]) for t in trials if "rule" in t)
+        for found in [_where(trials, training=name, rule=rule)]
+    ]
+
+
 def tables(trials):
     ours = _where(trials, referee=OURS)
     verdicts = [
@@ -129,6 +148,10 @@ def tables(trials):
             (cases, ["Edit", "Right verdict", "Given", "Median run"]),
             (_gains(trials), ["Edits", "Right verdict", "Given", OURS + " kept", MEDIAN + " kept"]),
             (misjudged, ["Misjudged edit", "Right verdict", "Given", "Message"]),
+            (
+                _trainings(trials),
+                ["Training", "Rule", "Runs", "For a keep", "No-op kept", "Gain kept", "Loss kept"],
+            ),
             (costs, ["Cost", "At most", "Measured"]),
             (searches, ["Finding where the time went", "Target", "Measured"]),
         )

@@ -4,16 +4,17 @@ import numpy as np
 from evaluate import data, report
 
 SEED = 42
-HIDDEN = 32
-STEPS = 3000
+HIDDEN = 256
+STEPS = 1000
 BATCH = 32
-LEARNING_RATE = 0.05
+LEARNING_RATE = 0.01
+WEIGHT_DECAY = 0.2
 
 np.random.seed(SEED)
 points, heights = data()[0]
 model = {
-    "w1": np.random.randn(2, HIDDEN),
-    "b1": np.random.randn(HIDDEN) / 2,
+    "w1": np.random.randn(2, HIDDEN) * 2,
+    "b1": np.random.randn(HIDDEN),
     "w2": np.random.randn(HIDDEN, 1) / HIDDEN,
     "b2": np.zeros(1),
 }
@@ -30,7 +31,7 @@ for step in range(STEPS):
         "b2": error.sum(0),
     }
     for name, gradient in gradients.items():
-        model[name] -= LEARNING_RATE * (1 - step / STEPS) * gradient
+        model[name] -= LEARNING_RATE * (1 - step / STEPS) * (gradient + WEIGHT_DECAY * model[name])
 
 np.savez("model.npz", **model)
 report(model)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import structs
 
+from pytest_autoresearch.measure.seed_source import SeedSource
 from pytest_autoresearch.measure.values import LARGEST, Values
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.outcomes import Reason
@@ -21,11 +22,11 @@ class CombinedSource:
         settings: Settings,
         sides: Sequence[str],
         tests: Source,
-        script: Source | None = None,
+        script: SeedSource | None = None,
         excused: Collection[str] = (),
     ) -> None:
         self._settings, self._sides, self._excused = settings, sides, excused
-        self._tests, self._script = tests, script
+        self._tests, self.script = tests, script
         # Benchmarks that the base had, before it was given the candidate's tests.
         self.removed: list[str] = []
         # How far it has come, for whoever has to explain a failure.
@@ -37,9 +38,9 @@ class CombinedSource:
         settings, plan = self._settings, self._tests.discover(seed, seconds)
         values = plan.first.values
         lacking = {metric for metric in settings.needed_metrics if not values.get(metric)}
-        if self._script and (settings.score_pattern or lacking - {TIME, MEMORY}):
+        if self.script and (settings.score_pattern or lacking - {TIME, MEMORY}):
             self._untimed = lacking
-            _add(values, self._script.discover(seed).first, lacking)
+            _add(values, self.script.discover(seed).first, lacking)
             plan = structs.replace(plan, lanes=1)
         # By the side that cannot measure them.
         one_sided = {BASE: list(plan.new), CANDIDATE: list(plan.removed)}
@@ -68,8 +69,8 @@ class CombinedSource:
             raise
         for request, sample in zip(requests, samples, strict=True):
             self.last_request = request
-            if self._script and not request.probe:
-                _add(sample.values, self._script.samples([request])[0], self._untimed)
+            if self.script and not request.probe:
+                _add(sample.values, self.script.samples([request])[0], self._untimed)
             require_numbers(sample.values, request.wanted, self._sides)
         return samples
 
@@ -97,7 +98,7 @@ class CombinedSource:
             "Run from the project's own folder, or set autoresearch_benchmarks to the files that "
             "hold the benchmarks."
         )
-        if known or self._script:
+        if known or self.script:
             sentences.append(
                 f"To improve {known or 'a metric of the script'} instead, set autoresearch_metric, "
                 "or run `autoresearch init GOAL --metric NAME`."

@@ -7,7 +7,7 @@ from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 
 _METRIC_LINE = re.compile(r"METRIC\s+([^\s=]+)\s*=\s*(\S*)\s*", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_WHOLE = r"(?:[1-9]\d{0,2}(?:,\d{3})+(?![\d.])|\d+)"
+_WHOLE = r"(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)"
 _NUMBER = rf"[-+]?(?:(?:{_WHOLE}(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf\b|nan\b)"
 _MOST_METRICS = 100
 

@@ -14,7 +14,7 @@ from pytest_autoresearch.git import copies
 from pytest_autoresearch.measure import fixed_seeds
 from pytest_autoresearch.measure.pairing import refuse_leaks
 from pytest_autoresearch.measure.printed import Printed
-from pytest_autoresearch.measure.seeding import seeding
+from pytest_autoresearch.measure.seeding import import_path, seeding
 from pytest_autoresearch.measure.values import Values, merge
 from pytest_autoresearch.model.job import Rules, Selection
 from pytest_autoresearch.model.kinds import is_environment
@@ -22,6 +22,7 @@ from pytest_autoresearch.model.options import COMMAND
 from pytest_autoresearch.model.samples import Sample
 from pytest_autoresearch.model.seeds import SeedOrder, SeedRun
 from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
+from pytest_autoresearch.passwords import masked_text
 from pytest_autoresearch.process import gpus
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.process.usage import Usage
@@ -32,14 +33,12 @@ from pytest_autoresearch.text import one_line
 from pytest_autoresearch.worker import command, isolation
 from pytest_autoresearch.worker.seeding import autoresearch_seeds
 
-_START_UP = os.path.dirname(autoresearch_seeds.__file__)
-
 
 def programs_of(rules: Rules) -> dict[str, str | Path]:
     """By the name of its values: the script, or else each command."""
     if script := rules.measure_script:
         return {script.removeprefix(rules.root): Path(script)}
-    return {COMMAND + line: line for line in rules.settings.command}
+    return {COMMAND + masked_text(line): line for line in rules.settings.command}
 
 
 def is_program_alone(rules: Rules, selection: Selection) -> bool:
@@ -91,8 +90,11 @@ class Program:
                 told = _reports(Path(folder))
             # A Python knows its own peak, which may have fallen between two looks.
             usage.peak_bytes = max([usage.peak_bytes, *(each["peak_bytes"] for each in told)])
+            # Waiting for a CPU is the machine's doing, unless the program's own work filled it.
+            unqueued = usage.seconds - sum(each["queued_seconds"] for each in told)
+            seconds = max(unqueued, min(usage.cpu_seconds, usage.seconds), usage.seconds / 100)
             merge(values, name, [printed.values])
-            for metric, amount in ((TIME, usage.seconds), (MEMORY, usage.peak_bytes)):
+            for metric, amount in ((TIME, seconds), (MEMORY, usage.peak_bytes)):
                 if metric in settings.needed_metrics[1:]:
                     values.setdefault(metric, {})[name] = (amount / settings.scale(metric),)
             usages.append(usage)
@@ -144,7 +146,7 @@ def _environment(side: Tree, seed: int) -> dict[str, str]:
     return seeding(side) | {
         "PYTHONHASHSEED": env.get("PYTHONHASHSEED", str(seed)),
         "AUTORESEARCH_SEED": str(seed),
-        "PYTHONPATH": os.pathsep.join(filter(None, (_START_UP, env.get("PYTHONPATH")))),
+        "PYTHONPATH": import_path(side),
         "PATH": command.search_path(side.rootdir, side.isolation(), env, str(assured)),
     }
 

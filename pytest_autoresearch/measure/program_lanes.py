@@ -55,8 +55,9 @@ class ProgramLanes:
         self._await_quiet, self._excused = await_quiet, excused
         self._locks = sides[0].project.scratch.parents[1]
         self._cores = cpus.Leases(self._locks / "cpus", cpus.usable())
-        self._most = 1 if settings.exclusive else settings.cpus or MOST_LANES
-        self._copies, self._turn = True, threading.Lock()
+        # What a build has made may hold the path of its side.
+        self._copies, self._turn = not settings.build, threading.Lock()
+        self._most = settings.cpus or MOST_LANES if self._copies else 1
 
     @cached_property
     def _gpus(self) -> list[gpus.Gpu]:

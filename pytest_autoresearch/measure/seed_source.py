@@ -91,10 +91,11 @@ class SeedSource:
 
     def _recall(self, seed: int, apart: bool) -> list[str]:
         """Returns the sides that have still to run."""
+        remembered = self.memory.of if apart else self.memory.of_pairs
         found = {
             side: run
             for side, tree in self.trees.items()
-            if (run := self.used.get((side, seed)) or self.memory.of(tree).get(seed))
+            if (run := self.used.get((side, seed)) or remembered(tree).get(seed))
         }
         is_used = all((side, seed) in self.used for side in self.trees)
         if found and not (apart or is_used or len(self.trees) == 1):

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from pytest_autoresearch.measure.seed_source import Finished
@@ -13,10 +14,13 @@ from pytest_autoresearch.process.usage import Usage
 
 
 class SingleTests:
-    """`source` measures one side alone, in the workers whose ids `pids` gives."""
+    """`source` measures one side alone, in the processes whose ids `pids` gives.
+
+    Without a folder of `locks`, a script among them leases the GPU.
+    """
 
     def __init__(
-        self, source: Callable[[str], Source], pids: Callable[[], Iterable[int]], locks: Path
+        self, source: Callable[[str], Source], pids: Callable[[], Iterable[int]], locks: Path | None
     ) -> None:
         self._source, self._pids, self._locks = source, pids, locks
         self._opened: dict[str, tuple[Source, Plan]] = {}
@@ -33,7 +37,8 @@ class SingleTests:
         waiting: Callable[[], object],
     ) -> None:
         waiting()
-        with gpus.lease(self._locks / "gpus", gpus.visible(), True, threading.Event()):
+        locks, stopped = self._locks, threading.Event()
+        with gpus.lease(locks / "gpus", gpus.visible(), True, stopped) if locks else nullcontext():
             for order in orders:
                 for side in order.sides:
                     waiting()

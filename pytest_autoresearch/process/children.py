@@ -71,6 +71,9 @@ class Children:
             self.end(process)
         self._reaper.communicate()
 
+    def ids(self) -> list[int]:
+        return list(self._started)
+
     def watch(self, pid: int, grace: float = 0.0) -> None:
         """Answer for a process that one of ours started, or that a library started for us."""
         self._tell(f"+{pid} {grace}\n")

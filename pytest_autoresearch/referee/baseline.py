@@ -11,8 +11,9 @@ from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.model.seeds import SeedRun
 from pytest_autoresearch.model.verdict import Verdict
-from pytest_autoresearch.referee import advice, blame, by_seed, coverage, pinning
+from pytest_autoresearch.referee import advice, blame, by_seed, coverage, pinning, screening
 from pytest_autoresearch.referee.decision import measure_alone
+from pytest_autoresearch.referee.dependencies import Dependencies
 from pytest_autoresearch.referee.gate_check import Gating
 from pytest_autoresearch.referee.measuring import with_inputs
 from pytest_autoresearch.referee.prepared import PreparedJob
@@ -35,8 +36,10 @@ def measure(prepared: PreparedJob) -> Verdict:
 def _measure(prepared: PreparedJob) -> Verdict:
     job, settings, gating = prepared.job, prepared.job.rules.settings, Gating(prepared)
     prepared.sides.lay_out({CANDIDATE: job.candidate})
+    (dependencies := Dependencies(prepared)).before_the_gate()
     checks, report = gating.check(), gating.report
     selection = job.selection or Selection.of(report.benchmarks)
+    versions = dependencies.require(selection)
 
     runs: list[SeedRun] = []
 
@@ -44,9 +47,11 @@ def _measure(prepared: PreparedJob) -> Verdict:
         if by_seed.applies(job, selection):
             found, runs[:] = by_seed.measure(prepared, selection)
             return found
-        return measure_alone(
-            job, prepared.source([CANDIDATE], selection), prepared.resources.progress
-        )
+        source = prepared.source([CANDIDATE], selection)
+        found = measure_alone(job, source, prepared.resources.progress)
+        if source.script:
+            screening.refuse_a_fixed_seed(job, source.script)
+        return found
 
     try:
         verdict = with_inputs(prepared, alone)
@@ -63,7 +68,7 @@ def _measure(prepared: PreparedJob) -> Verdict:
             f"Only the commands are timed. To add {some(report.benchmarks)}, name it in "
             "autoresearch_benchmarks."
         )
-    notes += verdict.notes
+    notes += [*versions, *verdict.notes]
     if job.label.kind == "baseline":
         notes += coverage.outlook(prepared, report, verdict.measurement)
     assert gating.gate
@@ -87,5 +92,5 @@ def _who_prints(prepared: PreparedJob, run: SeedRun) -> list[str]:
         return []
     return [
         f"A candidate may edit {some(naming)}, and so how {metric} is worked out. To prevent that, "
-        "end the command with a script that prints it, and name that in autoresearch_protected."
+        "end the command with a script that prints it, and leave that out of autoresearch_editable."
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from pytest_autoresearch.measure.program import is_program_alone
+from pytest_autoresearch.measure.program import is_program_alone, programs_of
 from pytest_autoresearch.measure.program_lanes import ProgramLanes
 from pytest_autoresearch.measure.seed_source import Finished, Maker, SeedSource
 from pytest_autoresearch.measure.single_tests import SingleTests
@@ -52,7 +52,7 @@ def carry_out(job: SeedJob, prepared: PreparedJob) -> Verdict:
     sides = {side: commits[side] for side in commits if side in job.order.sides}
     prepared.sides.lay_out(commits)
     selection = job.selection or Selection([])
-    Dependencies(prepared).check(selection)
+    Dependencies(prepared).require(selection)
     trees = {side: prepared.resources.repo.tree_of(commit) for side, commit in sides.items()}
 
     def finished(side: str, run: SeedRun) -> None:
@@ -91,8 +91,12 @@ def _maker(prepared: PreparedJob, selection: Selection, names: list[str]) -> Mak
     if is_program_alone(rules, selection):
         sides = [prepared.sides.side(name) for name in names]
         return ProgramLanes(sides, prepared.resources.children, launcher.await_quiet)
-    locks = prepared.resources.folder.parent
-    return SingleTests(lambda side: prepared.source([side], selection), launcher.worker_ids, locks)
+    resources = prepared.resources
+    return SingleTests(
+        lambda side: prepared.source([side], selection),
+        lambda: [*launcher.worker_ids(), *resources.children.ids()],
+        None if programs_of(rules) else resources.folder.parent,
+    )
 
 
 class _Elsewhere:

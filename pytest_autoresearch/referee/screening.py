@@ -95,15 +95,19 @@ def measure(job: Job, source: SeedSource) -> Verdict:
         source.announce("measuring the baseline", SEEDS_ALONE - 2)
         source.take(seeds)
     verdict = measure_alone(job, combined, least=len(source.used))
-    if line := _unvaried_seed(job, source):
+    refuse_a_fixed_seed(job, source)
+    return verdict
+
+
+def refuse_a_fixed_seed(job: Job, source: SeedSource) -> None:
+    if source.used and (line := _unvaried_seed(job, source)):
         raise Refusal(
             Reason.BAD_SETTING,
-            f"{metric} is the same on {len(source.used)} seeds, and a seed that cannot be varied "
+            f"{job.rules.settings.metric} is the same on every seed, and one that cannot be varied "
             f"from outside is fixed in {line}. A lucky one would pass for a gain. Put "
             '`int(os.environ.get("AUTORESEARCH_SEED", 0))`, or the like, in its place. If it is to '
             "stay, name the file in autoresearch_fixed_seeds, or all with `*`.",
         )
-    return verdict
 
 
 def _first_seed(job: Job, source: SeedSource) -> int:
@@ -118,5 +122,7 @@ def _combined(job: Job, source: SeedSource) -> CombinedSource:
 def _unvaried_seed(job: Job, source: SeedSource) -> str:
     first, *others = (run for (side, _), run in source.used.items() if side == CANDIDATE)
     metric = job.rules.settings.metric
-    is_exact = all(run.values[metric] == first.values[metric] for run in others)
+    is_exact = metric in first.values and all(
+        run.values.get(metric) == first.values[metric] for run in others
+    )
     return " and ".join(first.fixed_seeds) if is_exact else ""

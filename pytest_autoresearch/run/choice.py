@@ -1,5 +1,6 @@
 """Decide from the state of the repository what kind of run this is."""
 
+import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import BY_NOISE
+from pytest_autoresearch.model.testfiles import TEST_FOLDERS
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.run import baseline, ci_gate, ci_job, experiment, limits
 from pytest_autoresearch.run.configuration import Configuration
@@ -46,6 +48,8 @@ def survey(
     limits.max_iterations_in_config(files)
     if not flags.dry_run and flags.base is None:
         repo.require_settled()
+        if not (session.has_begun or flags.profile):
+            _refuse_a_second_session(repo, files)
 
     is_users_own = session.pinned.users_own.__contains__
     goes_on = flags.continues and session.recorded
@@ -108,6 +112,22 @@ def _after_a_baseline(context: RunContext, referee: Referee, notes: list[str]) -
     notes += [f"First, {recorded.commit} was recorded as a baseline.", *recorded.notes]
     files = context.files
     return survey(context.configuration, context.flags, context.repo, files, Session(files.log))
+
+
+def _refuse_a_second_session(repo: Repo, files: SessionFiles) -> None:
+    """With a `pytest.ini` among the tests, pytest's rootdir depends on whether they are named."""
+    root = files.root
+    others = [root / name for name in sorted(TEST_FOLDERS)]
+    others += [root.parent] if root.name in TEST_FOLDERS and root != repo.top else []
+    for other in others:
+        if (log := SessionFiles.at(other).log).is_file() and (last := Session(log)).recorded:
+            command = shlex.join(["pytest", "--autoresearch", *last.pinned.args])
+            raise Refusal(
+                Reason.BAD_SETTING,
+                f"The project's session is in {other}, but these arguments make {root} pytest's "
+                f"rootdir. To go on with it, run `{command}` in {other / last.pinned.folder}. "
+                "`autoresearch clear` ends it.",
+            )
 
 
 def _inherited(repo: Repo, files: SessionFiles, session: Session) -> tuple[str, dict[str, str]]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable
 
 from pytest_autoresearch.model.seeds import Noise, SeedRun
+from pytest_autoresearch.model.settings import TIME
 
 # A value is checked again after so many other trees have run, or after so long.
 _TREES, _SECONDS, _RUN_LENGTHS = 6, 6 * 3600.0, 20
@@ -26,6 +27,7 @@ class SeedMemory:
     ) -> None:
         self._metric, self._guarded, self._noise = metric, guarded, noise
         self._by_tree: dict[str, dict[int, SeedRun]] = {}
+        self._in_pairs: dict[str, dict[int, SeedRun]] = {}
         self._last_check: SeedRun | None = None
         self._checked: set[str] = set()
         self._since: set[str] = set()
@@ -39,6 +41,10 @@ class SeedMemory:
         """By seed, the oldest first."""
         return self._by_tree.get(tree, {})
 
+    def of_pairs(self, tree: str) -> dict[int, SeedRun]:
+        """Also those that hold only beside the run that was made with them."""
+        return self._in_pairs.get(tree, {})
+
     def can_use(self, run: SeedRun) -> bool:
         return run.is_check or run.has([self._metric, *self._guarded])
 
@@ -49,13 +55,20 @@ class SeedMemory:
     def add(self, run: SeedRun) -> None:
         if not run.is_check:
             self._by_tree.setdefault(run.tree, {})[run.seed] = run
+            self._in_pairs.setdefault(run.tree, {})[run.seed] = run
             self._since.add(run.tree)
         elif before := self.of(run.tree).get(run.seed):
-            self.holds = self._repeats(before, run)
-            self.all_hold = self.holds and all(
-                abs(new - old) <= _GUARD_SHARE * abs(old)
-                for metric in self._guarded
-                for old, new in _both(before, run, metric)
+            had_failed, self.holds = self.has_failed, self._repeats(before, run)
+            if not (self.holds or had_failed):
+                self._in_pairs = {}
+            self.all_hold = (
+                self.holds
+                and TIME not in self._guarded
+                and all(
+                    abs(new - old) <= _GUARD_SHARE * abs(old)
+                    for metric in self._guarded
+                    for old, new in _both(before, run, metric)
+                )
             )
             self._was_exact = before.values[self._metric] == run.values.get(self._metric)
             self._last_check, self._since = run, set()

@@ -1,10 +1,13 @@
 """Sessions of simulated trainings, through the real screening and sampling loop."""
 
+import math
 import random
 import time
 from dataclasses import dataclass, field
 
-from pytest_autoresearch.journal.records import Header, RunRecord, fields_of
+from logs import run_record
+
+from pytest_autoresearch.journal.records import Header, fields_of
 from pytest_autoresearch.journal.session import Segment
 from pytest_autoresearch.measure.seed_source import SeedSource
 from pytest_autoresearch.model import settings
@@ -79,7 +82,7 @@ class Trainings:
         return SeedSource(self, trees, memory, store=self.store.append)
 
     def _log(self, verdict):
-        record = RunRecord(**fields_of(verdict), session=self.name)
+        record = run_record(**fields_of(verdict), session=self.name)
         self.segment.runs.append(self.segment.next_run(record, len(self.segment.runs)))
         return record
 
@@ -102,7 +105,7 @@ def mix(chance, count):
     """One gain in six, a third no-ops, and the rest losses of one to six times the noise."""
     effects = [
         effect
-        for _ in range(count // 6 + 1)
+        for _ in range(math.ceil(count / 6))
         for effect in (3, 0, 0, *(-chance.uniform(1, 6) for _ in range(3)))
     ]
     return chance.sample(effects, count)

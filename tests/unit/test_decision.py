@@ -5,9 +5,10 @@ import math
 import random
 
 import pytest
+from logs import run_record
 from sources import FakeSource, judged, outcome
 
-from pytest_autoresearch.journal.records import RunRecord, fields_of
+from pytest_autoresearch.journal.records import fields_of
 from pytest_autoresearch.measure.values import merge
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import Policy
@@ -16,7 +17,7 @@ from pytest_autoresearch.views import run_report
 
 
 def report(verdict, metric="time"):
-    return run_report.render(RunRecord(**fields_of(verdict)), run_report.Context(metric, "µs", []))
+    return run_report.render(run_record(**fields_of(verdict)), run_report.Context(metric, "µs", []))
 
 
 def test_one_clear_gain_among_fifty_is_kept_and_the_report_stays_short():

@@ -167,7 +167,7 @@ def _report() -> None:
     import json
     from contextlib import suppress
 
-    files, peak = {}, 0
+    files, peak, queued = {}, 0, 0.0
     for name, module in list(sys.modules.items()):
         # Not `getattr`: lazy modules import on any access.
         with suppress(AttributeError):
@@ -176,12 +176,15 @@ def _report() -> None:
                 files[name] = os.path.abspath(file)
     with suppress(OSError, IndexError), open("/proc/self/status") as status:
         peak = int(status.read().partition("VmHWM:")[2].split()[0]) * 1024
+    with suppress(OSError, IndexError), open("/proc/self/schedstat") as schedule:
+        queued = int(schedule.read().split()[1]) / 1e9
     report = {
         "files": files,
         # By now Python has taken the file's name from `__main__`.
         "script": os.path.join(_began_in, sys.argv[0]),
         "lines": sorted(_lines),
         "peak_bytes": peak,
+        "queued_seconds": queued,
         "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
     }
     with suppress(OSError, KeyError), open(f"{os.environ[REPORTS]}/{os.getpid()}", "w") as out:
