@@ -91,7 +91,7 @@ class SeedSource:
 
     def _recall(self, seed: int, apart: bool) -> list[str]:
         """Returns the sides that have still to run."""
-        remembered = self.memory.of if apart else self.memory.of_pairs
+        remembered = self.memory.of if apart or len(self.trees) == 1 else self.memory.of_pairs
         found = {
             side: run
             for side, tree in self.trees.items()

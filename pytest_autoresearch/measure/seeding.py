@@ -1,8 +1,10 @@
 """Have the constant seeds in a side varied, by `worker/seeding/`."""
 
 import os
+from pathlib import Path
 
 from pytest_autoresearch.sides.tree import Tree
+from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.worker.seeding import autoresearch_seeds
 
 
@@ -11,9 +13,14 @@ def seeding(side: Tree) -> dict[str, str]:
     settings, root = side.project.rules.settings, side.rootdir
     if not settings.is_by_seed:
         return {}
-    files = root.rglob("*.py") if settings.fixed_seeds else ()
-    fixed = (f for f in files if settings.has_fixed_seeds(f.relative_to(root).as_posix()))
-    return {autoresearch_seeds.FIXED: "\n".join(map(str, fixed)), "PYTHONPATH": import_path(side)}
+    listing = ""
+    if settings.fixed_seeds and side.temporary:
+        files = (
+            f for f in root.rglob("*.py") if settings.has_fixed_seeds(str(f.relative_to(root)))
+        )
+        listing = str(side.temporary / "fixed-seeds")
+        write_atomically(Path(listing), b"\0".join(map(os.fsencode, files)))
+    return {autoresearch_seeds.FIXED: listing, "PYTHONPATH": import_path(side)}
 
 
 def import_path(side: Tree) -> str:

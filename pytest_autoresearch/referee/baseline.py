@@ -19,6 +19,11 @@ from pytest_autoresearch.referee.measuring import with_inputs
 from pytest_autoresearch.referee.prepared import PreparedJob
 from pytest_autoresearch.text import some
 
+_SEEDS_ARE_VARIED = (
+    " Constant seeds are varied here. If one has to stay, name its file in "
+    "autoresearch_fixed_seeds."
+)
+
 
 def measure(prepared: PreparedJob) -> Verdict:
     job = prepared.job
@@ -58,6 +63,10 @@ def _measure(prepared: PreparedJob) -> Verdict:
     except Refusal as refusal:
         if refusal.reason == Reason.NO_BENCHMARKS:
             refusal.output = advice.what_to_measure(job.rules, report)
+        raise
+    except Failure as failure:
+        if settings.is_by_seed and "assert" in failure.output.lower():
+            failure.way_around += _SEEDS_ARE_VARIED
         raise
     if verdict.wanted:
         return verdict

@@ -169,6 +169,7 @@ def thresholds(job: Job, max_pairs: int = DEFAULT_MAX_PAIRS) -> dict[str, Any]:
         "max_regression": settings.max_regression,
         "guards": settings.guards,
         "max_pairs": settings.max_pairs or max_pairs,
+        "goes_on": settings.metric == TIME or (isinstance(job, ComparisonJob) and bool(job.noise)),
     }
 
 

@@ -30,10 +30,12 @@ def compare(job: ComparisonJob, source: SeedSource) -> Verdict:
     rule = SeedRule(**thresholds(job, DEFAULT_MAX_SEEDS), noise=job.noise)
     job = structs.replace(job, seed=_first_seed(job, source))
     unseen = list(itertools.islice(seeds_from(job.seed), rule.max_pairs))
-    if job.rules.accept_neutral:  # That nothing was lost takes the ordinary rule's many pairs.
-        return decide(job, _combined(job, source))
     if memory.is_check_due(base, time.time()):
         source.check(BASE)
+    # The ordinary rule's many pairs show that nothing was lost, and find small gains in a timing.
+    if job.rules.accept_neutral or (memory.has_failed and memory.is_quick):
+        source.announce("measuring", 0)
+        return decide(job, _combined(job, source))
     screen = _screen(job, source, rule, unseen)
     if screen.decision:
         found = figures.measurement(screen, job.recorded.metric if job.recorded else None)

@@ -75,6 +75,8 @@ class Rule(ABC):
     max_pairs: int = DEFAULT_MAX_PAIRS
     first_look: int = 4
     noise: Noise | None = None
+    # The metric's level varies with the machine or the seed, so it goes on from the base's.
+    goes_on: bool = False
 
     @abstractmethod
     def assess(
@@ -83,8 +85,8 @@ class Rule(ABC):
         """Decide, or say what is still open. A final look always decides."""
 
     def in_series(self, score: Estimate, recorded: float | None) -> tuple[float, float]:
-        """Base and candidate. What varies with the machine or the seed goes on from `recorded`."""
-        if recorded is None or not (self.noise or (self.metric == "time" and recorded)):
+        """Base and candidate, on the scale of the session's series."""
+        if not (recorded and self.goes_on):
             return score.base, score.candidate
         return recorded, moved_on(recorded, score.ratio, score.difference)
 

@@ -14,6 +14,8 @@ _SPREADS = 2.5
 _SHORTER = 0.75
 # At half the speed, a guard's metric that depends on speed moves by far more than this.
 _GUARD_SHARE = 0.05
+# A run this quick whose value changes is most likely a timing, and is cheap to make again.
+_QUICK_SECONDS = 2.5
 _LEAST_GAP_SECONDS = 10.0
 
 
@@ -52,6 +54,10 @@ class SeedMemory:
     def has_failed(self) -> bool:
         return bool(self._last_check) and not self.holds
 
+    @property
+    def is_quick(self) -> bool:
+        return bool(self._last_check and self._last_check.seconds < _QUICK_SECONDS)
+
     def add(self, run: SeedRun) -> None:
         if not run.is_check:
             self._by_tree.setdefault(run.tree, {})[run.seed] = run
@@ -86,7 +92,8 @@ class SeedMemory:
     def _repeats(self, before: SeedRun, again: SeedRun) -> bool:
         if before.values[self._metric] == again.values.get(self._metric):
             return True
-        if self._was_exact or not self._noise or again.seconds < _SHORTER * before.seconds:
+        is_short = again.seconds < max(_QUICK_SECONDS, _SHORTER * before.seconds)
+        if self._was_exact or is_short or not self._noise:
             return False
         most = _SPREADS * self._noise.spread
         return all(abs(new - old) <= most for old, new in _both(before, again, self._metric))

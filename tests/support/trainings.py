@@ -13,6 +13,7 @@ from pytest_autoresearch.measure.seed_source import SeedSource
 from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.job import BaselineJob, ComparisonJob, Rules
 from pytest_autoresearch.model.seeds import SeedRun
+from pytest_autoresearch.model.verdict import Figures
 from pytest_autoresearch.referee import screening
 from pytest_autoresearch.run import recent_runs
 from pytest_autoresearch.stats.seed_memory import SeedMemory
@@ -34,6 +35,7 @@ class Trainings:
     by_the_clock: float = 0.0
     # Added to every loss from now on, as by new data outside the project.
     shift: float = 0.0
+    seconds: float = 300.0
     typed: dict = field(default_factory=dict)
 
     def __post_init__(self):
@@ -53,10 +55,14 @@ class Trainings:
         self.slowness = 0.8 * self.slowness + self.chance.gauss(0, 0.1)
         return self.judge(name)
 
+    def job(self, name):
+        kept = next(run.record for run in reversed(self.segment.runs) if run.kept)
+        known = {"noise": recent_runs.noise(self.segment), "recorded": Figures(metric=kept.metric)}
+        return ComparisonJob(self.base, name, self._rules(), store=self.name, **known)
+
     def judge(self, name):
-        noise, before = recent_runs.noise(self.segment), self.made
-        job = ComparisonJob(self.base, name, self._rules(), store=self.name, noise=noise)
-        verdict = screening.compare(job, self._source(noise, base=self.base, candidate=name))
+        job, before = self.job(name), self.made
+        verdict = screening.compare(job, self._source(job.noise, base=self.base, candidate=name))
         self._log(verdict)
         if verdict.status == "keep":
             self.base = name
@@ -94,7 +100,7 @@ class Trainings:
             for side in order.sides:
                 self.made += 1
                 loss = self.loss(self._trees[side], order.seed, self.slowness + order.is_check)
-                seconds = 150 if order.is_check and self.by_the_clock else 300
+                seconds = self.seconds / (2 if order.is_check and self.by_the_clock else 1)
                 values = {"loss": {"train": loss}}
                 finished(
                     side, SeedRun("", order.seed, values, order.is_check, time.time(), seconds)

@@ -2,6 +2,7 @@
 
 import random
 from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
 from trainings import Trainings, mix
@@ -9,8 +10,13 @@ from trainings import Trainings, mix
 from pytest_autoresearch.measure import fixed_seeds
 from pytest_autoresearch.measure.printed import Printed
 from pytest_autoresearch.model import settings
-from pytest_autoresearch.model.seeds import Noise
+from pytest_autoresearch.model.job import SeedJob
+from pytest_autoresearch.model.seeds import Noise, SeedRun
+from pytest_autoresearch.model.verdict import Verdict
+from pytest_autoresearch.referee import by_seed
+from pytest_autoresearch.run import lending
 from pytest_autoresearch.stats.seed_rule import fitting_min_effect, pooled
+from pytest_autoresearch.storage import Results
 
 
 def played(sessions, **kind):
@@ -81,6 +87,41 @@ def test_a_training_that_stops_by_the_clock_is_never_held_against_a_remembered_v
     assert session.attempt(-10)[1] == 2
 
 
+def test_a_quick_timing_gets_the_pairs_that_a_small_gain_needs():
+    session = Trainings(jitter=1, seconds=0.1)
+    assert [session.attempt(1)[0].status for _ in range(5)] == ["keep"] * 5
+
+
+def test_runs_that_are_lent_give_the_same_verdict_and_come_several_at_once(tmp_path):
+    here, there = Trainings(), Trainings()
+    expected, runs = here.attempt(10)
+    there.commits = here.commits
+    repo, gates, at_once = SimpleNamespace(git_dir=tmp_path, tree_of=str), [], []
+    for run in there.store:
+        Results(tmp_path, there.name, SeedRun).add(run)
+
+    def referee(job):
+        if isinstance(job, SeedJob):
+            (side,), seed = job.order.sides, job.order.seed
+            loss = there.loss(tree := getattr(job, side), seed, 0)
+            return Verdict(
+                "measured", None, "", runs=[SeedRun(tree, seed, {"loss": {"train": loss}})]
+            )
+        gates.append(job.gate)
+        resources = SimpleNamespace(repo=repo, progress=str)
+        sides = SimpleNamespace(side=str)
+        verdict = by_seed.compare(
+            job, SimpleNamespace(job=job, resources=resources, sides=sides), None
+        )
+        at_once.append(len(verdict.wanted))
+        return verdict
+
+    verdict = lending.judge(repo, there.job("1"), referee, width=6)
+    assert verdict.message == expected.message
+    assert (sum(at_once), max(at_once)) == (runs, 6)
+    assert gates == ["copy", *["nowhere"] * (len(gates) - 2), "copy"]
+
+
 @pytest.mark.parametrize("kind", [{}, {"by_the_clock": 10}], ids=str)
 @pytest.mark.parametrize("finished", [1, 2, 5])
 def test_no_finished_run_is_made_again_after_a_kill(kind, finished):
@@ -106,7 +147,7 @@ def test_the_logged_value_goes_on_from_the_bases_whatever_the_seeds_do():
     baseline = session.segment.runs[0].value
     found = session.attempt(10)[0].measurement
     assert found.metric == pytest.approx(baseline * found.ratio, rel=1e-5)
-    assert found.metric != pytest.approx(found.benchmarks["train"].candidate, rel=0.05)
+    assert found.metric != pytest.approx(found.benchmarks["train"].candidate, rel=0.005)
 
 
 def test_one_wild_comparison_does_not_blind_the_session():

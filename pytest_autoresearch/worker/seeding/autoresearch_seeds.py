@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-# Set where seeds are to be varied: the files whose seeds stay as they are, one a line.
+# Set where seeds are to be varied: empty, or a list of the files whose seeds stay as they are.
 FIXED = "AUTORESEARCH_FIXED_SEEDS"
 # A folder, for what each process loaded and seeded.
 REPORTS = "AUTORESEARCH_REPORTS"
@@ -26,6 +26,7 @@ _MOST_REMEMBERED = 1000
 _RANGE = 2**31
 
 _began_in = os.getcwd()
+_fixed: set[str] = set()
 _given: dict[int, None] = {}
 # The file and line of each call that led to a varied seed.
 _lines: set[tuple[str, int]] = set()
@@ -39,6 +40,9 @@ def start() -> None:
 
 def vary() -> None:
     if FIXED in os.environ and "AUTORESEARCH_SEED" in os.environ:
+        if os.environ[FIXED]:
+            with open(os.environ[FIXED], "rb") as listing:
+                _fixed.update(os.fsdecode(listing.read()).split("\0"))
         sys.meta_path.insert(0, _AfterImport())
         for name in set(_PATCHES).intersection(sys.modules):
             _PATCHES[name](sys.modules[name])
@@ -74,7 +78,7 @@ def _is_to_vary() -> bool:
         if file != __file__ and "-packages" not in file and not file.startswith(_LIBRARY):
             callers.append((os.path.abspath(file), frame.f_lineno))
         frame = frame.f_back
-    if callers and callers[0][0] in os.environ.get(FIXED, "").splitlines():
+    if callers and callers[0][0] in _fixed:
         return False
     _lines.update(callers)
     return True
