@@ -67,7 +67,7 @@ def trace(folder: Path, session: Session, tip: str | None = None) -> dict[int, K
 
     def is_after(baseline: Run, revert: Logged) -> bool:
         if (depth := depths.get(baseline.record.candidate)) is None:  # It has been rebased away.
-            return (baseline.timestamp or 0) > revert.written * 1000
+            return baseline.timestamp > revert.written * 1000
         return depth <= depths[revert.commit]
 
     found = {}

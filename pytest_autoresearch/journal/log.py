@@ -30,16 +30,14 @@ _HEADER_KEYS |= dict.fromkeys(("bestdirection", "direction"), "bestDirection")
 _LEADING = ("type", "run", "commit", "metric", "metrics", "status", "description", "timestamp")
 # The keys that are written as null, and those that are left out when they have nothing to say.
 _NULLABLE = ("ratio", "interval", "confidence", "branch", "base")
-_OPTIONAL: tuple[str, ...] = (
-    "unconfirmed",
-    "unfinished",
-    "same_commit",
-    "values",
-    "drift",
-    "notes",
-    "output",
+_OPTIONAL = {"unconfirmed", "unfinished", "same_commit", "values", "drift", "notes", "output"}
+_OPTIONAL |= {"failed", "checks", "commit", "timestamp", "fingerprint"}
+# What a run has in place of the keys that another tool left out. The session numbers it.
+_BARE_RUN = {"run": -1, "timestamp": 0} | dict.fromkeys(
+    ("status", "reason", "description", "commit", "session", "base", "candidate"), ""
 )
-_OPTIONAL += ("failed",)
+# In milliseconds: 1973 and 5138. Read as seconds, the first is that same far future.
+_EARLIEST, _LATEST = 1e11, 1e14
 _OWN_RUNS = msgspec.json.Decoder(RunRecord)
 
 
@@ -78,7 +76,7 @@ def _parse(line: bytes) -> Record | None:
     # Most lines are runs that we wrote, which need none of the leniency below.
     if line.startswith(b'{"run":') and b'"type"' not in line:
         with suppress(ValueError, RecursionError, msgspec.MsgspecError):
-            if (run := _OWN_RUNS.decode(line)).run is not None:
+            if _EARLIEST <= (run := _OWN_RUNS.decode(line)).timestamp < _LATEST:
                 return structs.replace(run, line=line)
     try:
         entry = json.loads(line.decode(errors="replace"))
@@ -94,7 +92,24 @@ def _parse(line: bytes) -> Record | None:
         entry = {_HEADER_KEYS.get(key, key): value for key, value in plain.items()}
     elif kind is Other and _word(entry.get("type")) in _RESULT_TYPES:
         del entry["type"]
-    return structs.replace(kind(**_readable_fields(entry, kind)), line=line)
+    entry |= {"timestamp": _milliseconds(entry.get("timestamp")), "line": None}
+    fields = _readable_fields(entry, kind)
+    if kind is RunRecord:
+        fields = _BARE_RUN | fields | {"status": _word(fields.get("status", ""))}
+    return kind(**fields, line=line)
+
+
+def _milliseconds(stated: object) -> int:
+    """Other tools also write seconds, or an ISO date."""
+    if (moment := as_number(stated)) is None:
+        from datetime import datetime
+
+        try:
+            moment = datetime.fromisoformat(str(stated).strip()).timestamp()
+        except (ValueError, OverflowError):
+            return 0
+    moment *= 1000 if moment < _EARLIEST else 1
+    return round(moment) if _EARLIEST <= moment < _LATEST else 0
 
 
 def _kind_of(entry: Json) -> type[Record]:

@@ -1,4 +1,4 @@
-"""The kinds of entry in a log. Every field has a default, since other tools leave out any."""
+"""The kinds of entry in a log. `log.py` brings older lines and other tools' into these shapes."""
 
 from typing import Any
 
@@ -18,10 +18,10 @@ class Judged(Figures, frozen=True):
     message: str = ""
     output: str = ""
     notes: list[str] = []
-    # None where a release or a tool logged none.
-    checks: list[CheckResult] | None = None
-    commit: str | None = None
-    timestamp: int | Finite | str | None = None
+    checks: list[CheckResult] = []
+    commit: str = ""
+    # In milliseconds. It is 0 until it is logged, and in a line that gave none.
+    timestamp: int = 0
     # The line that it was read from, which also has the keys that this release does not know.
     line: bytes = b""
 
@@ -34,32 +34,42 @@ def fields_of(verdict: Verdict) -> dict[str, Any]:
         structs.replace(each, ratios={}, subjects=[] if _is_of_the_table(each) else each.subjects)
         for each in verdict.checks
     ]
-    return verdict.measurement.figures() | told | {"notes": verdict.notes, "checks": checks or None}
+    return verdict.measurement.figures() | told | {"notes": verdict.notes, "checks": checks}
 
 
 def _is_of_the_table(result: CheckResult) -> bool:
     return result.outcome == Outcome.PASSED and result.check not in (Check.GATE, Check.GUARDS)
 
 
-class RunRecord(Judged, frozen=True):
-    run: int | None = None
-    description: str = ""
-    segment: int | None = None
+class RunRecord(Judged, frozen=True, kw_only=True):
+    run: int
+    status: str
+    description: str
+    timestamp: int
+    commit: str
+    # These four are empty in another tool's run.
+    reason: str
+    session: str
+    base: str
+    candidate: str
+    segment: int = 0
     confidence: Finite | None = None
     asi: dict[str, Any] = {}
-    session: str = ""
     branch: str | None = None
-    base: str = ""
-    candidate: str = ""
     files: list[str] = []
     duration: Finite | None = None
-    fingerprint: str | None = None
+    fingerprint: str = ""
     repeats: int | None = None
     failed: list[str] = []
     # From the merge queue: the commit as it was handed in, and the loop's iteration that made it.
     proposal: str | None = None
     iteration: int | None = None
     rules: Pins | None = None
+
+    @property
+    def is_ours(self) -> bool:
+        """Logged by this plugin, not by another tool."""
+        return bool(self.session and self.candidate and self.reason)
 
 
 class Measured(Judged, frozen=True, tag="measurement"):
@@ -106,7 +116,7 @@ class Profile(Judged, frozen=True, tag="profile"):
 
 
 class Event(Struct, frozen=True):
-    timestamp: int | Finite | str | None = None
+    timestamp: int = 0
     line: bytes = b""
 
 

@@ -33,8 +33,6 @@ STALE_NUDGE = 2
 STALE_FLAG = 4
 STALE_LIMIT = 20
 _DIRECTIONS = {"low": "lower", "min": "lower", "hig": "higher", "max": "higher"}
-# In milliseconds: 1973 and 5138. Read as seconds, the first is that same far future.
-_EARLIEST, _LATEST = 1e11, 1e14
 
 
 class GitFacts(Struct, frozen=True):
@@ -51,7 +49,6 @@ class Run(Struct, frozen=True, eq=False):
     """One judged candidate in its place in the session, read alike whichever tool logged it."""
 
     record: RunRecord
-    number: int
     segment: int
     status: str
     value: float | None
@@ -69,13 +66,20 @@ class Run(Struct, frozen=True, eq=False):
         return self.number < number and (self.missed_by is None or number < self.missed_by)
 
     @property
+    def number(self) -> int:
+        return self.record.run
+
+    @property
+    def timestamp(self) -> int:
+        return self.record.timestamp
+
+    @property
     def kept(self) -> bool:
         return self.status == "keep"
 
     @property
     def ours(self) -> bool:
-        """Logged by this plugin, not by another tool."""
-        return _is_ours(self.record)
+        return self.record.is_ours
 
     @property
     def is_baseline(self) -> bool:
@@ -86,24 +90,6 @@ class Run(Struct, frozen=True, eq=False):
         """The other tools do not mark their baseline, which is a segment's first keep."""
         return not self.is_baseline and (self.ours or not self.kept or self.previous is not None)
 
-    @property
-    def timestamp(self) -> int | None:
-        """In milliseconds, also if another tool wrote seconds or an ISO date."""
-        stated = self.record.timestamp
-        if (moment := as_number(stated)) is None:
-            from datetime import datetime
-
-            try:
-                moment = datetime.fromisoformat(str(stated).strip()).timestamp()
-            except (ValueError, OverflowError):
-                return None
-        moment *= 1000 if moment < _EARLIEST else 1
-        return round(moment) if _EARLIEST <= moment < _LATEST else None
-
-
-def _is_ours(record: RunRecord) -> bool:
-    return bool(record.session and record.candidate and record.reason)
-
 
 def without_gains(value: float, undone: list[Run], later: list[RunRecord], metric: str) -> float:
     """An estimate, which errs towards less gain. `later` are the keeps that `value` is after.
@@ -113,7 +99,7 @@ def without_gains(value: float, undone: list[Run], later: list[RunRecord], metri
     for run in undone:
         if run.previous is None or run.value is None:
             continue
-        after = (each for each in later if (each.run or 0) > run.number)
+        after = (each for each in later if each.run > run.number)
         moved = {name for each in after for name in _moved(each)}
         if metric == TIME and run.value and moved.isdisjoint(_moved(run.record)):
             value *= run.previous / run.value
@@ -139,9 +125,11 @@ class Segment:
         self.undone: list[Run] = []
 
     def next_run(self, record: RunRecord, number: int, git: GitFacts = _NOTHING_ASKED) -> Run:
-        status = record.status.strip().lower()
+        status = record.status
+        if record.run != number:
+            record = structs.replace(record, run=number)
         # The other tools log a 0 for what failed. A discard of theirs was measured.
-        is_measured = status == "keep" or (status == "discard" and not _is_ours(record))
+        is_measured = status == "keep" or (status == "discard" and not record.is_ours)
         value = None if record.metric == 0 and not (is_measured or record.pairs) else record.metric
         standing = None
         if status == "keep" and value is not None and number not in git.undone:
@@ -151,7 +139,7 @@ class Segment:
                 later = [*(run.record for run in self.runs if run.kept), record] if undone else []
                 standing = without_gains(value, undone, later, self.metric)
         status = status if status in STATUSES else "unknown"
-        place = (record, number, self.index, status, value, self.last_kept, record.asi)
+        place = (record, self.index, status, value, self.last_kept, record.asi)
         return Run(*place, number in git.undone, git.undone.get(number), standing)
 
     @property
@@ -275,9 +263,8 @@ class Session:
 
     def _add_run(self, record: RunRecord, line: int) -> None:
         # Other tools' numbers restart or are missing; ours must be unique and rising.
-        stated, segment = record.run, self.segments[-1]
-        lowest = self.runs[-1].number + 1 if self.runs else 0
-        number = stated if stated is not None and stated >= lowest else max(lowest, 1)
+        segment, lowest = self.segment, self.runs[-1].number + 1 if self.runs else 0
+        number = record.run if record.run >= lowest else max(lowest, 1)
         run = segment.next_run(record, number, self.git)
         self.runs.append(run)
         segment.runs.append(run)

@@ -104,7 +104,7 @@ class RunContext:
             iteration=self.proposal.iteration if self.proposal else None,
             duration=round(time.time() - self.began, 1),
         )
-        found = confidence([*segment.runs, segment.next_run(record, 0)], segment.direction)
+        found = confidence([*segment.runs, segment.next_run(record, record.run)], segment.direction)
         return structs.replace(
             record, confidence=found and round(found, 2), notes=[*self.notes, *record.notes]
         )

@@ -24,12 +24,12 @@ _WORDS = {
 }
 
 
-def of_one(results: Results | None) -> str:
+def of_one(results: Results) -> str:
     return of_each([results]) if results else ""
 
 
-def of_each(verdicts: Sequence[Results | None]) -> str:
-    """Only what holds for every one is claimed. None stands for a keep that logged no results."""
+def of_each(verdicts: Sequence[Results]) -> str:
+    """Only what holds for every one is claimed. An early release's keep logged no results."""
     everything = [each for results in verdicts for each in results or ()]
     shown = [
         _shown(check, everything, is_single=len(verdicts) == 1)
@@ -42,13 +42,13 @@ def of_each(verdicts: Sequence[Results | None]) -> str:
         "Not checked": _topics(everything, Outcome.NOT_DONE),
     }
     sentences = [f"{title}: {'; '.join(found)}." for title, found in parts.items() if found]
-    if None in verdicts:
+    if not all(verdicts):
         sentences.append("What else was checked is not in the log.")
     return " ".join(sentences)
 
 
-def _has_passed(check: Check, results: Results | None) -> bool:
-    if results is None:
+def _has_passed(check: Check, results: Results) -> bool:
+    if not results:
         return check == Check.GATE  # No release has kept without it.
     return any((each.check, each.outcome) == (check, Outcome.PASSED) for each in results)
 

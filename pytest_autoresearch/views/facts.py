@@ -69,7 +69,7 @@ def run_facts(run: Run) -> Json:
         **{key: getattr(record, key) for key in Change.__struct_fields__},
         "unconfirmed": record.unconfirmed,
         "commit": record.commit or None,
-        "timestamp": run.timestamp,
+        "timestamp": record.timestamp or None,
         "revisits_run": None if revisits is None else int(revisits),
     }
 
@@ -82,7 +82,7 @@ def run_details(run: Run) -> Json:
         "test": next((each.test for each in examples if each), None),
         "message": record.message or None,
         "notes": record.notes,
-        "checks": to_builtins(record.checks),
+        "checks": to_builtins(record.checks) or None,
         "checked": checked.of_one(record.checks) or None,
         "output": record.output or None,
         "files": record.files,

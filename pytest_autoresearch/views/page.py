@@ -11,7 +11,7 @@ from pytest_autoresearch.journal.log import now
 from pytest_autoresearch.journal.records import Attempt
 from pytest_autoresearch.journal.session import Run, Session
 from pytest_autoresearch.storage import Json
-from pytest_autoresearch.text import as_number, printable
+from pytest_autoresearch.text import printable
 from pytest_autoresearch.views.concerns import lasting_concerns
 from pytest_autoresearch.views.details import details
 from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts
@@ -52,7 +52,7 @@ def _attempts(session: Session) -> list[Json]:
                 key: getattr(event, key)
                 for key in ("iteration", "reason", "description", "message")
             },
-            "timestamp": as_number(event.timestamp),
+            "timestamp": event.timestamp or None,
         }
         for runs_before, event in session.events
         if runs_before and isinstance(event, Attempt)

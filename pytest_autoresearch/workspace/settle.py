@@ -130,7 +130,7 @@ def recover(repo: Repo, files: SessionFiles, session: Session) -> str | None:
         return None
     intent = from_json(path.read_bytes(), _Intent)
     record = intent.record
-    if session.name != record.session or session.next_number > (record.run or 0):
+    if session.name != record.session or session.next_number > record.run:
         path.unlink()
         return None
     repo.require_settled()

@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
+from logs import run_record
 from msgspec import structs
 
 from pytest_autoresearch.journal import log
-from pytest_autoresearch.journal.records import Other, RunRecord
+from pytest_autoresearch.journal.records import Other
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.verdict import Row
 
@@ -15,7 +16,7 @@ from pytest_autoresearch.model.verdict import Row
 @pytest.mark.parametrize("text", ["line\u2028break\n", "caf\udce9", '","format":1,"benchmarks":{'])
 def test_any_text_stays_on_its_line_and_comes_back(tmp_path, text):
     table = {text: Row(base=1.0, interval=(0.9, 1.1))}
-    record = RunRecord(run=1, status="keep", description=text, metric=1, benchmarks=table)
+    record = run_record(description=text, metric=1, benchmarks=table)
     log.append(path := tmp_path / "log.jsonl", record)
     (line,) = path.read_text().splitlines()
     assert (json.loads(line)["description"], json.loads(line)["format"]) == (text, 1)
