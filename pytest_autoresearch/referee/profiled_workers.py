@@ -2,6 +2,7 @@
 
 import linecache
 import math
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -76,6 +77,11 @@ class _Profiling:
         self._job, self._progress = job, prepared.resources.progress
         self._root = prepared.sides.side(CANDIDATE).rootdir
         self._settings = _settings_for_profiling(job.rules.settings)
+        if self._settings.metric == MEMORY and sys.platform == "win32":
+            message = (
+                "Memory is profiled with memray, which Windows lacks. Use WSL, or profile time."
+            )
+            raise Refusal(Reason.BAD_SETTING, message)
         # One benchmark that cannot run is no reason to say nothing of the others.
         excused = names if len(names) > 1 else []
         self._source = prepared.tests(names, job.selection, excused, self._settings)

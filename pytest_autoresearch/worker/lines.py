@@ -113,7 +113,7 @@ def lines_in_functions(file: str) -> set[int]:
         return set()
     lines = {
         line
-        for code in _nested(module)
+        for code in nested_code(module)
         if code.co_flags & inspect.CO_OPTIMIZED
         for _, _, line in code.co_lines()
         if line and line != code.co_firstlineno
@@ -138,8 +138,8 @@ def _compiled_on_use(module: ast.Module) -> Iterator[range]:
             yield range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield constant
-            yield from _nested(constant)
+            yield from nested_code(constant)

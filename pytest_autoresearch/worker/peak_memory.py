@@ -9,7 +9,7 @@ import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import cast
+from typing import Any, cast
 
 from pytest_autoresearch.worker.calls import Call
 from pytest_autoresearch.worker.channel import Channel
@@ -48,18 +48,21 @@ def _sampled(channel: Channel) -> Iterator[list[Growth]]:
         found.append(cast(Growth, channel.receive()))
 
 
+def tracker(path: str) -> Any:
+    import memray
+
+    layout = memray.FileFormat.AGGREGATED_ALLOCATIONS
+    return memray.Tracker(path, trace_python_allocators=True, file_format=layout)
+
+
 def _of_all_allocators(once: Callable[[], None], channel: Channel) -> int:
     import memray
 
     with tempfile.TemporaryDirectory() as folder:
-        tracker = memray.Tracker(
-            path := os.path.join(folder, "allocations"),
-            trace_python_allocators=True,
-            file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS,
-        )
+        tracking = tracker(path := os.path.join(folder, "allocations"))
         gc.collect()  # Also empties the free lists, whose state would blur the count.
         reserved = _reserved_pages()
-        with _sampled(channel) as found, tracker:
+        with _sampled(channel) as found, tracking:
             once()
         pooled, (grown,) = _newly_used(reserved), found
         allocated = memray.FileReader(path).metadata.peak_memory + pooled

@@ -5,9 +5,8 @@ import sys
 
 from pytest_autoresearch.worker.calls import Call, now
 from pytest_autoresearch.worker.profilers.allocations import Allocations
-from pytest_autoresearch.worker.profilers.counter import Counter
 from pytest_autoresearch.worker.profilers.line_timer import LineTimer
-from pytest_autoresearch.worker.profilers.recorder import Recorder
+from pytest_autoresearch.worker.profilers.recorder import Counter, Recorder
 from pytest_autoresearch.worker.profilers.sampler import Sampler
 from pytest_autoresearch.worker.protocol import Aspect, Start
 
