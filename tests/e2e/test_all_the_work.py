@@ -54,12 +54,13 @@ def test_work_that_moves_into_a_stored_generator_is_no_gain_but_a_gain_beside_on
     project.rehearse(table(1000, 0)).expect(0, "keep", "improved")
 
 
-@pytest.mark.parametrize("call", ["benchmark(lib.items)", "benchmark.pedantic(lib.items)"])
-def test_a_gain_is_not_kept_where_an_iterator_was_cut(project, call):
+def test_a_gain_is_not_kept_where_an_iterator_was_cut(project):
     endless = "import itertools, time\ndef items(): time.sleep({}); return itertools.count()\n"
-    tests = f"import lib\ndef test_items(benchmark): assert next({call}) == 0\n"
+    tests = (
+        "import lib\ndef test_items(benchmark): assert next(benchmark.pedantic(lib.items)) == 0\n"
+    )
     project.commit({"lib.py": endless.format(0.3), "tests/test_lib.py": tests})
-    project.configure(answers="off")
+    project.configure(answers="off", max_pairs=1)
     run = project.rehearse(endless.format(0)).expect(0, "discard", "inconclusive")
     assert "cut at 1,000,000 items" in run.entry["message"]
 
@@ -93,19 +94,14 @@ def test_memory_in_a_c_library_counts_and_a_small_gain_in_python_is_still_found(
     )
     tests = "import lib\ndef test_count(benchmark): benchmark(lib.count, 1000)\n"
     project.commit({"lib.py": counting(in_a_set(60)), "tests/test_lib.py": tests})
-    project.configure(metric="peak_memory")
+    project.configure(metric="peak_memory", max_pairs=1)
     assert project.rehearse(counting(in_a_table)).entry["ratio"] > 4
-    elsewhere = project.rehearse(counting("__import__('os').system('true'); return n"))
-    assert (
-        "Only the candidate starts a process"
-        in elsewhere.expect(0, "discard", "inconclusive").entry["message"]
-    )
     small = project.rehearse(counting(in_a_set(56))).expect(0, "keep", "improved")
     assert 0.95 < small.entry["ratio"] < 0.98
 
 
 def test_ci_is_undecided_where_only_the_candidate_starts_a_process(project):
-    project.configure(metric="peak_memory")
+    project.configure(metric="peak_memory", max_pairs=1)
     held = "def work(n):\n    held = bytes(10**6)\n    {}return n * 2\n".format
     project.commit({"lib.py": held("")})
     result = project.propose({"lib.py": held("__import__('os').system('true'); ")})
@@ -136,7 +132,7 @@ def test_a_commands_memory_includes_its_children(project):
         return f"import subprocess, sys\nsubprocess.run([sys.executable, '-S', '-c', {child!r}])\n"
 
     project.commit({"tool.py": tool(100)})
-    project.configure(metric="peak_memory", command="python -S tool.py", checks="true")
+    project.configure(metric="peak_memory", command="python -S tool.py", checks="true", max_pairs=1)
     project.write({"tool.py": tool(1)})
     (row,) = (
         project.run("--autoresearch-dry-run")

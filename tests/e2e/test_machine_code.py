@@ -7,7 +7,9 @@ import sys
 from projects import FASTER, Project, library
 
 from pytest_autoresearch.git.repo import Repo
-from pytest_autoresearch.sides.compiled import read_by_the_build
+from pytest_autoresearch.model.job import GatePlace, Job, Rules
+from pytest_autoresearch.model.settings import parse
+from pytest_autoresearch.sides.compiled import read_by_the_build, wheel_to_build
 from pytest_autoresearch.worker.lines import lines_in_functions
 
 IGNORED = "__pycache__/\n*.so\n*.egg-info/\nbuild/\n"
@@ -34,8 +36,7 @@ def test_numbas_cache_does_not_outlive_an_edit_of_a_function_that_it_inlined(pro
     project.commit({"tests/test_lib.py": test})
     project.configure(command="true", max_pairs=1)
     project.baseline()
-    project.write({"inner.py": step(3)})
-    project.run("--autoresearch-dry-run").expect(1, "checks_failed", "tests")
+    project.propose({"inner.py": step(3)}).expect(1, "checks_failed", "tests")
 
 
 def test_no_line_of_machine_code_is_expected_to_be_seen_running(tmp_path):
@@ -88,6 +89,7 @@ CORE = """
 def test_a_declared_backend_builds_each_side_when_only_a_flag_changed(project):
     files = {"core.c": CORE, "lib.py": "from core import work\n", ".gitignore": IGNORED}
     project.commit(files | {"setup.py": extension(["-DSTEPS=8000"])})
+    project.configure(max_pairs=1)
     build = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
     subprocess.run(build, cwd=project.root, check=True)
     before = project.files()
@@ -97,6 +99,20 @@ def test_a_declared_backend_builds_each_side_when_only_a_flag_changed(project):
     project.write({"setup.py": extension(["-DSTEPS=8000"])})
     project.run("--autoresearch-dry-run").expect(0, "keep", "improved")
     assert project.files() == before
+
+
+def test_a_clone_that_nobody_has_built_gets_a_wheel_for_a_comparison(project, tmp_path):
+    base = project.commit({"core.c": CORE, "setup.py": extension([])})
+    project.git("clone", "-q", "--bare", ".", tmp_path / "bare")
+
+    def folder(top, gate, changed):
+        repo, job = Repo(top, may_be_bare=True), Job(base, base, Rules(parse({})), gate)
+        return wheel_to_build(repo, job, repo.paths(base), [changed], [])
+
+    assert folder(tmp_path / "bare", GatePlace.COPY, "lib.py") == ""
+    assert folder(project.root, GatePlace.NOWHERE, "lib.py") == ""
+    assert folder(project.root, GatePlace.CHECKOUT, "core.c") == ""
+    assert folder(project.root, GatePlace.CHECKOUT, "lib.py") is None
 
 
 def test_whatever_a_build_script_or_a_source_names_is_read_by_the_build(project):

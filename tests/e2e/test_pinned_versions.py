@@ -43,6 +43,7 @@ def pinned(project, tmp_path, monkeypatch):
     (settings := tmp_path / "uv.toml").write_text("no-index = true\n")
     monkeypatch.setenv("UV_CONFIG_FILE", str(settings))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
+    project.configure(max_pairs=1)
     project.commit({"lib.py": WORK, **lock(engine="1.0", unused="1.0")})
     return project
 
@@ -68,17 +69,14 @@ def test_a_pin_that_was_kept_holds_in_later_runs_though_nobody_installed_it(pinn
     pinned.commit(lock(engine="2.0"))
     pinned.commit(lock(engine="1.0"), "Go back\n\nAutoresearch-Run: 2 of abc")
     test = "import engine\ndef test_speed(benchmark): benchmark(lambda: engine.helper)\n"
-    pinned.configure(max_pairs=1, max_regression="1000%")
+    pinned.configure(max_regression="1000%")
     result = pinned.propose({"tests/test_lib.py": test}).expect(0, "pass", None)
     assert "engine 1.0 ran" in " ".join(result.entry["notes"])
 
 
 def test_an_unchanged_list_hides_no_changed_one_but_stops_a_keep(pinned):
     lists = {"requirements.txt": "engine==1.0", "requirements-dev.txt": "engine==2.0"}
-    pinned.commit(lists | {"uv.lock": None})
-    pinned.configure(max_pairs=1)
-    result = pinned.propose({"requirements.txt": "engine==2.0"})
-    assert result.entry["ratio"] > 2
-    pinned.write({"requirements.txt": "engine==1.0"})
+    pinned.commit(dict.fromkeys(lists, "engine==2.0") | {"uv.lock": ""})
+    pinned.write(lists)
     result = pinned.run("--autoresearch-dry-run").expect(0, "discard", "unchecked")
     assert "requirements-dev.txt still pins engine at 2.0" in result.entry["message"]

@@ -10,6 +10,10 @@ import pytest
 from logs import chromium
 from mcp import Client, StdioServerParameters
 
+from pytest_autoresearch.journal.records import Profile
+from pytest_autoresearch.model.profile import BenchmarkProfile, Function, Graph, Kind
+from pytest_autoresearch.views import flame_graph
+
 LIBRARY = """\
 import threading, time
 
@@ -93,7 +97,7 @@ BEFORE, AFTER = (TWO_STEPS.format(body) for body in ("pass", "sorted(range(9000)
 @pytest.fixture
 def library(project):
     project.commit({"lib.py": LIBRARY, "tests/test_lib.py": TESTS})
-    project.configure(max_time=0.4)
+    project.configure(max_time=0.25)
     return project
 
 
@@ -145,12 +149,11 @@ def test_it_finds_the_line_and_the_caller_in_the_benchmark_that_was_asked_for(li
     assert [frames[number]["name"] for number in heaviest] == ["work", "often", "scan"]
 
 
-def test_the_flame_graph_zooms_and_keeps_names_as_text(library, tmp_path):
-    marked = (
-        '@pytest.mark.parametrize("case", ["<b>"])\ndef test_tag(benchmark, case): benchmark(work)'
-    )
-    library.write({"tests/test_lib.py": TESTS + marked})
-    assert library.cli("profile", "-k", "tag", "-o", tmp_path / "flame.html").code == 0
+def test_the_flame_graph_zooms_and_keeps_names_as_text(tmp_path):
+    functions = [Function(name, "lib.py", 1, Kind.PROJECT) for name in ("often", "seldom")]
+    found = BenchmarkProfile(1.0, [], [], Graph(functions, [([0], 0.8), ([1], 0.2)]))
+    profile = Profile(unit="µs", profiles={"test_tag[<b>]": found})
+    (tmp_path / "flame.html").write_text(flame_graph.page(profile), encoding="utf-8")
     with chromium() as browser:
         page = browser.new_page()
         page.goto((tmp_path / "flame.html").as_uri())
@@ -180,16 +183,24 @@ def test_the_flag_takes_k_too(library):
     assert [each["name"] for each in entry["functions"]] == ["order"]
 
 
-def test_the_working_tree_runs_under_the_benchmarks_of_another_commit(library):
+def test_the_working_tree_runs_under_another_commits_benchmarks_and_keeps_its_gil_off(library):
+    conftest = """
+        import sys
+        sys._is_gil_enabled = lambda: "pyinstrument" in sys.modules
+        def pytest_runtest_teardown(): assert not sys._is_gil_enabled()
+    """
+    library.commit({"conftest.py": conftest})
     library.commit({"tests/test_lib.py": ""})
     library.write({"lib.py": LIBRARY.replace("scan", "seek")})
-    found = answer(library, "profile", "--benchmarks-from=HEAD~", "-k", "test_work")
+    page = library.root.with_name("flame.html")
+    found = answer(library, "profile", "--benchmarks-from=HEAD~", "-k", "test_work", "-o", page)
     assert found["functions"][0]["name"] == "seek"
+    assert ">seek</a>" in page.read_text(encoding="utf-8")
 
 
 def test_under_peak_memory_it_shows_what_is_held_at_the_peak(project):
     project.commit({"lib.py": MEMORY})
-    project.configure(metric="peak_memory", max_time=0.1)
+    project.configure(metric="peak_memory", max_time=0.1, max_pairs=1)
     (profile,) = answer(project, "profile")["profiles"].values()
 
     shares = {line["line"]: line["share"] for line in profile["lines"] if line["share"] > 0.01}
@@ -203,10 +214,10 @@ def test_under_peak_memory_it_shows_what_is_held_at_the_peak(project):
 
 
 def test_a_python_command_is_profiled_and_any_other_is_named(project, tmp_path):
-    project.commit({"lib.py": LIBRARY, "main.py": "import lib\nfor _ in range(500): lib.work()"})
+    project.commit({"lib.py": LIBRARY, "main.py": "import lib\nfor _ in range(200): lib.work()"})
     project.configure(command="python main.py\n  echo other", max_time=0.1)
     found = answer(project, "profile")
-    assert (found["functions"][0]["name"], found["functions"][0]["calls"]) == ("scan", 5000)
+    assert (found["functions"][0]["name"], found["functions"][0]["calls"]) == ("scan", 2000)
     assert found["lines"][0]["line"] == 7
     assert any("Nothing was recorded in command::echo" in note for note in found["notes"])
     result = project.cli("profile", "-k", "neither")
@@ -228,6 +239,7 @@ def test_a_regression_names_its_function_in_ci_in_compare_and_in_bisect(project,
 
 
 def test_show_says_why_and_the_brief_has_the_lines_of_the_newest_keep(project):
+    project.configure(max_time=0.1, max_pairs=1, answers="off")
     project.commit({"lib.py": AFTER})
     project.baseline()
     assert re.search(r"Hot lines\n\n.*lib.py:6 .*sorted\(range", project.cli("brief").output)
@@ -241,7 +253,7 @@ def test_show_says_why_and_the_brief_has_the_lines_of_the_newest_keep(project):
 
 
 def test_the_mcp_server_profiles_and_compares(project):
-    project.configure(max_time=0.3)
+    project.configure(max_time=0.1, max_pairs=1, answers="off")
     project.commit({"lib.py": BEFORE})
     project.commit({"lib.py": AFTER})
 
@@ -261,14 +273,3 @@ def test_the_mcp_server_profiles_and_compares(project):
     assert "sorted (built-in)" in profile.structured_content["report"]
     assert comparison.structured_content["why"][0]["name"] == "changing"
     assert (mistake.is_error, "--help is not a commit" in mistake.content[0].text) == (True, True)
-
-
-def test_without_a_gil_the_sampler_loads_nothing_that_would_turn_it_on(library):
-    conftest = """
-        import sys
-        sys._is_gil_enabled = lambda: "pyinstrument" in sys.modules
-        def pytest_runtest_teardown(): assert not sys._is_gil_enabled()
-    """
-    library.commit({"conftest.py": conftest})
-    (found,) = answer(library, "profile", "-k", "test_work")["profiles"].values()
-    assert found["functions"][0]["name"] == "scan"

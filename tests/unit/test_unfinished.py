@@ -92,6 +92,12 @@ def test_a_call_that_may_be_made_only_once_is_replayed():
     assert list(result_of(lambda: map(str.upper, stream), most_calls=1)) == ["A", "B", "C"]
 
 
+def test_an_endless_iterator_is_cut_where_it_is_replayed_too(monkeypatch):
+    monkeypatch.setattr(unfinished, "MOST_ITEMS", 3)
+    (call := call_of(itertools.count, most_calls=1)).batch(1)
+    assert (call.was_cut, next(call.result_for_test())) == (True, 0)
+
+
 @pytest.mark.parametrize(("items", "is_cut"), [(2, False), (9, True)])
 def test_an_endless_iterator_is_cut_and_that_is_told(items, is_cut, monkeypatch):
     monkeypatch.setattr(unfinished, "MOST_ITEMS", 3)
