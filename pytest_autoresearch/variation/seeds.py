@@ -53,7 +53,9 @@ def matched_by(patterns: list[str], cases: Sequence[Case], runner: Runner) -> li
     if not patterns:
         return []
     # The first are those that run a function which uses it.
-    texts = {v: c for c in cases[:_MOST_SEARCHED][::-1] for v in edits.values_in(c) if isinstance(v, str)}
+    texts = {
+        v: c for c in cases[:_MOST_SEARCHED][::-1] for v in edits.values_in(c) if isinstance(v, str)
+    }
     ordered = sorted(texts, key=lambda text: (len(text), text))
     pieces: dict[str, str] = {}
     for place, start, stop in runner.matches(FindMatches(patterns, ordered)):

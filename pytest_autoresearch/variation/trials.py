@@ -126,7 +126,9 @@ class Trials:
         origin = error.__traceback__
         assert origin
         while origin.tb_next:
-            if (origin := origin.tb_next).tb_frame.f_code.co_filename == _FILE and script.only_prepares(origin.tb_lineno):
+            if (
+                origin := origin.tb_next
+            ).tb_frame.f_code.co_filename == _FILE and script.only_prepares(origin.tb_lineno):
                 return {"ending": Ending.UNREACHED}
         code = origin.tb_frame.f_code
         is_own = (

@@ -21,6 +21,7 @@ _OVERHEAD, _SLACK_BYTES = 4, 2**23
 # Less than this is the interpreter's own use of pages that it had reserved.
 _LEAST_OF_A_POOL = 2**17
 _LARGEST_POOL = 2**35
+_MOST_FILLINGS = 400
 _RESERVED = re.compile(r"^(\w+)-(\w+) rw\S+ \S+ \S+ \d+ *(?:/dev/zero.*|\[anon.*)?$", re.MULTILINE)
 # In the last byte of a page's entry in `pagemap`.
 _IS_PRESENT, _IS_OWN = 0x80, 0x01
@@ -88,11 +89,15 @@ def _of_python(once: Callable[[], None], channel: Channel) -> int:
 
 def _reserved_pages() -> Pages:
     """A library's own allocator hands out what it reserved long before. Known on Linux only."""
-    # Use up what Python's has reserved, as its objects are counted one by one.
-    [bytes(400) for _ in range(5_000)]
     with suppress(OSError), open("/proc/self/maps") as maps:
-        spans = (range(int(a, 16), int(b, 16)) for a, b in _RESERVED.findall(maps.read()))
-        return {span: _flags(span) for span in spans if len(span) <= _LARGEST_POOL}
+        spans = [range(int(a, 16), int(b, 16)) for a, b in _RESERVED.findall(maps.read())]
+        # Python's objects are counted one by one, so use up what its allocator has reserved.
+        filling = []
+        for _ in range(_MOST_FILLINGS):
+            filling.append([bytes(400) for _ in range(200)])
+            if not (own := [span for span in spans if id(filling[-1][-1]) in span]):
+                break
+        return {s: _flags(s) for s in spans if len(s) <= _LARGEST_POOL and s not in own}
     return {}
 
 

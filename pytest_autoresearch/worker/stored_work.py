@@ -76,7 +76,7 @@ def _alive() -> list[Any]:
         is_lazy = unfinished.is_iterator(kind) and kind not in _WITHOUT_WORK
         return is_lazy or unfinished.is_future(kind)
 
-    return unfinished.of_kind(may_have_work, gc.get_objects())
+    return list(unfinished.of_kind(may_have_work, gc.get_objects().__iter__))
 
 
 def _has_ended(iterator: Any) -> bool:

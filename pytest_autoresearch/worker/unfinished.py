@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import Flag, auto
 from functools import partial
@@ -23,7 +23,7 @@ MOST_ITEMS = 1_000_000
 # How deep into tuples, lists and dicts we look.
 _DEPTH = 2
 # How deep into any objects we look for futures, and at how many objects of one level.
-_HELD_DEPTH, _HELD_WIDTH = 5, 20_000
+_HELD_DEPTH, _HELD_WIDTH = 5, 200
 # A future that an object holds may stand for a server, or for a promise that nobody keeps.
 _HELD_SECONDS = 2.0
 _FUTURES = (
@@ -42,10 +42,10 @@ class Work(Flag):
 
 
 def work_in(result: object) -> Work:
-    found, leaves = Work(0), _leaves(result)
-    if of_kind(is_iterator, leaves):
+    found, kinds = Work(0), _kinds(_leaves(result))
+    if any(map(is_iterator, kinds)):
         found |= Work.ITERATORS
-    if of_kind(is_future, leaves):
+    if any(map(is_future, kinds)):
         found |= Work.FUTURES
     elif _has_threads() and not all(map(_is_done, held_futures(result))):
         found |= Work.HELD_FUTURES
@@ -53,15 +53,16 @@ def work_in(result: object) -> Work:
 
 
 def await_futures(result: object) -> None:
-    for future in of_kind(is_future, _leaves(result)) if _has_threads() else ():
+    for future in of_kind(is_future, partial(_leaves, result)) if _has_threads() else ():
         _outcome(future)
 
 
 def held_futures(result: object) -> list[Any]:
     futures, level = list[Any](), [result]
     for _ in range(_HELD_DEPTH):
-        futures += of_kind(is_future, level)
-        level = gc.get_referents(*of_kind(_holds_data, level))[:_HELD_WIDTH]
+        futures += of_kind(is_future, level.__iter__)
+        held = chain.from_iterable(map(_held_by, of_kind(_holds_data, level.__iter__)))
+        level = list(islice(held, _HELD_WIDTH))
     return futures
 
 
@@ -75,9 +76,10 @@ def await_held(futures: list[Any]) -> bool:
 
 def drain(result: object) -> bool:
     """Returns whether an iterator was cut."""
-    iterators = [result] if is_iterator(type(result)) else of_kind(is_iterator, _leaves(result))
-    cuts = [take(each, deque(maxlen=0), MOST_ITEMS) for each in iterators]
-    return any(cuts)
+    if is_iterator(type(result)):  # This is on the clock, and the usual case.
+        return take(result, deque(maxlen=0), MOST_ITEMS)
+    iterators = of_kind(is_iterator, partial(_leaves, result))
+    return bool(sum(take(each, deque(maxlen=0), MOST_ITEMS) for each in iterators))
 
 
 def drained_and_replayed(result: object) -> tuple[object, bool]:
@@ -100,7 +102,7 @@ def as_answer(result: object) -> object:
         is_done = is_future(type(value)) and _is_done(value)
         return (type(value), _outcome(value)) if is_done else value
 
-    return _mapped(result, outcome) if of_kind(is_future, _leaves(result)) else result
+    return _mapped(result, outcome) if any(map(is_future, _kinds(_leaves(result)))) else result
 
 
 def device_waits() -> list[Callable[[], object]]:
@@ -160,6 +162,10 @@ def _holds_data(kind: type) -> bool:
     return not issubclass(kind, type | ModuleType | FunctionType)
 
 
+def _held_by(holder: object) -> Iterable[object]:
+    return _parts(holder) if _has_parts(type(holder)) else gc.get_referents(holder)
+
+
 def _is_done(future: Any) -> bool:
     return bool(future.ready() if hasattr(future, "ready") else future.done())
 
@@ -183,20 +189,30 @@ async def _again(items: list[object], rest: AsyncIterator[object]) -> AsyncItera
         yield item
 
 
-def of_kind(is_wanted: Callable[[type], bool], values: list[Any]) -> list[Any]:
-    """By their types, at a speed that suits a result of any size."""
-    kinds = list(map(type, values))
-    if not all(meta.__hash__ is not None for meta in set(map(type, kinds))):
-        kinds = [kind if isinstance(kind, Hashable) else object for kind in kinds]
-    wanted = set(filter(is_wanted, set(kinds)))
-    return list(compress(values, map(wanted.__contains__, kinds))) if wanted else []
+def of_kind(
+    is_wanted: Callable[[type], bool], values: Callable[[], Iterable[Any]]
+) -> Iterator[Any]:
+    """Quick enough for a result of any size, and with no list that would add to its memory."""
+    wanted = set(map(id, filter(is_wanted, _kinds(values()))))
+    is_kept = map(wanted.__contains__, map(id, map(type, values())))
+    return compress(values(), is_kept) if wanted else iter(())
 
 
-def _leaves(result: object) -> list[Any]:
-    found, level = [result], [result]
-    for _ in range(_DEPTH):
-        found += (level := list(chain.from_iterable(map(_parts, of_kind(_has_parts, level)))))
-    return found
+def _kinds(values: Iterable[object]) -> set[type]:
+    kinds: set[type] = set()
+    rest = map(type, values)
+    while True:
+        with suppress(TypeError):  # A class that has no hash is passed over.
+            kinds.update(rest)
+            return kinds
+
+
+def _leaves(result: object) -> Iterable[object]:
+    """Its parts and theirs, or else the result itself."""
+    if not _has_parts(type(result)):
+        return (result,)
+    parts = _parts(result)
+    return chain(parts, chain.from_iterable(map(_parts, of_kind(_has_parts, parts.__iter__))))
 
 
 def _has_parts(kind: type) -> bool:

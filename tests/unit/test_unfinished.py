@@ -7,6 +7,7 @@ import sqlite3
 import sys
 import threading
 import time
+import tracemalloc
 from concurrent.futures import Future, ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -114,6 +115,15 @@ def test_a_futures_answer_is_what_came_of_it():
 def test_looking_for_work_left_adds_no_steps_to_a_first_call():
     call = call_of(type("Fresh", (), {}))
     assert call.once(steps_of) == call.once(steps_of) < 30
+
+
+def test_looking_through_a_large_result_takes_no_memory():
+    unhashable = type("Meta", (type,), {"__hash__": None})("Odd", (), {})()
+    result = [unhashable, *([n] for n in range(20_000)), iter("a")]
+    tracemalloc.start()
+    work, peak = unfinished.work_in(result), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (work, peak < 30_000) == (unfinished.Work.ITERATORS, True)
 
 
 def test_an_open_file_is_left_alone_and_so_is_a_future_that_nobody_completes(monkeypatch):
