@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +24,8 @@ _UNFINISHED_FOLDERS = {
     "rebase-apply": "rebase",
     "sequencer": "cherry-pick",
 }
+# Nearly every run asks for each of these, so the first command finds them all.
+_USUAL_PATHS = ("objects", "index", "shallow", "info/exclude", *_UNFINISHED_FOLDERS)
 # Saved candidates need an author even where the user has configured none.
 _OWN_IDENTITY = {
     f"GIT_{role}_{part}": value
@@ -61,11 +62,11 @@ class Repo:
             raise Refusal(Reason.GIT_STATE, f"{folder} is not a folder.")
         self.top = folder
         self._env: dict[str, str] = {}
-        self._git_paths: dict[str, Path] = {}
+        asked = [arg for name in _USUAL_PATHS for arg in ("--git-path", name)]
         try:
             self.is_bare = may_be_bare and self.run("rev-parse", "--is-bare-repository") == "true"
             top = "--absolute-git-dir" if self.is_bare else "--show-toplevel"
-            places = self.run("rev-parse", top, "--absolute-git-dir").split("\n")
+            found = self.run("rev-parse", top, "--absolute-git-dir", "--show-object-format", *asked)
         except GitError as error:
             if any((above / ".git").exists() for above in (folder, *folder.parents)):
                 raise  # git says what it has against this repository, and the remedy.
@@ -74,18 +75,18 @@ class Repo:
                 f"{folder} is not in a git work tree ({error.stderr}). "
                 "Run `git init` and commit the project first.",
             ) from None
-        self.top, self.git_dir = Path(places[0]).resolve(), Path(places[1])
+        top, git_dir, self.object_format, *paths = found.split("\n")
+        self.top, self.git_dir = Path(top).resolve(), Path(git_dir)
+        self._git_paths = dict(
+            zip(_USUAL_PATHS, map(folder.resolve().joinpath, paths), strict=True)
+        )
 
     def git_path(self, name: str) -> Path:
         """Where git keeps a file of its own, such as `index`."""
         if name not in self._git_paths:
             found = self.run("rev-parse", "--git-path", name)
-            self._git_paths[name] = (self.top / found).resolve()
-        return self._git_paths[name]
-
-    @cached_property
-    def object_format(self) -> str:
-        return self.run("rev-parse", "--show-object-format")
+            self._git_paths[name] = self.top / found
+        return self._git_paths[name].resolve()
 
     @property
     def objects(self) -> Path:
@@ -96,7 +97,7 @@ class Repo:
         (folder / "info").mkdir(parents=True)
         (folder / "info" / "alternates").write_bytes(os.fsencode(self.objects) + b"\n")
         self._env["GIT_OBJECT_DIRECTORY"] = str(folder)
-        self._git_paths.clear()
+        self._git_paths["objects"] = folder
 
     def raw(
         self, *args: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None
@@ -208,8 +209,7 @@ class Repo:
         """Refuse while git is in the middle of something."""
         names = "".join(f"{name}\n" for name in _UNFINISHED_REFS).encode()
         refs = self.run("cat-file", "--batch-check=%(objecttype)", stdin=names).split("\n")
-        asked = (arg for name in (*_UNFINISHED_FOLDERS, "index") for arg in ("--git-path", name))
-        *folders, index = (self.top / line for line in self.run("rev-parse", *asked).split("\n"))
+        *folders, index = (self._git_paths[name] for name in (*_UNFINISHED_FOLDERS, "index"))
         operations = [
             *compress(_UNFINISHED_REFS.values(), (kind == "commit" for kind in refs)),
             *compress(_UNFINISHED_FOLDERS.values(), map(Path.exists, folders)),

@@ -55,6 +55,10 @@ def main() -> None:
             listed[int(pid)] = float(grace)
         else:
             listed.pop(int(pid), None)
+    if listed and sys.flags.no_site:
+        import site
+
+        site.main()  # Most runs leave nobody, and their reaper has no need to find psutil.
     for survivor in sorted(listed, key=listed.__getitem__):
         end_tree(survivor, listed[survivor])
 
