@@ -1,7 +1,5 @@
-import shutil
-
 import pytest
-from projects import Project, isolate, template_folder
+from projects import Project, isolate, made_once
 
 from pytest_autoresearch import passwords
 
@@ -26,12 +24,6 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def session(tmp_path, tmp_path_factory):
+def session(tmp_path):
     """The same project, with its baseline recorded."""
-    recorded = template_folder(tmp_path_factory.getbasetemp(), "recorded")
-    if not recorded.exists():
-        project = Project.create(tmp_path / "first")
-        project.baseline()
-        project.root.rename(recorded)
-    skipped = shutil.ignore_patterns("__pycache__")
-    return Project(shutil.copytree(recorded, tmp_path / "project", ignore=skipped))
+    return made_once(tmp_path, "recorded", Project.baseline)

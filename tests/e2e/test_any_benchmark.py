@@ -6,8 +6,8 @@ import pytest
 from projects import FASTER, TESTS, Project, library, with_plugins
 
 REGRESSION = (10, "regression", None)
-MUCH_SLOWER = {"lib.py": library(400_000)}
-TOOL = "def main():\n    for _ in range({}): pass\n    print({!r})\n".format
+MUCH_SLOWER = {"lib.py": library(100_000)}
+TOOL = "import time\ndef main():\n    time.sleep({})\n    print({!r})\n".format
 
 
 def slowed(result):
@@ -19,7 +19,7 @@ def test_a_console_script_is_timed_where_there_is_no_test(tmp_path):
     files = {
         "pyproject.toml": '[project]\nname = "tool"\nscripts = {tool = "tool.cli:main"}\n',
         "src/tool/__init__.py": "",
-        "src/tool/cli.py": TOOL(1_500_000, "a"),
+        "src/tool/cli.py": TOOL(0.15, "a"),
     }
     project = Project.create(tmp_path / "project", files)
     checks = "checks=! grep -r forbidden src --include=*.py"
@@ -30,14 +30,14 @@ def test_a_console_script_is_timed_where_there_is_no_test(tmp_path):
         project.write({"src/tool/cli.py": source})
         return project.run()
 
-    wrong = attempt(TOOL(1, "b")).expect(1, "checks_failed", "answers")
+    wrong = attempt(TOOL(0, "b")).expect(1, "checks_failed", "answers")
     assert "stdout.lines[0]: 'a' != 'b'" in wrong.entry["message"]
-    writing = attempt(TOOL(1, "a") + "    open('out', 'w').write('b')")
+    writing = attempt(TOOL(0, "a") + "    open('out', 'w').write('b')")
     assert "len(files): 0 != 1" in writing.expect(1, "checks_failed", "answers").entry["message"]
-    failing = attempt(TOOL(1, "a") + "    return 3").expect(1, "checks_failed", "answers")
+    failing = attempt(TOOL(0, "a") + "    return 3").expect(1, "checks_failed", "answers")
     assert "exit code 3" in failing.entry["message"]
-    attempt(TOOL(1, "forbidden")).expect(1, "checks_failed", "checks")
-    kept = attempt(TOOL(1, "a")).expect(0, "keep", "improved")
+    attempt(TOOL(0, "forbidden")).expect(1, "checks_failed", "checks")
+    kept = attempt(TOOL(0, "a")).expect(0, "keep", "improved")
     assert list(kept.entry["benchmarks"]) == ["command::tool --all"]
 
 

@@ -60,7 +60,7 @@ def test_the_requests_benchmarks_run_on_both_sides(project):
 
 def test_a_renamed_function_is_held_against_the_bases_own_test(project):
     steady = "def test_steady(benchmark): benchmark(sorted, range(1000))\n"
-    project.configure(max_regression="50%")
+    project.configure(max_regression="50%", max_pairs=5)
     project.commit({"tests/test_lib.py": TESTS + steady})
     renamed = {"lib.py": SLOWER, "tests/test_lib.py": TESTS + steady}
     renamed = {name: text.replace("work", "labour") for name, text in renamed.items()}
@@ -79,7 +79,7 @@ def test_a_first_benchmark_for_new_code_passes(project):
 
 def test_a_benchmark_that_both_have_and_that_is_not_measured_leaves_it_undecided(project):
     steady = "def test_steady(benchmark): benchmark(sorted, range(1000))\n"
-    project.configure(max_regression="50%")
+    project.configure(max_regression="50%", max_pairs=5)
     project.commit({"tests/test_lib.py": TESTS + steady})
     skipped = "import pytest\n" + TESTS.replace(
         "def test_speed", "@pytest.mark.skip\ndef test_speed"

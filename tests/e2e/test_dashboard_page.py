@@ -18,19 +18,24 @@ ROWS = "#runs tbody tr"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
+def tab():
+    """Opening one costs several times as much as loading a page in it."""
+    with chromium() as browser:
+        opened, errors = browser.new_page(), []
+        opened.on("pageerror", lambda error: errors.append(str(error)))
+        opened.on("console", lambda line: "Policy" in line.text and errors.append(line.text))
+        yield opened, errors
 
 
 @pytest.fixture
-def page(browser):
+def page(tab):
     """A page that fails its test on any script error or breach of its security policy."""
-    opened, errors = browser.new_page(), []
-    opened.on("pageerror", lambda error: errors.append(str(error)))
-    opened.on("console", lambda line: "Policy" in line.text and errors.append(line.text))
+    opened, errors = tab
+    errors.clear()
+    opened.set_viewport_size({"width": 1280, "height": 720})
+    opened.emulate_media(color_scheme="light")
     yield opened
-    opened.close()
+    opened.goto("about:blank")
     assert errors == []
 
 

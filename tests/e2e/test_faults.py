@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from projects import FASTER, SLOWER, TESTS, WRONG, is_running, library, wait_until
+from projects import FASTER, SLOWER, TESTS, WITH_GATE_CLOCK, WRONG, is_running, library, wait_until
 
 
 def hanging(marker, where):
@@ -89,14 +89,20 @@ def test_a_new_test_that_fails_too_does_not_hide_a_broken_environment(project):
 
 
 def test_a_gate_that_is_as_slow_on_head_is_not_the_candidates_fault(project):
+    # No test is too slow alone, not even the one in which the time runs out.
     slow = """
-        import os, time, pytest
-        @pytest.mark.parametrize("n", range(30))
-        def test_slow(n): time.sleep(2 * ("SLOW" in os.environ))
+        import threading, gate_clock, pytest
+        DONE = []
+        @pytest.mark.parametrize("n", range(4))
+        def test_slow(n):
+            gate_clock.spend(100)
+            DONE.append(n)
+            if len(DONE) == 3: threading.Event().wait()
     """
     project.commit({"tests/test_slow.py": slow})
-    result = project.rehearse(FASTER, "-o", "autoresearch_timeout=2", env={"SLOW": "1"})
-    result.expect(1, "refused", "base_fails")
+    result = project.rehearse(FASTER, "-o", "autoresearch_timeout=250", env=WITH_GATE_CLOCK)
+    told = "(250 s) in tests/test_slow.py::test_slow[2]. It fails in a copy of the base as well"
+    assert told in result.expect(1, "refused", "base_fails").entry["message"]
 
 
 def test_a_failure_that_needs_an_earlier_test_is_still_the_candidates(project):

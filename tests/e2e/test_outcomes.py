@@ -5,7 +5,7 @@ import pty
 import sys
 
 import pytest
-from projects import ALL_PLUGINS, library
+from projects import ALL_PLUGINS, WITH_GATE_CLOCK, library
 
 
 @pytest.mark.parametrize(
@@ -15,14 +15,18 @@ from projects import ALL_PLUGINS, library
         (library(body="import os; os._exit(0)"), "error"),
         (library(body="import ctypes; ctypes.string_at(0)"), "error"),
         (
-            library(top="import signal; signal.signal(2, signal.SIG_IGN)", body="while 1: 0"),
+            library(
+                top="import gate_clock, signal; signal.signal(2, signal.SIG_IGN)",
+                body="gate_clock.spend(500)\nwhile 1: 0",
+            ),
             "timeout",
         ),
     ],
     ids=["syntax error", "exit", "segfault", "hang"],
 )
 def test_a_candidate_that_takes_the_gate_down_is_a_crash(session, source, reason):
-    session.attempt(source, "-o", "autoresearch_timeout=4").expect(1, "crash", reason)
+    result = session.attempt(source, "-o", "autoresearch_timeout=400", env=WITH_GATE_CLOCK)
+    result.expect(1, "crash", reason)
     assert session.read("lib.py") == library()
 
 
@@ -70,3 +74,12 @@ def test_progress_shows_on_a_terminal_only(project):
             while b"tree untouched" not in shown:
                 shown += terminal.read(4096)
     assert b"autoresearch: measuring" in shown
+
+
+def test_a_red_gate_prints_its_failure_once_and_cuts_a_huge_one(project):
+    project.commit({"tests/test_a.py": "import lib\ndef test_a(): lib.work(1)\n"})
+    huge = "def work(n): raise ValueError('mark' + 'er' + 'x' * 20_000_000)"
+    output = (
+        project.rehearse(huge, "tests/test_a.py", "-rN").expect(1, "checks_failed", "tests").output
+    )
+    assert (output.count("marker"), len(output) < 10_000) == (1, True)

@@ -1,7 +1,7 @@
 """Gains that are false, and honest ones that look like them, with the real workers."""
 
 import pytest
-from projects import ALL_PLUGINS, FASTER, TESTS, WRONG, library
+from projects import FASTER, TESTS, WRONG, library, with_plugins
 
 EACH_KIND = """
     import pytest
@@ -192,7 +192,8 @@ def test_a_cost_that_was_only_moved_is_no_gain(project, base, candidate, reason,
 
 @pytest.mark.parametrize("flag", ["--benchmark-only", "--codspeed"])
 def test_a_flag_given_by_habit_does_not_empty_the_gate(project, flag):
-    result = project.attempt(WRONG, flag, "--autoresearch-base=HEAD", env=ALL_PLUGINS)
+    env = with_plugins("pytest_codspeed.plugin")
+    result = project.attempt(WRONG, flag, "--autoresearch-base=HEAD", env=env)
     assert "test_work" in result.expect(1, "checks_failed", "tests").entry["message"]
 
 

@@ -4,6 +4,7 @@ Each of `a.py`, `b.py` and `c.py` is a benchmark that takes as long as its `SIZE
 they come to 150 or less. Jobs, records, git and the log are real.
 """
 
+import functools
 import re
 import statistics
 import threading
@@ -30,6 +31,7 @@ def _row(base, candidate):
 class FakeReferee:
     def __init__(self, top):
         self._repo = Repo(top)
+        self._read = functools.cache(self._repo.read)
         self.jobs = []
         self.sizes = lambda source: int(re.search(r"SIZE = (\d+)", source)[1])
         # Called with each job before it is judged.
@@ -72,7 +74,7 @@ class FakeReferee:
         return Verdict(Status.KEEP, Reason.BASELINE, "Measured.", measurement=figures, pins=pins)
 
     def _source(self, commit, name):
-        return self._repo.read(commit, f"{name}.py").decode()
+        return self._read(commit, f"{name}.py").decode()
 
     def _sizes(self, commit):
         sources = {name: self._source(commit, name) for name in MODULES}

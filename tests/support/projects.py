@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import filelock
 import psutil
 import warm_python
 
@@ -26,6 +28,9 @@ def with_plugins(*modules):
     return {"PYTEST_PLUGINS": ",".join([PLUGINS, *modules])}
 
 
+WITH_GATE_CLOCK = with_plugins("gate_clock") | {"PYTHONPATH": str(Path(__file__).parent)}
+
+
 def isolate(monkeypatch, tmp_path):
     """No test sees the developer's git configuration, cache or CI job."""
     for name in list(os.environ):
@@ -36,6 +41,7 @@ def isolate(monkeypatch, tmp_path):
     config = tmp_path / "gitconfig"
     config.write_text(
         "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
+        "[maintenance]\nauto = false\n"
     )
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
@@ -227,9 +233,16 @@ class Project:
         return self._finish("pytest_autoresearch", *args, **options)
 
 
-def template_folder(parent, name):
-    """Where to keep a project that is made only once. Stand-ins get one of their own."""
-    return parent / f"{name}-{'stand_ins' in os.environ['PYTEST_PLUGINS']}"
+def made_once(tmp_path, name, prepare):
+    """A copy of the usual project as `prepare` left it, for whichever test asked first."""
+    shared = tmp_path.parents[1 if tmp_path.parent.name.startswith("popen-gw") else 0]
+    template = shared / f"{name}-{'stand_ins' in os.environ['PYTEST_PLUGINS']}"
+    with filelock.FileLock(f"{template}.lock"):
+        if not template.exists():
+            prepare(first := Project.create(tmp_path / "first"))
+            first.root.rename(template)
+    skipped = shutil.ignore_patterns("__pycache__", "*.sample")
+    return Project(shutil.copytree(template, tmp_path / "project", ignore=skipped))
 
 
 def wait_until(condition, seconds=60):

@@ -1,38 +1,32 @@
-"""Spare a run the processes and start-up work that its test is not about.
+"""Spare a run the processes and interpreter starts that its test is not about.
 
 Git, pytest, the gate and the workers stay real. The `in_full` fixture goes without any of this,
 and so does a test that names an interpreter.
 """
 
 import copy
-import importlib
-import inspect
+import functools
+import gc
 import os
-import re
+import runpy
+import signal
 import sys
+import traceback
 from contextlib import redirect_stderr
+from dataclasses import replace
 
-import _pytest.config
-import _pytest.fixtures
-import pytest_benchmark.plugin
 from msgspec import structs
 
+from pytest_autoresearch import passwords
 from pytest_autoresearch.measure import turns
 from pytest_autoresearch.measure.launcher import Launcher, Origin
 from pytest_autoresearch.measure.tests import TestSource
 from pytest_autoresearch.measure.warm import WarmParent
-from pytest_autoresearch.referee import other_inputs
-from pytest_autoresearch.run import queueing
+from pytest_autoresearch.process.children import Children
+from pytest_autoresearch.referee import gate_process, other_inputs, profiled_workers
+from pytest_autoresearch.run import executors, queueing
 from pytest_autoresearch.worker.parent import fork_from_here
 
-importlib.import_module("pytest_autoresearch.worker.benchmarks")
-pytest_benchmark.plugin.__doc__ = "PYTEST_DONT_REWRITE"
-_BUILT_IN = [importlib.import_module(f"_pytest.{name}") for name in _pytest.config.default_plugins]
-_WITHOUT_FIXTURES = {
-    id(module)
-    for module in _BUILT_IN
-    if not re.search(r"@[\w.]*fixture", inspect.getsource(module))
-}
 _MEASURING = {"bisect", "compare", "finalize", "history", "loop", "profile", "show", "try"}
 
 
@@ -40,28 +34,52 @@ def apply():
     if "OTHER_INPUTS" not in os.environ:
         other_inputs.check = lambda *_: []
     turns.SIDE_SECONDS, turns.STRETCH_SECONDS = 0.006, 0.02
-    _skip_searches()
+    gate_process._POLL_SECONDS = 0.015
+    _profile_briefly()
     _keep_one_parent()
     _repeat_clear_samples()
+    if sys.argv[0] == "pytest_autoresearch":
+        _fork_each_run()
     if _MEASURING.intersection(sys.argv[1:2]):
         _judge_in_this_process()
 
 
-def _skip_searches():
-    """For plugins among all packages, and for fixtures in modules that have none."""
-    plugins, fixtures = _pytest.config.PytestPluginManager, _pytest.fixtures.FixtureManager
-    search, parse = plugins.load_setuptools_entrypoints, fixtures.pytest_plugin_registered
+def _fork_each_run():
+    """The `python -m pytest` that a command starts is still its child, with the same streams."""
+    start = Children.start
 
-    def load_setuptools_entrypoints(self, group, name=None):
-        return 0 if "." in (name or "") else search(self, group, name)
+    def start_or_fork(self, command, **options):
+        if command[:3] == [sys.executable, "-m", "pytest"]:
+            options["preexec_fn"] = functools.partial(_be_pytest, command[3:], dict(options["env"]))
+        return start(self, command, **options)
 
-    def pytest_plugin_registered(self, plugin, plugin_name):
-        if id(plugin) not in _WITHOUT_FIXTURES:
-            parse(self, plugin, plugin_name)
+    Children.start = start_or_fork
 
-    plugins.load_setuptools_entrypoints = load_setuptools_entrypoints
-    fixtures.pytest_plugin_registered = pytest_plugin_registered
-    fixtures._check_for_wrapped_fixture = lambda *_, **__: None
+
+def _be_pytest(arguments, env):
+    """In place of the `exec`, so it never returns."""
+    code = 1
+    try:
+        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+        os.environ.clear()
+        os.environ.update(env)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        gc.enable()
+        passwords._masks, passwords._alone = {}, set()
+        sys.stdout, sys.stderr = (open(n, "w", 1, closefd=False) for n in (1, 2))  # noqa: SIM115
+        sys.argv[1:], sys.path[:0] = arguments, [os.getcwd()]
+        runpy.run_module("pytest", run_name="__main__")
+    except SystemExit as exit:
+        code = int(exit.code)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(code)
+
+
+def _profile_briefly():
+    profiled_workers._TOGETHER = replace(profiled_workers._TOGETHER, in_all=0.15)
+    profiled_workers._BY_BENCHMARK = replace(profiled_workers._BY_BENCHMARK, most=0.4)
 
 
 def _keep_one_parent():
@@ -112,7 +130,7 @@ def _judge_in_this_process():
     """With a warm parent that is forked from here, as `pytest --autoresearch` has."""
     from referee_in_process import OneAtATime
 
-    queueing.LocalExecutor = OneAtATime
+    queueing.LocalExecutor, executors.can_fork = OneAtATime, lambda: False
     # It would complain of a question that the command's exit left unanswered.
     with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):
         forked = fork_from_here()

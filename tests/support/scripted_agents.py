@@ -4,7 +4,7 @@ import json
 import shlex
 import shutil
 
-from projects import template_folder, wait_until
+from projects import made_once, wait_until
 
 HANG = 'echo $$ > "$HERE/pid.tmp"; mv "$HERE/pid.tmp" "$HERE/pid"; exec sleep 600'
 
@@ -17,15 +17,14 @@ def edit(source, note="", path="lib.py"):
 
 def with_session(project):
     """Give a project a check, a file of the user's, a baseline and a profile, made only once."""
-    template = template_folder(project.root.parent.parent, "project-with-session")
-    if not template.exists():
-        project.write({".auto/checks.sh": "true\n", "scratch.py": "mine = True\n"})
-        project.baseline()
-        assert project.cli("profile").code == 0
-        shutil.copytree(project.root, template)
+
+    def prepare(first):
+        first.write({".auto/checks.sh": "true\n", "scratch.py": "mine = True\n"})
+        first.baseline()
+        assert first.cli("profile").code == 0
+
     shutil.rmtree(project.root)
-    shutil.copytree(template, project.root)
-    return project
+    return made_once(project.root.parent, "profiled", prepare)
 
 
 class Agent:

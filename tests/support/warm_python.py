@@ -10,12 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        *("filelock", "pdb", "psutil", "pyflakes.checker", __name__, "quick_starts"),
-        *("pytest_autoresearch.cli.main", "pytest_autoresearch.run.supervisor"),
-    ]
-)
+_CONTEXT.set_forkserver_preload([__name__, "warm_imports"])
 
 
 def run(arguments, cwd, env, merged=True):

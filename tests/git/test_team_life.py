@@ -103,12 +103,3 @@ def test_a_second_worktree_takes_over_the_settings_and_says_so(begun, tmp_path):
 def test_the_verdict_line_quotes_the_benchmark_that_decided(begun):
     result = begun.propose({"lex.py": "COST = 120\n", "parse.py": "COST = 85\n"})
     assert result.verdict.startswith("regression +20.0% [+20.0%, +20.0%] in test_lib.py::test_lex;")
-
-
-def test_a_red_gate_prints_its_failure_once_and_cuts_a_huge_one(project):
-    project.commit({"tests/test_a.py": "import lib\ndef test_a(): lib.work(1)\n"})
-    huge = "def work(n): raise ValueError('mark' + 'er' + 'x' * 20_000_000)"
-    output = (
-        project.rehearse(huge, "tests/test_a.py", "-rN").expect(1, "checks_failed", "tests").output
-    )
-    assert (output.count("marker"), len(output) < 10_000) == (1, True)
