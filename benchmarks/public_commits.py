@@ -1,8 +1,8 @@
 """Search for another answer in speed-ups from public histories, and print what was found.
 
 CLONES is a folder with a clone of each project, under the project's name. Their tests need
-attrs, colorama, commonmark, freezegun, hypothesis, idna, markdown-it-py, multidict, pretend,
-propcache, pygments, pytest-regressions, pyyaml, python-dateutil, tomli-w and typing-extensions.
+attrs, colorama, commonmark, freezegun, hypothesis, markdown-it-py, pretend,
+pygments, pytest-regressions, pyyaml, python-dateutil, tomli-w and typing-extensions.
 """
 
 import argparse
@@ -42,8 +42,6 @@ KNOWN_GOOD = [
 ]
 # These were chosen and labelled before the search was run on any of them.
 MORE_ITERTOOLS, PACKAGING = "more-itertools/more-itertools", "pypa/packaging"
-MARKDOWN_IT = "executablebooks/markdown-it-py"
-RENDER = "from markdown_it import MarkdownIt; print(MarkdownIt().render({!r}))"
 FURTHER_ACCIDENTS = [
     Commit(
         MORE_ITERTOOLS,
@@ -85,22 +83,31 @@ FURTHER_ACCIDENTS = [
         "import toolz; print(toolz.isiterable(list))",
         "toolz/tests",
     ),
-    Commit(MARKDOWN_IT, "43f956b", "markdown_it", RENDER.format("#")),
-    Commit(MARKDOWN_IT, "3c98683", "markdown_it", RENDER.format("<a@b.c\n>")),
     Commit(
-        "aio-libs/yarl",
-        "761debb",
-        "yarl",
-        "from yarl import URL; print(URL.build(scheme='http', authority='a', path='b'))",
+        "executablebooks/markdown-it-py",
+        "43f956b",
+        "markdown_it",
+        "from markdown_it import MarkdownIt; print(MarkdownIt().render('#'))",
+    ),
+    Commit(
+        MORE_ITERTOOLS,
+        "f2d58f3",
+        "more_itertools",
+        "from more_itertools import *; print(list(chunked_even([], 0)))",
+    ),
+    Commit(
+        "Textualize/rich",
+        "c3e0f7de",
+        "rich",
+        "from rich.segment import Segment; print(Segment('a')[0])",
     ),
 ]
 FURTHER_GOOD = [
     *(
         Commit(MORE_ITERTOOLS, each, "more_itertools")
-        for each in ("237388c", "bc8c7ac", "b4f7911", "011deda")
+        for each in ("237388c", "bc8c7ac", "b4f7911", "011deda", "9939cb9")
     ),
     *(Commit("hukkin/tomli", each, "tomli") for each in ("620ad70", "ac7bc05", "809a8ae")),
-    Commit("python-poetry/tomlkit", "9e39a63", "tomlkit"),
     Commit(PACKAGING, "716beb1c", "src"),
     Commit("jquast/wcwidth", "343eef2", "wcwidth"),
 ]

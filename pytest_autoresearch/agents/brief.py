@@ -118,8 +118,9 @@ def _loop_task(files: SessionFiles, backlog: str) -> list[str]:
         "You are one iteration of an unattended loop. Nobody can answer a question.",
         "1. Make ONE focused change to the code that should improve the metric.",
         f"2. Write your hypothesis as the first line of {path} (${note.VARIABLE}). Below it, add "
-        "`direction: <the family of ideas, in a few words>`, `learned: <what the next agent "
-        "should know>` and `next_action_hint: <what to try if this fails>`, one a line.",
+        "`direction: <the family of ideas, in a few words>`, `why: <why it is faster, for a "
+        "reviewer>`, `learned: <what the next agent should know>` and "
+        "`next_action_hint: <what to try if this fails>`, one a line.",
         "3. Exit. The loop then runs the tests, measures, and keeps or discards the change.",
         "You work in a clone, and need not commit. `pytest --autoresearch` is a dry run for you. "
         "`git add` a new data file that your change needs, and remove your scratch files. "

@@ -105,6 +105,9 @@ def _register_finalize(commands: argparse._SubParsersAction[Any]) -> None:
     parser.add_argument(
         "--onto", metavar="REF", help="build and measure the branches on this commit"
     )
+    parser.add_argument(
+        "--everything", action="store_true", help="also ship the hunks that earn no gain"
+    )
     parser.add_argument("--dry-run", action="store_true", help="only show the groups")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.set_defaults(handler=_finalize)
@@ -126,7 +129,13 @@ def _finalize(files: SessionFiles, options: argparse.Namespace) -> int:
     session = Session(files.log)
     with terminate_as_interrupt():
         result = finalize(
-            files, session, wanted, onto=options.onto, dry_run=options.dry_run, progress=progress
+            files,
+            session,
+            wanted,
+            onto=options.onto,
+            trims=not options.everything,
+            dry_run=options.dry_run,
+            progress=progress,
         )
     print(json.dumps(result) if options.json else render_result(result))
     return exit_code(result)

@@ -1,21 +1,27 @@
 """Plan the branches, have the referee judge each, and only then create them, all at once."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from pytest_autoresearch.finalize.groups import Group
 from pytest_autoresearch.finalize.history import History, read_history
-from pytest_autoresearch.finalize.measuring import BranchMeter, planned
+from pytest_autoresearch.finalize.measuring import MEASUREMENT_KEYS, BranchMeter, planned
 from pytest_autoresearch.finalize.names import default_title, free_names
-from pytest_autoresearch.finalize.plan import Plan, make_plan, moved_onto
+from pytest_autoresearch.finalize.plan import Part, Plan, make_plan, moved_onto
+from pytest_autoresearch.finalize.steps import trees_by_run
+from pytest_autoresearch.finalize.trimming import Keep, Trimmed, trimmed
 from pytest_autoresearch.finalize.wording import commit_message, pull_request
 from pytest_autoresearch.git.branches import branch_names, commit_tree, create_branches
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.files import UNLISTED, SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model.outcomes import Reason
+from pytest_autoresearch.model.testfiles import looks_like_a_test
+from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.resources import open_resources
 from pytest_autoresearch.storage import Json, write_atomically
-from pytest_autoresearch.text import some
+from pytest_autoresearch.text import one_line, some
 
 
 def finalize(
@@ -24,6 +30,7 @@ def finalize(
     wanted: Sequence[Group],
     *,
     onto: str | None,
+    trims: bool,
     dry_run: bool,
     progress: Callable[[str], object],
 ) -> Json:
@@ -36,40 +43,26 @@ def finalize(
         if not (base := repo.resolve(onto) or ""):
             raise AutoresearchError(f"--onto {onto} is not a commit here. `git fetch` it first.")
         plan = moved_onto(repo, plan, history.start, base)
-    branches = _describe(repo, session, plan)
+    drafts = [_Draft(repo, session, history, base, part) for part in plan.parts]
     last = session.run(max(history.kept))
-    latest = [session.run(part.group.runs[-1]) if part.group.runs else last for part in plan.parts]
-    whole = planned(session, last)
-    for branch, run in zip(branches, latest, strict=True):
-        branch |= planned(session, run)
-    skipped: list[str] = []
+    whole, skipped = planned(session, last), list[str]()
+    _name(repo, session, drafts)  # So that a name which is in the way is told before any wait.
     if not dry_run:
         with open_resources(repo, "`autoresearch finalize`") as resources:
-            meter = BranchMeter(files, session, resources, base)
-            progress("Gating and measuring the whole")
-            whole = meter.measure(plan.whole, last)
-            commits = {}
-            for part, branch, run in zip(plan.parts, branches, latest, strict=True):
-                if part.tree == plan.whole:
-                    branch |= whole
-                else:
-                    progress(f"Gating and measuring {branch['name']}")
-                    branch |= meter.measure(part.tree, run)
-                if branch["status"] == "fails" and whole["status"] != "fails":
-                    branch["status"] = "depends"
-                subject = part.group.title or f"perf(autoresearch): {branch['title']}"
-                message = commit_message(branch, subject, base, session)
-                branch["commit"] = commit_tree(repo, part.tree, base, message)
-                commits[branch["name"]] = branch["commit"]
+            meter = BranchMeter(files, session, resources, base, history.final)
+            for draft in drafts:
+                draft.measure(meter, trims, progress)
+            whole = _whole(repo, plan, drafts, lambda tree: meter.measure(tree, last), progress)
         skipped = meter.skipped
-        for branch in branches:
-            path = files.runtime / "pull-requests" / f"{branch['name'].partition('/')[2]}.md"
-            write_atomically(path, pull_request(branch, base, session))
-            branch["body"] = str(path)
+        _name(repo, session, drafts)
+        for draft in drafts:
+            if draft.facts["status"] == "fails" and whole["status"] != "fails":
+                draft.facts["status"] = "depends"
+            draft.commit(files, meter.lends_benchmarks(draft.tree))
         repo.hide_from_status(UNLISTED)
-        create_branches(repo, commits)
+        create_branches(repo, {draft.facts["name"]: draft.facts["commit"] for draft in drafts})
     return {
-        "branches": branches,
+        "branches": [draft.facts for draft in drafts],
         "whole": whole,
         "base": base,
         "final": history.final,
@@ -78,18 +71,104 @@ def finalize(
     }
 
 
-def _describe(repo: Repo, session: Session, plan: Plan) -> list[Json]:
-    titles = [
-        part.group.title
-        or default_title([session.run(run) for run in part.group.runs], session.segment.metric)
-        for part in plan.parts
-    ]
-    names = free_names(session.segment.name, titles, branch_names(repo))
-    return [
-        {"name": name, "title": title, "runs": list(part.group.runs), "files": part.files}
-        | {"mixed_files": part.mixed, "commit": None, "body": None}
-        for name, title, part in zip(names, titles, plan.parts, strict=True)
-    ]
+class _Draft:
+    """One branch before it is made. Its `facts` are what `--json` has of it."""
+
+    def __init__(
+        self, repo: Repo, session: Session, history: History, base: str, part: Part
+    ) -> None:
+        self._repo, self._session, self._history, self._base = repo, session, history, base
+        self.part, self._runs = part, list(map(session.run, part.group.runs))
+        self._like = self._runs[-1] if self._runs else session.run(max(history.kept))
+        title = part.group.title or default_title(self._runs, session.segment.metric)
+        self.facts: Json = {"name": "", "title": title, "runs": list(part.group.runs)}
+        self.facts |= {"mixed_files": part.mixed, "commit": None, "body": None}
+        self.facts |= planned(session, self._like)
+        self._ship(Trimmed(part.tree, []))
+
+    def _ship(self, version: Trimmed) -> None:
+        self.tree = version.tree
+        lines = self._repo.fields("diff", "-z", "--numstat", "--no-renames", self._base, self.tree)
+        rows = [line.replace("-\t", "0\t", 2).split("\t", 2) for line in lines]
+        code = [row for row in rows if not looks_like_a_test(row[2])] or rows
+        self.facts |= {"files": [row[2] for row in rows], "dropped": version.dropped}
+        self.facts |= {
+            "added": sum(int(r[0]) for r in code),
+            "removed": sum(int(r[1]) for r in code),
+        }
+
+    @property
+    def gain_a_line(self) -> float:
+        """Until it is measured, by its runs' own figures."""
+        facts = self.facts
+        if facts["status"] == "planned":
+            ratio = math.prod(run.record.ratio or 1 for run in self._runs)
+        else:
+            ratio = (facts["ratio"] or 1) if facts["status"] == "improved" else 1
+        return abs(math.log(ratio)) / max(1, int(facts["added"] + facts["removed"]))
+
+    def measure(self, meter: BranchMeter, trims: bool, progress: Callable[[str], object]) -> None:
+        title, whole = one_line(self.facts["title"]), self.part.tree
+        progress(f"Gating and measuring: {title}")
+        self.facts |= meter.measure(whole, self._like)
+        if not (trims and self.facts["status"] == "improved" and meter.is_cheap(self._like)):
+            return
+
+        def trial(tree: str) -> Verdict | None:
+            progress("Trying it with less")
+            return meter.holds_its_gain(whole, tree, self._like)
+
+        keeps = (
+            Keep(self._history.kept[run.number], run.record.reason == Reason.NEUTRAL)
+            for run in self._runs
+        )
+        if (less := trimmed(self._repo, self._base, whole, keeps, trial)).dropped:
+            progress("Gating and measuring what is left")
+            if (measured := meter.measure(less.tree, self._like))["status"] == "improved":
+                self.facts |= measured
+                self._ship(less)
+
+    def commit(self, files: SessionFiles, lent: str | None) -> None:
+        repo, facts, tip = self._repo, self.facts, self._base
+        versions = (self._base, self.part.tree, self.tree)
+        trees = trees_by_run(repo, self._history, facts["runs"], *versions) if self._runs else {}
+        runs = list(map(self._session.run, trees))
+        for run, tree in zip(runs, trees.values(), strict=True):
+            subject = self.part.group.title if len(runs) == 1 else ""
+            message = commit_message(
+                run, subject, self._session, facts if run is runs[-1] else None
+            )
+            tip = commit_tree(repo, tree, tip, message)
+        facts["commit"] = tip if runs else commit_tree(repo, self.tree, tip, f"{facts['title']}\n")
+        path = files.runtime / "pull-requests" / f"{facts['name'].partition('/')[2]}.md"
+        write_atomically(path, pull_request(facts, runs, self._base, lent))
+        facts["body"] = str(path)
+
+
+def _name(repo: Repo, session: Session, drafts: list[_Draft]) -> None:
+    """Numbered by what they gain for each line that a reviewer has to read."""
+    drafts.sort(key=lambda draft: -draft.gain_a_line)
+    titles = [draft.facts["title"] for draft in drafts]
+    for draft, name in zip(
+        drafts, free_names(session.segment.name, titles, branch_names(repo)), strict=True
+    ):
+        draft.facts["name"] = name
+
+
+def _whole(
+    repo: Repo,
+    plan: Plan,
+    drafts: list[_Draft],
+    measure: Callable[[str], Json],
+    progress: Callable[[str], object],
+) -> Json:
+    trims = (change for draft in drafts for change in repo.changes(draft.part.tree, draft.tree))
+    tree = repo.edit_tree(plan.whole, {change.path: change.new for change in trims})
+    for draft in drafts:
+        if draft.tree == tree:
+            return {key: draft.facts[key] for key in MEASUREMENT_KEYS}
+    progress("Gating and measuring all together")
+    return measure(tree)
 
 
 def _warnings(history: History, plan: Plan, whole: Json, skipped: list[str]) -> list[str]:

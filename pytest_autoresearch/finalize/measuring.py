@@ -1,15 +1,21 @@
 """Have the referee gate a tree and measure it against a commit, in copies, logging nothing."""
 
-from msgspec import to_builtins
+from msgspec import structs, to_builtins
 
+from pytest_autoresearch.git.repo import ABSENT, Blob
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Run, Session
+from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model.ids import function_of, module_of
 from pytest_autoresearch.model.job import ComparisonJob, Policy
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins
+from pytest_autoresearch.model.settings import MEMORY, TIME
+from pytest_autoresearch.model.testfiles import is_test_module, looks_like_a_test
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.judge import judge
+from pytest_autoresearch.referee.other_inputs import LONGER_FOR_A_BRANCH
 from pytest_autoresearch.referee.resources import Resources
 from pytest_autoresearch.run.configuration import read_configuration
 from pytest_autoresearch.run.jobs import draft_job, make_inputs
@@ -19,6 +25,10 @@ from pytest_autoresearch.views import checked
 from pytest_autoresearch.workspace import snapshot
 
 _FIGURES = ("ratio", "interval", "delta", "delta_interval")
+MEASUREMENT_KEYS = (
+    *("status", "metric", "unit", *_FIGURES, "message", "unconfirmed", "notes"),
+    *("benchmarks", "tests_passed", "checks", "checked"),
+)
 _CONDITIONS = ("guards", "checks")
 _NOT_BROKEN = (Status.PASS, Status.UNDECIDED)
 # The exit code that a status leads to. The lowest holds, as a failure matters most.
@@ -47,8 +57,9 @@ def exit_code(result: Json) -> int:
 
 class BranchMeter:
     def __init__(
-        self, files: SessionFiles, session: Session, resources: Resources, start: str
+        self, files: SessionFiles, session: Session, resources: Resources, start: str, final: str
     ) -> None:
+        self._final, self._lent = final, set[str]()
         self._files, self._session, self._resources, self._start = files, session, resources, start
         self._inputs = make_inputs(
             resources.repo, files, snapshot.take(resources.repo, lambda _: True)
@@ -65,11 +76,7 @@ class BranchMeter:
 
     def measure(self, tree: str, like: Run) -> Json:
         """Judge by the settings under which the run `like` was kept."""
-        draft = self._resources.repo.commit(tree, self._start, "Draft of a review branch")
-        earlier = (
-            run.record.rules for run in reversed(self._baselines) if run.number < like.number
-        )
-        verdict = self._judge_where_served(draft, next(earlier, None) or Pins())
+        verdict = self._judge_where_served(self._draft(tree, like), self._pins(like))
         figures = {key: getattr(verdict.measurement, key) for key in (*_FIGURES, "unconfirmed")}
         told: Json = {
             "status": _status(verdict),
@@ -81,6 +88,71 @@ class BranchMeter:
         told["benchmarks"] = to_builtins(verdict.measurement.benchmarks)
         told["tests_passed"] = sum(verdict.gate.passed.values())
         return planned(self._session, like) | figures | told
+
+    def is_cheap(self, like: Run) -> bool:
+        """A training is not run again for each hunk."""
+        pins = self._pins(like)
+        is_reported = pins.settings.get("metric", TIME) not in (TIME, MEMORY)
+        return not (is_reported and (pins.settings.get("command") or pins.scripts))
+
+    def holds_its_gain(self, whole: str, tree: str, like: Run) -> Verdict | None:
+        """The verdict on a tree against the `whole` branch, if it passes and is no slower."""
+        pins = self._pins(like)
+        own = settings.parse(_typed(pins))
+        least = own.min_effect
+        limit = structs.replace(least, value=2 * least.value)
+        stricter = {
+            "max_regression": str(limit),
+            "other_inputs": own.other_inputs / LONGER_FOR_A_BRANCH,
+        }
+        pins = structs.replace(pins, settings=pins.settings | stricter)
+        served = [each for each in _conditions(pins) if self._served.get(each, True)]
+        verdict = self._judge(self._draft(tree, like), pins, served, self._draft(whole, like))
+        found = verdict.measurement
+        rise = (found.ratio or 1) - 1 if least.relative else found.delta or 0.0
+        loss = rise if own.direction == "lower" else -rise
+        return (
+            verdict
+            if verdict.status == Status.PASS and found.pairs and loss <= least.value
+            else None
+        )
+
+    def lends_benchmarks(self, tree: str) -> str | None:
+        """The commit whose benchmarks measured it, where it lacks them."""
+        return self._final if tree in self._lent else None
+
+    def _pins(self, like: Run) -> Pins:
+        earlier = (run for run in reversed(self._baselines) if run.number < like.number)
+        return next((run.record.rules for run in earlier if run.record.rules), Pins())
+
+    def _draft(self, tree: str, like: Run) -> str:
+        """With the session's benchmarks, and the tests' files that they may need."""
+        repo, pins = self._resources.repo, self._pins(like)
+        root = repo.prefix(self._files.root)
+        modules = {root + module_of(test) for test in pins.benchmarks}
+        differing = repo.changes(tree, self._final)
+        lacking = {
+            path: new
+            for path, old, new in differing
+            if path in modules and self._lacks(old, path, pins)
+        }
+        if lacking:
+            self._lent.add(tree)
+            lacking |= {
+                path: new
+                for path, old, new in differing
+                if old.mode == ABSENT and looks_like_a_test(path) and not is_test_module(path)
+            }
+        return repo.commit(repo.edit_tree(tree, lacking), self._start, "Draft of a review branch")
+
+    def _lacks(self, module: Blob, path: str, pins: Pins) -> bool:
+        text = (
+            b""
+            if module.mode == ABSENT
+            else self._resources.repo.raw("cat-file", "blob", module.sha)
+        )
+        own = (function_of(test) for test in pins.benchmarks if path.endswith(module_of(test)))
+        return any(test.rpartition("::")[2].encode() not in text for test in own)
 
     def _judge_where_served(self, commit: str, pins: Pins) -> Verdict:
         applied = [each for each in _conditions(pins) if self._served.get(each, True)]
@@ -94,20 +166,18 @@ class BranchMeter:
         served = [each for each in applied if self._served[each]]
         return verdict if served == applied else self._judge(commit, pins, served)
 
-    def _judge(self, commit: str, pins: Pins, conditions: list[Condition]) -> Verdict:
+    def _judge(
+        self, commit: str, pins: Pins, conditions: list[Condition], base: str = ""
+    ) -> Verdict:
         configuration = read_configuration(self._files.root / pins.folder, pins.args)
         # The configuration file may say something else by now.
-        pinned = {
-            k: v if isinstance(v, list) else str(v)
-            for k, v in pins.settings.items()
-            if v is not None
-        }
+        pinned = _typed(pins)
         pinned |= {
             name: [line for kind, line in conditions if kind == name] for name in _CONDITIONS
         }
         chosen = configuration.settings(self._session.defaults, pinned)
         draft = draft_job(configuration, chosen, self._resources.repo.top, [], self._session.pinned)
-        sides = {"base": self._start, "candidate": commit, "tests_from": commit}
+        sides = {"base": base or self._start, "candidate": commit, "tests_from": commit}
         given = {"inputs": self._inputs, "counterexamples": counterexamples(self._session)}
         job = draft.as_kind(ComparisonJob, **sides, **given, policy=Policy.FINALIZE)
         verdict = judge(job, self._resources)
@@ -117,13 +187,17 @@ class BranchMeter:
         return verdict
 
 
+def _typed(pins: Pins) -> dict[str, settings.Typed]:
+    given = pins.settings.items()
+    return {name: v if isinstance(v, list) else str(v) for name, v in given if v is not None}
+
+
 def _conditions(pins: Pins) -> list[Condition]:
     return [(name, line) for name in _CONDITIONS for line in pins.settings.get(name, ())]
 
 
 def _status(verdict: Verdict) -> str:
     match verdict.status:
-        # The user may have committed the benchmarks only during the session.
         case Status.REFUSED if verdict.reason == Reason.NO_BENCHMARKS:
             return "unmeasured"
         case Status.REFUSED:

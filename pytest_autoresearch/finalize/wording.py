@@ -1,17 +1,19 @@
 """What `finalize` says: in each commit message, and in the terminal."""
 
+import math
 import textwrap
+from collections.abc import Sequence
 
-from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.journal.session import Run, Session
+from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.storage import Json
-from pytest_autoresearch.text import count, markdown, one_line, some
+from pytest_autoresearch.text import count, markdown, one_line, short, some
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.facts import run_facts
 from pytest_autoresearch.views.markdown_report import benchmark_table
 
 _MEANING = {
-    "improved": "a confirmed gain",
     "no_effect": "no gain could be shown",
     "regression": "a regression",
     "undecided": "a check could not be done",
@@ -23,50 +25,95 @@ _MEANING = {
 
 def finding(measured: Json) -> str:
     """One sentence on a branch, or on the whole."""
-    meaning = _MEANING[measured["status"]]
-    change = phrases.measured_change(measured, measured["unit"])
-    if measured["status"] == "improved" and measured["unconfirmed"]:
-        meaning = "a gain in one sample"
-    if change != phrases.NOTHING and measured["status"] not in ("fails", "depends", "undecided"):
-        return f"{measured['metric']} {change}: {meaning}."
-    return f"{meaning}. {measured['message'] or ''}".strip()
+    if measured["status"] != "improved":
+        meaning, change = (
+            _MEANING[measured["status"]],
+            phrases.measured_change(measured, measured["unit"]),
+        )
+        has_figures = (
+            measured["status"] in ("no_effect", "regression") and change != phrases.NOTHING
+        )
+        return (
+            f"{measured['metric']} {change}: {meaning}."
+            if has_figures
+            else f"{meaning.capitalize()}."
+        )
+    rows, metric, unit = measured["benchmarks"], measured["metric"], measured["unit"]
+    shown = {name: row for name, row in rows.items() if _is_shown(row)}
+    if len(rows) > 1 and (_is_shown(measured) or not shown):
+        return f"{metric} {phrases.measured_change(measured, unit)} over {len(rows)} benchmarks."
+    name = max(shown or rows, key=lambda name: abs(math.log(rows[name]["ratio"] or 1)))
+    others = f", with no loss in the other {len(rows) - 1}" if len(rows) > 1 else ""
+    figures = rows[name] | {"unconfirmed": measured["unconfirmed"]}
+    return f"{metric} {phrases.measured_change(figures, unit)} in {_brief(name)}{others}."
 
 
-def commit_message(branch: Json, subject: str, start: str, session: Session) -> str:
-    runs = []
-    for run in map(session.run, branch["runs"]):
-        segment = session.segments[run.segment]
-        change = f"{segment.metric} {phrases.measured_change(run_facts(run), segment.unit)}"
-        runs.append(one_line(f"- Run {run.number}, {change}: {run.record.description}"))
-    paragraphs = [
-        one_line(subject),
-        _filled(f"Gated and measured alone against {start[:7]}: {finding(branch)}"),
+def _is_shown(figures: Json) -> bool:
+    ends, nothing = (
+        (figures["interval"], 1) if figures["interval"] else (figures["delta_interval"], 0)
+    )
+    return bool(ends and not ends[0] <= nothing <= ends[1])
+
+
+def _brief(test: str) -> str:
+    return short(test.partition("::")[2] or test, 80)
+
+
+def _size(branch: Json) -> str:
+    return f"+{branch['added']} -{branch['removed']} lines"
+
+
+def _reason(run: Run) -> str:
+    """What whoever made it had learned."""
+    return one_line(str(run.asi.get("why") or run.asi.get("learned") or ""), 400)
+
+
+def commit_message(run: Run, subject: str, session: Session, branch: Json | None) -> str:
+    """The last commit also tells of its `branch`."""
+    description, segment = one_line(run.record.description), session.segments[run.segment]
+    paragraphs = [one_line(subject) or description, description if subject else "", _reason(run)]
+    if run.record.reason != Reason.NEUTRAL and not (branch and len(branch["runs"]) == 1):
+        change = phrases.measured_change(run_facts(run), segment.unit)
+        paragraphs.append(f"Measured when it was made: {segment.metric} {change}.")
+    if branch and branch["status"] == "improved":
+        together = " with the commits before it" if branch["runs"][1:] else ""
+        paragraphs.append(f"Measured{together}: {finding(branch)}")
+    if branch and branch["mixed_files"]:
+        paragraphs.append(f"Also holds other edits to {some(branch['mixed_files'], 10)}.")
+    return "\n\n".join([paragraphs[0], *map(_filled, filter(None, paragraphs[1:]))]) + "\n"
+
+
+def pull_request(branch: Json, runs: Sequence[Run], base: str, lent: str | None) -> str:
+    """Markdown for `gh pr create --body-file`. `lent` is the commit that has the benchmarks."""
+    told = (
+        ": ".join(filter(None, (run.record.description.rstrip("."), _reason(run)))) for run in runs
+    )
+    changes = [markdown(f"{line.rstrip('.')}.") for line in told]
+    blocks = [
+        "\n".join(f"- {line}" for line in changes)
+        if changes[1:]
+        else "".join(changes) or "This adds tests."
     ]
     if runs:
-        paragraphs.append("\n".join(["Kept runs, each against the commit before it:", *runs]))
-    if branch["mixed_files"]:
-        mixed = some(branch["mixed_files"], 10)
-        paragraphs.append(_filled(f"Also holds edits from outside these runs, in {mixed}."))
-    return "\n\n".join(paragraphs) + "\n"
-
-
-def pull_request(branch: Json, base: str, session: Session) -> str:
-    """Markdown for `gh pr create --body-file`."""
-    runs = [f"- {markdown(session.run(run).record.description)}" for run in branch["runs"]]
-    blocks = [f"**{markdown(finding(branch))}**" if runs else "This adds tests.", "\n".join(runs)]
-    blocks.append(markdown(f"Files: {some(branch['files'], 30)}"))
+        files = some((_code(path) for path in branch["files"]), 10)
+        blocks.append(f"**{markdown(finding(branch))}** {_size(branch)} in {files}.")
+    if len(branch["benchmarks"]) > 1:
+        rows = {_brief(name): row for name, row in branch["benchmarks"].items()}
+        is_unique = len(rows) == len(branch["benchmarks"])
+        blocks.append(benchmark_table(rows if is_unique else branch["benchmarks"], branch["unit"]))
+    blocks.append(markdown(branch["checked"]))
     if branch["benchmarks"]:
-        blocks.append(benchmark_table(branch["benchmarks"], branch["unit"]))
+        source = f" --benchmarks-from {lent[:7]}" if lent else ""
         blocks.append(
-            markdown(
-                f"This branch ({branch['commit'][:7]}) alone was measured side by side with its "
-                f"base ({base[:7]}), in fresh pairs of processes, on {machine()}."
-            )
+            f"Both commits ran side by side on {markdown(machine())}. "
+            "The brackets are 99% intervals. To repeat it with pytest-autoresearch:"
         )
-        commits = f"{base[:7]} {branch['commit'][:7]}"
-        blocks.append(f"To measure it again: `autoresearch compare {commits}`")
-    blocks += map(markdown, [branch["checked"], *branch["notes"]])
+        blocks.append(f"    autoresearch compare {base[:7]} {branch['commit'][:7]}{source}")
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _code(path: str) -> str:
+    return markdown(path) if "`" in path else f"`{one_line(path)}`"
 
 
 def render_result(result: Json) -> str:
@@ -79,16 +126,23 @@ def render_result(result: Json) -> str:
         if branch["mixed_files"]:
             facts.append(f"also holds your own edits to {some(branch['mixed_files'], 10)}")
         if not planned:
-            facts += [finding(branch), f"pull-request body: {branch['body']}"]
+            facts.append(f"{finding(branch)} {_size(branch)}.")
+            facts += (
+                [branch["message"]] if branch["status"] not in ("improved", "no_effect") else []
+            )
+            if dropped := branch["dropped"]:
+                facts.append(f"left out, as the gain holds without it: {some(dropped, 20)}")
+            facts += [*branch["notes"], f"pull-request body: {branch['body']}"]
         blocks.append([branch["name"], *(f"  {one_line(fact)}" for fact in facts)])
     closing = [] if planned else [f"All together: {finding(result['whole'])}"]
+    less = ", less what was left out" if any(each["dropped"] for each in result["branches"]) else ""
     if left_out := result["left_out"]:
         closing.append(
-            f"The branches add up to {final}, less your own commits' changes to "
+            f"The branches add up to {final}{less}, less your own commits' changes to "
             f"{count(len(left_out), 'file')}: {some(left_out, 10)}."
         )
     else:
-        closing.append(f"The branches add up to the session's final tree, that of {final}.")
+        closing.append(f"The branches add up to the session's final tree, that of {final}{less}.")
     closing += [f"warning: {warning}" for warning in result["warnings"]]
     return "\n\n".join("\n".join(block) for block in [*blocks, list(map(one_line, closing))])
 

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import ComparisonJob, Job
+from pytest_autoresearch.model.job import ComparisonJob, Job, Policy
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason, Status
 from pytest_autoresearch.model.samples import OutOfTime, Source
 from pytest_autoresearch.model.settings import TIME
@@ -26,7 +26,7 @@ from pytest_autoresearch.referee import (
 from pytest_autoresearch.referee.explanation import headline, value_alone
 from pytest_autoresearch.stats.rule import DEFAULT_MAX_PAIRS, Rule
 from pytest_autoresearch.stats.sampling import Findings, Sampler
-from pytest_autoresearch.stats.stopping import ExpectedRule, GainRule, LossRule, MoveRule
+from pytest_autoresearch.stats.stopping import ExpectedRule, GainRule, LossRule, MoveRule, QuoteRule
 
 Progress = Callable[[str], None]
 Clock = Callable[[], float]
@@ -180,7 +180,7 @@ def _rule(job: ComparisonJob) -> Rule:
         return GainRule(**thresholds(job, most), accept_neutral=neutral)
     shared = thresholds(job)
     if not job.search:
-        return LossRule(**shared)
+        return (QuoteRule if job.policy == Policy.FINALIZE else LossRule)(**shared)
     if not (rows := job.search.expected):
         return MoveRule(**shared)
     expected = {test: (math.log(row.ratio or 1), row.spread or 0.0) for test, row in rows.items()}

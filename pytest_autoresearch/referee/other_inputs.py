@@ -21,7 +21,7 @@ from pytest_autoresearch.variation.runners import CannotStart, Setup
 from pytest_autoresearch.worker.lines import lines_in_functions
 
 # A branch is searched once, and then merged.
-_LONGER_FOR_A_BRANCH = 5
+LONGER_FOR_A_BRANCH = 5
 _SWITCH = "Mend that, or set autoresearch_other_inputs = off."
 
 
@@ -53,7 +53,7 @@ def check(
         # From the change alone, so that judging it again tries the same inputs.
         seed = zlib.crc32(" ".join(change.new.sha for change in prepared.changes).encode())
         seconds = settings.other_inputs * (
-            _LONGER_FOR_A_BRANCH if job.policy == Policy.FINALIZE else 1
+            LONGER_FOR_A_BRANCH if job.policy == Policy.FINALIZE else 1
         )
         setups = _setups(prepared, changes, [*saved, *recorded])
         try:
@@ -107,9 +107,13 @@ def _result(
             why = "the calls that reach the change write, start processes or enter compiled code"
         return _not_done(f"{why}.{cut}")
     evidence = f"{count(outcome.agreed, 'other input')} had the base's answer."
-    if lines := unrun.spelt(_unreached(outcome, prepared, changes)):
+    unreached = _unreached(outcome, prepared, changes)
+    if lines := unrun.spelt(unreached):
         evidence += f" None of them reached {lines}."
-    return CheckResult(Check.OTHER_INPUTS, Outcome.PASSED, evidence + cut, count=outcome.agreed)
+    files = [path for path in unreached if unreached[path]]
+    return CheckResult(
+        Check.OTHER_INPUTS, Outcome.PASSED, evidence + cut, files, count=outcome.agreed
+    )
 
 
 def _unreached(
@@ -119,8 +123,8 @@ def _unreached(
     by_path = {change.path: change for change in prepared.changes}
     for place, (path, watched) in enumerate(changes.lines[1].items()):
         hunks = unrun.hunks(prepared.resources.repo, by_path[path]) if path in by_path else []
-        changed = lines_in_functions(str(top / path)).intersection(
-            watched, set[int]().union(*hunks)
-        )
+        runnable = lines_in_functions(str(top / path)).intersection(watched)
+        # Where lines were only deleted, the one before them stands for the change.
+        changed = runnable.intersection(line for hunk in hunks for line in hunk or [hunk.start])
         found[path] = sorted(line for line in changed if (place, line) not in outcome.reached)
     return found

@@ -59,14 +59,16 @@ class Recording:
 
 def recording_of(prepared: PreparedJob) -> Recording:
     job, repo = prepared.job, prepared.resources.repo
-    file, key = cache.main_folder(prepared.resources.folder) / "calls.jsonl", _key(prepared)
-    head, *lines = file.read_bytes().splitlines() if file.exists() else [b""]
-    kept_key, _, commit = head.decode().partition(" ")
-    is_valid = kept_key == key and repo.resolve(commit)
-    if not (is_valid and len(repo.changes(commit, job.base)) <= _MOST_CHANGED_SINCE):
-        commit, lines = job.base, _record(prepared)
-        if lines and file.parent.is_dir():
-            write_atomically(file, b"\n".join([f"{key} {commit}".encode(), *lines]))
+    store, key = cache.store_beside(prepared.resources.folder, "calls"), _key(prepared)
+    with cache.hold_store(store, repo.top):  # Referees that work side by side record once.
+        file = store / "calls.jsonl"
+        head, *lines = file.read_bytes().splitlines() if file.exists() else [b""]
+        kept_key, _, commit = head.decode().partition(" ")
+        is_valid = kept_key == key and repo.resolve(commit)
+        if not (is_valid and len(repo.changes(commit, job.base)) <= _MOST_CHANGED_SINCE):
+            commit, lines = job.base, _record(prepared)
+            if lines:
+                write_atomically(file, b"\n".join([f"{key} {commit}".encode(), *lines]))
     return Recording(commit, list(map(decode, lines)))
 
 

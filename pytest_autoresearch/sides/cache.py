@@ -79,9 +79,9 @@ def main_folder(folder: Path) -> Path:
     return folder.with_name(folder.name.partition("-")[0])
 
 
-def store_beside(folder: Path) -> Path:
-    """For the large inputs of all of a work tree's claimed folders."""
-    return folder.with_name(f"{main_folder(folder).name}-large-inputs")
+def store_beside(folder: Path, name: str = "large-inputs") -> Path:
+    """For what all of a work tree's claimed folders share."""
+    return folder.with_name(f"{main_folder(folder).name}-{name}")
 
 
 @contextmanager

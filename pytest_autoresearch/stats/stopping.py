@@ -23,6 +23,8 @@ from pytest_autoresearch.stats.rule import (
 _CLEAR_ODDS, _LEAST_SPREAD = 7, 0.02
 # Now and then one pair is far off, and alone it cannot show that.
 _LEAST_SPREAD_OF_ONE = 0.04
+# A quoted interval reaches at most this share of the gain to either side, and ten points.
+_QUOTED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,28 @@ class LossRule(Rule):
 
     def foresees_totals(self, score: Estimate) -> bool:
         return True
+
+
+@dataclass(frozen=True)
+class QuoteRule(LossRule):
+    """The same, and a gain is measured until its interval is narrow enough to quote."""
+
+    def assess(
+        self, evidence: Evidence, unscored: Collection[str], final: bool
+    ) -> Decision | Wanted:
+        found = super().assess(evidence, unscored, final)
+        if not (isinstance(found, Decision) and found.improved):
+            return found
+        look = _Look(self, evidence, unscored)
+        if look.score.better or look.score.loss < -look.score.clear_gain:
+            wide = set(look.scored) if _is_too_wide(look.score) else set()
+        else:
+            wide = {source for source in look.winners if _is_too_wide(look.each[source])}
+        return found if final or not wide else _wanted(self, wide, {})
+
+
+def _is_too_wide(gain: Reading) -> bool:
+    return gain.strict > min(-gain.loss * _QUOTED_SHARE, gain.serious)
 
 
 @dataclass(frozen=True)

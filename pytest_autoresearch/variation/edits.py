@@ -15,11 +15,12 @@ Items = TypeVar("Items", str, bytes, list[Any])
 _Site = ast.Constant | ast.List | ast.Set | ast.Tuple | ast.Dict
 # Their arguments spell one value, and mean nothing once they are edited.
 _LEFT_ALONE = ("pickle.loads", "float")
-_ODD_TEXTS = [
-    *("\n", "\n", " ", " ", "\t", "\r\n", "\r", "\0", "\x1b", "\x7f"),
-    *("é", "ß", "İ", "²", "٣", "中", "😀", "\xa0", "\u0301", "\u200d", "\u2028", "\U0010fffd"),
-    *"aZ09_-.,:;=+*/\\'\"#$%()[]{}<>",
-]
+_WHITE_SPACE = ["\n", "\n", "\n", " ", " ", "\t", "\r\n", "\r", "\0"]
+_ODD_TEXTS = (
+    _WHITE_SPACE,
+    list("éÉßİ²٣中😀\x1b\x7f\xa0\u0301\u200d\u2028\U0010fffd"),
+    list("aZ09_-.,:;=+*/\\'\"#$%()[]{}<>"),
+)
 _MOST_ITEMS, _MOST_KNOWN = 5_000, 300
 
 
@@ -150,8 +151,8 @@ class Variations:
 
     def _piece(self, kind: type) -> Any:
         random = self._random
-        sources = (_ODD_TEXTS, _ODD_TEXTS, self._constants[kind] or self._constants[str])
-        piece = random.choice(random.choice([*sources, self._known[kind]]) or _ODD_TEXTS)
+        sources = (*_ODD_TEXTS, self._constants[kind] or self._constants[str])
+        piece = random.choice(random.choice([*sources, self._known[kind]]) or _WHITE_SPACE)
         if len(piece) > 3 and random.random() < 0.6:
             start = random.randrange(len(piece))
             piece = piece[start : start + random.choice((1, 2, 4, 8, 16))]

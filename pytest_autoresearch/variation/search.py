@@ -134,8 +134,10 @@ class Search:
             for side, trial in enumerate((base, candidate))
             for place, before, line, times in trial.arcs
         }
-        way = frozenset({*arcs, (function, *base.classes[:1], attempt.is_matched)})
-        promise = (1 if arcs else 0.1) * (10 if attempt.is_matched else 1)
+        way = frozenset({*arcs, (*base.classes[:1], attempt.is_matched)})
+        # A call that does little but the changed code is varied to most effect.
+        inside = sum(times for *_, times in candidate.arcs)
+        promise = max(inside / max(candidate.steps, 1), 0.02) * (10 if attempt.is_matched else 1)
         promise *= 1 if base.ending == Ending.RETURNED else 0.3
         if self._parents.offer(
             Parent(case, way, work, promise, attempt.is_matched), not attempt.parent

@@ -11,6 +11,8 @@ from pytest_autoresearch.variation.messages import FindMatches
 from pytest_autoresearch.variation.runners import Runner
 
 _MOST_SEEDS, _MOST_SEARCHED, _MOST_MATCHED = 2_000, 600, 200
+# Of those that were not seen to run the change, where others were.
+_MOST_FAR = 50
 _CONTEXT = 8
 
 
@@ -23,7 +25,7 @@ class Seed(NamedTuple):
 def in_order(seeds: Iterable[Seed], changes: Changes, since: Collection[str]) -> list[Case]:
     """`since` are the functions that have changed after the recording, and may call others now."""
     files = {name.rpartition(":")[0] for name in changes.functions}
-    tiers: list[dict[object, list[Case]]] = [defaultdict(list) for _ in range(4)]
+    tiers: list[dict[object, list[Seed]]] = [defaultdict(list) for _ in range(4)]
     for case, reached in sorted(seeds, key=lambda seed: (_size(seed.case), seed.case.lines)):
         if changed := reached & changes.functions:
             tier = 0
@@ -33,15 +35,17 @@ def in_order(seeds: Iterable[Seed], changes: Changes, since: Collection[str]) ->
             tier = 2 if any(name.rpartition(":")[0] in files for name in reached) else 3
         else:
             continue
-        tiers[tier][case.functions[-1], changed].append(case)
-    # Short calls come first, but a function's later ones give way to another's first.
+        tiers[tier][case.functions[-1], changed].append(Seed(case, reached))
+    # Short and direct calls come first, but a function's later ones give way to another's first.
     ranked = (
-        (number, turn * _size(case), case.lines, case)
+        (number, turn * _size(case) * len(reached), case.lines, case)
         for number, tier in enumerate(tiers)
         for cases in tier.values()
-        for turn, case in enumerate(cases, 1)
+        for turn, (case, reached) in enumerate(cases, 1)
     )
-    return [each[-1] for each in sorted(ranked, key=lambda each: each[:-1])[:_MOST_SEEDS]]
+    near = sum(len(cases) for tier in tiers[:2] for cases in tier.values())
+    most = min(near + _MOST_FAR, _MOST_SEEDS) if near else _MOST_SEEDS
+    return [each[-1] for each in sorted(ranked, key=lambda each: each[:-1])[:most]]
 
 
 def _size(case: Case) -> int:

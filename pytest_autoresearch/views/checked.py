@@ -59,6 +59,8 @@ def _shown(check: Check, everything: Results, is_single: bool) -> str:
     if is_single and passed and check == Check.GATE:
         commands = [f"`{line}`" for line in passed[0].subjects]
         words = f"{some([count(passed[0].count, 'test'), *commands], 10)} passed"
+    if is_single and passed and check == Check.OTHER_INPUTS:
+        words = f"{count(passed[0].count, 'other input')} had the base's answer too"
     if is_single and check == Check.GUARDS:
         return f"{some((f'`{line}`' for each in passed for line in each.subjects), 10)} held"
     return words if len(passed) == len(own) else f"{words}, except as follows"

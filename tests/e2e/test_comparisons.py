@@ -27,7 +27,7 @@ def test_a_regression_fails_the_job_and_is_published(project, tmp_path):
         f"ratio={entry['ratio']}",
         "status=regression",
     ]
-    assert "| tests/test\\_lib.py\\:\\:test\\_speed |" in (tmp_path / "summary").read_text()
+    assert "| tests/test_lib.py::test_speed |" in (tmp_path / "summary").read_text()
 
     (figures,) = json.loads((tmp_path / "b.json").read_text())["benchmarks"]
     measured = entry["benchmarks"][figures["fullname"]]["candidate"]

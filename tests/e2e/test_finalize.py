@@ -65,11 +65,9 @@ def test_each_group_becomes_a_measured_branch_and_nothing_else_changes(begun):
     assert (after, set(refs) <= set(new_refs), len(new_refs)) == (untouched, True, len(refs) + 2)
     assert begun.git("rev-parse", f"{lex['name']}~", f"{parse['name']}~").split() == [start] * 2
     assert begun.git("merge-tree", "--write-tree", lex["name"], parse["name"]) == final
-    assert begun.git("log", "-1", "--format=%s", lex["name"]).endswith(": cheaper `lex` $(rm x)")
+    assert begun.git("log", "-1", "--format=%s", lex["name"]) == "cheaper `lex` $(rm x)"
     message = " ".join(begun.git("log", "-1", "--format=%B", parse["name"]).split())
-    assert message.startswith("Speed up the parser Gated and measured alone")
-    for fact in ("cost -20.0%", "a confirmed gain", "Run 3, cost -28.6%", "cheaper parse"):
-        assert fact in message
+    assert message == "Speed up the parser cheaper parse Measured: cost -20.0% in test_cost."
 
 
 def test_a_group_that_fails_alone_depends_on_the_others_and_an_interrupt_leaves_nothing(
@@ -91,8 +89,8 @@ def test_a_group_that_fails_alone_depends_on_the_others_and_an_interrupt_leaves_
     done = view(begun.root, "finalize")
     assert done.returncode == 1
     _, first, second, closing = done.stdout.split("\n\n")
-    assert "cost -30.0% (unconfirmed): a gain in one sample" in first
-    assert "it fails alone, and depends on the other branches" in second
+    assert "cost -30.0% (unconfirmed) in test_cost" in first
+    assert "It fails alone, and depends on the other branches" in second
     assert "All together: cost -50.0%" in closing
 
 
@@ -136,3 +134,65 @@ def test_another_answer_fails_a_branch_and_the_body_claims_only_what_was_checked
     body = Path(branch["body"]).read_text().replace("\\", "")
     assert f"{'Failed' if code else 'Not checked'}: the answers (tests/test_lib.py" in body
     assert "answers were the base's" not in body
+
+
+STORE = """\
+import os
+
+ROWS = {}
+COST = 60
+
+
+def get(key):
+    return ROWS.get(key)
+
+
+def put(key, value):
+    ROWS[key] = value
+
+
+def label(key):
+    return "%s" % key
+
+
+PARSE = 40
+"""
+CACHED = (
+    STORE.replace("import os\n", "import os\nimport re\n")
+    .replace("COST = 60\n", "SEEN = {}\nCOST = 30\n")
+    .replace("return ROWS.get(key)", "return SEEN.setdefault(key, ROWS.get(key))")
+    .replace("= value\n", "= value\n    SEEN.clear()\n")
+    .replace('"%s" % key', "str(key)")
+)
+ONLY_THE_GAIN = CACHED.replace("import re\n", "").replace("str(key)", '"%s" % key')
+
+
+def test_a_branch_ships_what_earns_its_gain_as_a_commit_for_each_keep(begun):
+    begun.git("branch", "upstream")
+    tests = "import lex\ndef test_sum(record_metric): record_metric('cost', lex.COST + lex.PARSE)\n"
+    begun.git("switch", "-q", "upstream")
+    upstream = begun.commit({"lex.py": STORE, "tests/test_cost.py": None})
+    begun.git("switch", "-qc", "session")
+    begun.commit({"tests/test_sum.py": tests})
+    begun.baseline()
+    begun.write({"lex.py": CACHED})
+    why = "--autoresearch-asi=learned=get_row() ran twice"
+    begun.run("--autoresearch-note=Remember rows", why).expect(0, "keep", "improved")
+    keep(begun, {"lex.py": CACHED.replace("PARSE = 40", "PARSE = 20")}, "Parse less")
+
+    [branch] = view_json(begun.root, "finalize", "--onto", "upstream")["branches"]
+
+    name = branch["name"]
+    assert branch["dropped"] == ["lex.py:2", "lex.py:19"]
+    assert begun.git("log", "--format=%s", f"upstream..{name}") == "Parse less\nRemember rows"
+    assert begun.git("show", f"{name}~:lex.py") == ONLY_THE_GAIN.rstrip()
+    assert begun.git("diff", "--name-only", "upstream", name) == "lex.py"
+    *told, _, command = Path(branch["body"]).read_text().rstrip().split("\n\n")
+    assert told[:2] == [
+        "- Remember rows: get_row() ran twice.\n- Parse less.",
+        "**cost -50.0% in test_sum.** +5 -3 lines in `lex.py`.",
+    ]
+    assert command.split()[:3] == ["autoresearch", "compare", upstream[:7]]
+    assert view_json(begun.root, *command.split()[1:])["ratio"] == pytest.approx(0.5)
+    [whole] = view_json(begun.root, "finalize", "--everything")["branches"]
+    assert begun.git("diff", whole["name"], "session") == ""

@@ -63,7 +63,7 @@ def test_a_password_works_in_every_run_and_is_in_no_file_or_view(project, tmp_pa
     in_ci = project.run(
         "--autoresearch-base=HEAD", *ARGS, env={"GITHUB_STEP_SUMMARY": str(summary)}
     )
-    assert "test\\_speed" in summary.read_text()
+    assert "test_speed" in summary.read_text()
 
     shown += [json.dumps(each.entry) for each in (*results, in_ci)]
     shown += [project.git("log", "--all"), in_ci.output.partition("autoresearch")[2][-600:]]

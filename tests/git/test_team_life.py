@@ -52,12 +52,12 @@ def test_a_session_goes_on_after_a_rebase_and_ships_onto_main(begun):
     on_main(begun, {"later.txt": ""})
     result = view_json(begun.root, "finalize", "--onto", "main")
     assert [(each["title"], each["files"], each["status"]) for each in result["branches"]] == [
-        ("Scan by hand", ["lex.py", "tests/test_lib.py"], "improved"),
         ("Use a table", ["parse.py", "tests/test_parse.py"], "improved"),
+        ("Scan by hand", ["lex.py", "tests/test_lib.py"], "improved"),
     ]
     for branch in result["branches"]:
         assert begun.git("rev-parse", f"{branch['name']}~") == begun.git("rev-parse", "main")
-    assert "| 120 | 60 | -50.0% |" in Path(result["branches"][1]["body"]).read_text()
+    assert "| 120 | 60 | -50.0% |" in Path(result["branches"][0]["body"]).read_text()
 
 
 def test_a_reverted_keep_is_shown_as_that_and_the_total_spans_segments(begun):

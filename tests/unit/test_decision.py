@@ -152,3 +152,13 @@ def test_a_metric_that_is_one_of_two_values_at_random_fools_at_most_one_run_in_1
     source = FakeSource(score={"t": lambda _: chance.choices([10, 11], k=2)})
     statuses = [judged(source, policy, metric="score", max_pairs="9").status for _ in range(1000)]
     assert statuses.count(wrong) <= 10
+
+
+def test_a_branch_is_measured_until_its_gain_is_worth_quoting():
+    def interval(policy):
+        ratios = itertools.cycle([0.42, 0.5, 0.6])
+        source = FakeSource(time={"a": lambda _: (100, 100 * next(ratios))})
+        return judged(source, policy).measurement.interval
+
+    (low, high), (rough_low, rough_high) = interval(Policy.FINALIZE), interval(Policy.CI)
+    assert high / low < 1.1**2 < rough_high / rough_low
