@@ -41,8 +41,9 @@ class Printed:
             for score in re.finditer(settings.score_pattern, line):
                 declared[settings.metric] = score[1] or ""
         for name, pattern in self._patterns.items():
-            for text in pattern.findall(_COLOUR.sub("", line)):
-                self._plain[name] = text.replace(",", "")
+            if name.lower() in line.lower():
+                for text in pattern.findall(_COLOUR.sub("", line)):
+                    self._plain[name] = text.replace(",", "")
 
     @property
     def values(self) -> dict[str, float]:
