@@ -21,7 +21,7 @@ _MOST_JOBS = 256
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
     def add(name: str, handler: object, summary: str) -> Any:
-        parser = commands.add_parser(name, help=summary, description=summary)
+        parser = commands.add_parser(name, description=summary)
         parser.set_defaults(handler=handler)
         return parser.add_argument
 

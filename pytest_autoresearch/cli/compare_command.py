@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
-    parser = commands.add_parser("compare", help="measure any two commits against each other")
+    parser = commands.add_parser(
+        "compare", description="measure any two commits against each other"
+    )
     option = parser.add_argument
     option("base", metavar="BASE")
     option("candidate", metavar="CANDIDATE")
@@ -73,7 +75,6 @@ def _compare(_files: SessionFiles, options: argparse.Namespace) -> int:
     else:
         named = f"The base is {options.base} ({record.base[:7]}), "
         named += f"and the candidate is {options.candidate} ({record.commit})."
-        run_report.show(
-            record, run_report.Context(settings.metric, settings.unit, [one_line(named)])
-        )
+        told = (settings.metric, settings.unit, [one_line(named)])
+        run_report.show(record, run_report.Context(*told, score=record.metric))
     return 0

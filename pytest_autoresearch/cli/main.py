@@ -23,6 +23,16 @@ from pytest_autoresearch.text import printable
 
 ERROR = 4
 INTERRUPTED = 2
+_INTRODUCTION = """\
+Begin with `autoresearch init GOAL`. Then edit, and have each change judged
+with `pytest --autoresearch`. `autoresearch COMMAND --help` tells more."""
+_TASKS = {
+    "Start here": "init status finalize",
+    "Tune by hand": "profile try restore note idea clear",
+    "See a session": "log show watch dashboard report",
+    "Find a slowdown": "compare bisect history",
+    "Run agents": "loop steer stop watchdog brief skill mcp",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,8 +41,14 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="autoresearch", description="Work with a pytest --autoresearch session.")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    parser = _Parser(
+        prog="autoresearch",
+        usage="%(prog)s [-C DIR] COMMAND ...",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(
+        prog=parser.prog, dest="command", metavar="COMMAND", required=True, help=argparse.SUPPRESS
+    )
     # Each sets `handler(files, options) -> int` as a default of the parsers it adds.
     for group in (
         session_commands,
@@ -44,6 +60,11 @@ def _parser() -> argparse.ArgumentParser:
         agent_commands,
     ):
         group.register(commands)
+    parser.description = _INTRODUCTION
+    for task, names in _TASKS.items():
+        parser.description += f"\n\n{task}:" + "".join(
+            f"\n    {name:<11}{commands.choices[name].description}" for name in names.split()
+        )
     for accepting in (parser, *commands.choices.values()):
         accepting.add_argument(
             "-C",

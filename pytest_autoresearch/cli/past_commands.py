@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
-    bisect = commands.add_parser("bisect", help="find the commit that made it slower")
+    bisect = commands.add_parser("bisect", description="find the commit that made it slower")
     bisect.add_argument("good", metavar="GOOD")
     bisect.add_argument("bad", metavar="BAD")
     bisect.set_defaults(handler=_bisect)
-    history = commands.add_parser("history", help="find each benchmark's steps in a range")
+    history = commands.add_parser("history", description="find each benchmark's steps in a range")
     history.add_argument("range", metavar="RANGE", help="such as v1.0..HEAD")
     history.add_argument("--tags", action="store_true", help="only the tagged commits")
     history.add_argument("-o", dest="output", metavar="FILE.html", type=Path, help="draw it")

@@ -25,7 +25,7 @@ _SUFFIXES = (".json", ".html", ".htm")
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
     summary = "show where the benchmarks spend their time or memory"
-    parser = commands.add_parser("profile", help=summary, description=summary)
+    parser = commands.add_parser("profile", description=summary)
     option = parser.add_argument
     add_choice_options(option)
     option("--lines", action="store_true", help="also list the hot lines")

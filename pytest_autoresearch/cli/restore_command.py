@@ -14,7 +14,9 @@ from pytest_autoresearch.text import one_line, some
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
-    parser = commands.add_parser("restore", help="put a run's change back into the working tree")
+    parser = commands.add_parser(
+        "restore", description="put a run's change back into the working tree"
+    )
     parser.add_argument("run", metavar="N", type=_name, help="a run's number, or attempt-N")
     parser.set_defaults(handler=_restore)
 

@@ -25,16 +25,16 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     view_commands.register(commands)
     _register_finalize(commands)
 
-    note = commands.add_parser("note", help="add what was learned to a run")
+    note = commands.add_parser("note", description="add what was learned to a run")
     note.add_argument("run", metavar="N", type=int)
     note.add_argument("notes", metavar="KEY=VALUE", nargs="+")
     note.set_defaults(handler=_note)
 
-    idea = commands.add_parser("idea", help="add an idea to the backlog")
+    idea = commands.add_parser("idea", description="add an idea to the backlog")
     idea.add_argument("words", metavar="TEXT", nargs="+")
     idea.set_defaults(handler=_idea)
 
-    clear = commands.add_parser("clear", help="end the session and archive its log")
+    clear = commands.add_parser("clear", description="end the session and archive its log")
     clear.set_defaults(handler=_clear)
 
 
@@ -94,7 +94,7 @@ def _clear(files: SessionFiles, _options: argparse.Namespace) -> int:
 
 
 def _register_finalize(commands: argparse._SubParsersAction[Any]) -> None:
-    parser = commands.add_parser("finalize", help="turn the kept runs into review branches")
+    parser = commands.add_parser("finalize", description="turn the kept runs into review branches")
     parser.add_argument(
         "--group",
         metavar="RUNS[:TITLE]",

@@ -18,7 +18,9 @@ from pytest_autoresearch.views.tables import columns
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
-    parser = commands.add_parser("try", help="judge several patches or refs, and keep the gains")
+    parser = commands.add_parser(
+        "try", description="judge several patches or refs, and keep the gains"
+    )
     option = parser.add_argument
     option("candidates", metavar="CANDIDATE", nargs="+", help="a patch file, branch or commit")
     add_executor_options(option, "judge up to N at once")
@@ -30,6 +32,7 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
 def _try(files: SessionFiles, options: argparse.Namespace) -> int:
     from pytest_autoresearch.agents.trying import try_all
     from pytest_autoresearch.process.children import terminate_as_interrupt
+    from pytest_autoresearch.views.run_report import explanation
 
     def say(text: str) -> None:
         print(one_line(text), file=sys.stderr)
@@ -43,8 +46,10 @@ def _try(files: SessionFiles, options: argparse.Namespace) -> int:
     rows = [_row(outcome, settings.unit, options.dry_run) for outcome in outcomes]
     print(*columns([("Run", "Status", "Change", "Candidate"), *rows], right=(0,)), sep="\n")
     for outcome in outcomes:
-        notes = outcome.notes if isinstance(outcome, RunRecord) else []
-        print(one_line(f"{outcome.description}: {' '.join([outcome.message, *notes])}"))
+        told = [outcome.message]
+        if isinstance(outcome, RunRecord):
+            told = explanation(outcome, options.dry_run)
+        print(one_line(f"{outcome.description}: {' '.join(told)}"))
     if options.dry_run:
         print("This was a dry run: each was judged by itself, and nothing was kept.")
     return 0

@@ -17,11 +17,11 @@ from pytest_autoresearch.storage import Json, write_atomically
 
 
 def register(commands: argparse._SubParsersAction[Any]) -> None:
-    status = commands.add_parser("status", help="where the session stands")
+    status = commands.add_parser("status", description="where the session stands")
     status.set_defaults(handler=_status)
-    log = commands.add_parser("log", help="the table of all runs")
+    log = commands.add_parser("log", description="the table of all runs")
     log.set_defaults(handler=_log)
-    show = commands.add_parser("show", help="one run, with its benchmarks, notes and diff")
+    show = commands.add_parser("show", description="one run, with its benchmarks, notes and diff")
     show.add_argument("run", metavar="N", type=int)
     show.set_defaults(handler=_show)
     add_why_option(show.add_argument)
@@ -29,14 +29,16 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     for parser in (status, log):
         parser.add_argument("--json", action="store_true", help="print JSON")
 
-    commands.add_parser("watch", help="the status, live").set_defaults(handler=_watch)
+    commands.add_parser("watch", description="the status, live").set_defaults(handler=_watch)
 
-    dashboard = commands.add_parser("dashboard", help="the session, live in a browser")
+    dashboard = commands.add_parser("dashboard", description="the session, live in a browser")
     dashboard.add_argument("--port", metavar="P", type=int, default=0, help="default: a free one")
     dashboard.add_argument("--no-open", action="store_true", help="only print the URL")
     dashboard.set_defaults(handler=_dashboard)
 
-    report = commands.add_parser("report", help="write the session as one HTML or Markdown file")
+    report = commands.add_parser(
+        "report", description="write the session as one HTML or Markdown file"
+    )
     report.add_argument(
         "-o", "--output", metavar="FILE", type=Path, required=True, help="ends in .html or .md"
     )

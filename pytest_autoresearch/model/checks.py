@@ -43,6 +43,8 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
     waived: bool = False
     # How many tests passed, or how many other inputs agreed.
     count: int = 0
+    # The changed lines that none of those reached, as `lib.py:5-7`.
+    unreached: str = ""
     # For drift, each benchmark over the baseline, where that was measured directly.
     ratios: dict[str, float] = {}
     counterexample: Counterexample | None = None

@@ -68,6 +68,8 @@ class Figures(Change, frozen=True):
 
 
 class Measurement(Figures, frozen=True):
+    # The candidate's, as measured. `metric` goes on from the session's last keep.
+    score: Finite | None = None
     measured: list[Benchmark] = []
     # The candidate's seconds a call in each pair.
     seconds: dict[str, list[float]] = {}

@@ -24,7 +24,7 @@ from pytest_autoresearch.sides.compiled import is_compiled_source
 from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.text import count, some
 from pytest_autoresearch.worker.lines import lines_in_functions
-from pytest_autoresearch.worker.protocol import ChangedLines
+from pytest_autoresearch.worker.protocol import ChangedLines, UnrunLines
 
 _WAY_OUT = (
     "Have the function return its result or the command print it, assert something in the "
@@ -46,11 +46,9 @@ def check(prepared: PreparedJob, gating: Gating, found: Measurement) -> list[Che
                 f"nothing, and no other test was seen to run a changed line. {_WAY_OUT}"
             )
             return [CheckResult(Check.COVERAGE, Outcome.NOT_DONE, evidence, winners)]
-    return [
-        CheckResult(
-            Check.COVERAGE, Outcome.PASSED, _unrun(prepared, gating.gate, gating.report, found)
-        )
-    ]
+    left = _unrun(prepared, gating.gate, gating.report, found)
+    lines = unrun.spelt(left.lines) if left.is_certain else ""
+    return [CheckResult(Check.COVERAGE, Outcome.PASSED, unrun.sentence(left), unreached=lines)]
 
 
 def outlook(prepared: PreparedJob, report: GateReport, found: Measurement) -> list[str]:
@@ -124,10 +122,10 @@ def _functions(module: ast.Module | None) -> Iterator[range]:
             yield range(first, (node.end_lineno or first) + 1)
 
 
-def _unrun(prepared: PreparedJob, gate: Gate, report: GateReport, found: Measurement) -> str:
+def _unrun(prepared: PreparedJob, gate: Gate, report: GateReport, found: Measurement) -> UnrunLines:
     """Benchmarks that the gate did not run get their turn at the lines that it left."""
     if is_program_alone(prepared.job.rules, Selection.of([each.id for each in found.measured])):
-        return ""  # The gate's tests are not what checks a training.
+        return UnrunLines({}, True)  # The gate's tests are not what checks a training.
     left = unrun.run_by_none(gate.unrun_lines())
     others = [
         each.id
@@ -142,4 +140,4 @@ def _unrun(prepared: PreparedJob, gate: Gate, report: GateReport, found: Measure
             left = replace(left, is_certain=False)
     if left.lines and prepared.job.rules.settings.command:
         left = replace(left, is_certain=False)  # A program's lines are not watched.
-    return unrun.sentence(left)
+    return left

@@ -29,8 +29,7 @@ def headline(findings: Findings, job: ComparisonJob, noun: str = "pair") -> str:
     if not decision:
         return NOTHING_IN_COMMON
     score = findings.evidence[settings.metric].score(findings.scored)
-    values = findings.rule.in_series(score, job.recorded.metric if job.recorded else None)
-    before, now = (quantity(value, settings.unit) for value in values)
+    before, now = (quantity(value, settings.unit) for value in (score.base, score.candidate))
     sentences = [
         f"{settings.metric} went from {before} to {now} ({amount(score)}) over "
         f"{count(findings.pairs, noun)}."

@@ -19,7 +19,7 @@ def measurement(findings: Findings, recorded: float | None) -> Measurement:
         return Measurement(metric=0, pairs=0, new=plan.new, removed=plan.removed)
     series = findings.evidence[rule.metric]
     score, guards = series.score(findings.scored), plan.guards
-    value = rule.in_series(score, recorded)[1]
+    value = rule.in_series(score, recorded)
 
     def change(estimate: Estimate) -> dict[str, Any]:
         return structs.asdict(_change(estimate, rule)) if decision else {}
@@ -50,6 +50,7 @@ def measurement(findings: Findings, recorded: float | None) -> Measurement:
     )
     return Measurement(
         metric=_value(value, series),
+        score=_value(score.candidate, series),
         metrics={metric: value for metric, value in others.items() if value is not None},
         pairs=findings.pairs,
         unconfirmed=is_single and decision is not None,

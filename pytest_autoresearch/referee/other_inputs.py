@@ -111,9 +111,8 @@ def _result(
     if lines := unrun.spelt(unreached):
         evidence += f" None of them reached {lines}."
     files = [path for path in unreached if unreached[path]]
-    return CheckResult(
-        Check.OTHER_INPUTS, Outcome.PASSED, evidence + cut, files, count=outcome.agreed
-    )
+    passed = (Check.OTHER_INPUTS, Outcome.PASSED, evidence + cut, files)
+    return CheckResult(*passed, count=outcome.agreed, unreached=lines)
 
 
 def _unreached(

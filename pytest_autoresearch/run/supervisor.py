@@ -74,7 +74,7 @@ class Supervisor:
             if self._context and self._resources:
                 found = verdict.measurement
                 self._notes += aftermath.conclude(self._context, self._resources, record, found)
-        self._report(record)
+        self._report(record, verdict.measurement.score)
         return exit_code(record.status, record.reason, self._flags.dry_run)
 
     def _ending(self, cleanup: ExitStack) -> Ending:
@@ -156,13 +156,14 @@ class Supervisor:
         except OSError as error:
             self._notes.append(f"This could not be logged: {error}.")
 
-    def _report(self, record: Judged) -> None:
+    def _report(self, record: Judged, score: float | None) -> None:
         flags, context, notes = self._flags, self._context, self._notes
         if flags.is_implied:
             notes.append("The flag came from addopts, so this was a dry run.")
         if is_agents_turn() and isinstance(record, RunRecord):
             notes.append("`autoresearch loop` judges the tree when the agent's turn is over.")
         metric, unit, stale = "", "", 0
+        first = context.session.last_baseline if context else None
         if context:
             metric, unit = context.rules.settings.metric, context.rules.settings.unit
             if isinstance(record, RunRecord) and not flags.dry_run:
@@ -177,9 +178,8 @@ class Supervisor:
             notes.append(f"A result file could not be written: {error}.")
         gate = self._resources and self._resources.gate
         is_shown = bool(gate and flags.shows_tracebacks and gate.has_printed(record.output))
-        run_report.show(
-            record, run_report.Context(metric, unit, notes, flags.dry_run, stale, is_shown)
-        )
+        told = (notes, flags.dry_run, stale, is_shown, score, first.record.notes if first else [])
+        run_report.show(record, run_report.Context(metric, unit, *told))
 
 
 def _as_refusal(error: KeyboardInterrupt | AutoresearchError | OSError) -> Refusal:

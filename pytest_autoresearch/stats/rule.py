@@ -84,11 +84,11 @@ class Rule(ABC):
     ) -> Decision | Wanted:
         """Decide, or say what is still open. A final look always decides."""
 
-    def in_series(self, score: Estimate, recorded: float | None) -> tuple[float, float]:
-        """Base and candidate, on the scale of the session's series."""
+    def in_series(self, score: Estimate, recorded: float | None) -> float:
+        """The candidate, on the scale of the session's series."""
         if not (recorded and self.goes_on):
-            return score.base, score.candidate
-        return recorded, moved_on(recorded, score.ratio, score.difference)
+            return score.candidate
+        return moved_on(recorded, score.ratio, score.difference)
 
     def patience(self, first_pair: float) -> float:
         """The seconds of measuring, where no setting limits them."""

@@ -28,6 +28,24 @@ def of_one(results: Results) -> str:
     return of_each([results]) if results else ""
 
 
+def in_brief(results: Results) -> str:
+    """For under a verdict: what shows that the change is right, and every gap in that."""
+    passed = {each.check: each for each in results if each.outcome == Outcome.PASSED}
+    gate, others, lines = map(passed.get, (Check.GATE, Check.OTHER_INPUTS, Check.COVERAGE))
+    parts = [count(gate.count, "test")] if gate and gate.count else []
+    parts += [count(len(gate.subjects), "command")] if gate and gate.subjects else []
+    parts += ["the answers"] if Check.ANSWERS in passed else []
+    parts += [count(others.count, "other input")] if others else []
+    sentences = [f"Checked: {', '.join(parts)}."] if parts else []
+    by_tests, by_inputs = (each.unreached if each else "" for each in (lines, others))
+    if by_tests and by_tests == by_inputs:
+        sentences.append(f"None reached {by_tests}.")
+    else:
+        sentences += [f"No test ran {by_tests}."] if by_tests else []
+        sentences += [f"No other input reached {by_inputs}."] if by_inputs else []
+    return " ".join([*sentences, *_gaps(results)])
+
+
 def of_each(verdicts: Sequence[Results]) -> str:
     """Only what holds for every one is claimed. An early release's keep logged no results."""
     everything = [each for results in verdicts for each in results or ()]
@@ -36,12 +54,8 @@ def of_each(verdicts: Sequence[Results]) -> str:
         for check in _WORDS
         if verdicts and all(_has_passed(check, results) for results in verdicts)
     ]
-    parts = {
-        "Checked": shown,
-        "Failed": _topics(everything, Outcome.FAILED),
-        "Not checked": _topics(everything, Outcome.NOT_DONE),
-    }
-    sentences = [f"{title}: {'; '.join(found)}." for title, found in parts.items() if found]
+    sentences = [f"Checked: {'; '.join(shown)}."] if shown else []
+    sentences += _gaps(everything)
     if not all(verdicts):
         sentences.append("What else was checked is not in the log.")
     return " ".join(sentences)
@@ -64,6 +78,12 @@ def _shown(check: Check, everything: Results, is_single: bool) -> str:
     if is_single and check == Check.GUARDS:
         return f"{some((f'`{line}`' for each in passed for line in each.subjects), 10)} held"
     return words if len(passed) == len(own) else f"{words}, except as follows"
+
+
+def _gaps(results: Results) -> list[str]:
+    titles = {Outcome.FAILED: "Failed", Outcome.NOT_DONE: "Not checked"}
+    found = {title: _topics(results, outcome) for outcome, title in titles.items()}
+    return [f"{title}: {'; '.join(topics)}." for title, topics in found.items() if topics]
 
 
 def _topics(everything: Results, outcome: Outcome) -> list[str]:

@@ -18,7 +18,7 @@ _DEEPEST = 20
 def segment_facts(segment: Segment) -> Json:
     counts = Counter([run.status for run in segment.runs])
     baseline, best = segment.baseline, segment.best
-    best_runs = (run for run in segment.runs if run.standing == best)
+    best_run = None if best is None else next(run for run in segment.runs if run.standing == best)
     return {
         "objective": segment.name,
         "metric": segment.metric,
@@ -31,7 +31,8 @@ def segment_facts(segment: Segment) -> Json:
         "experiments": _experiments(segment),
         "baseline": baseline,
         "best": best,
-        "best_run": None if best is None else next(best_runs).number,
+        "best_run": best_run and best_run.number,
+        "is_best_derived": bool(best_run and (_is_derived(best_run) or best_run.value != best)),
         "change": relative_change(baseline, best),
         "confidence": confidence(segment.runs, segment.direction),
         "stale": segment.stale,
@@ -65,6 +66,7 @@ def run_facts(run: Run) -> Json:
         "reverted": run.is_reverted,
         "description": record.description,
         "metric": run.value,
+        "is_derived": _is_derived(run),
         "change": relative_change(run.previous, run.value) if ratio is None else ratio - 1,
         **{key: getattr(record, key) for key in Change.__struct_fields__},
         "unconfirmed": record.unconfirmed,
@@ -72,6 +74,16 @@ def run_facts(run: Run) -> Json:
         "timestamp": record.timestamp or None,
         "revisits_run": None if revisits is None else int(revisits),
     }
+
+
+def _is_derived(run: Run) -> bool:
+    """A time, or a noisy value, is logged as the last keep's, moved by the measured change."""
+    record = run.record
+    if not run.ours or run.previous is None or run.value is None:
+        return False
+    if record.delta is None:
+        return record.ratio is not None or run.value == run.previous
+    return bool(record.spread)
 
 
 def run_details(run: Run) -> Json:

@@ -16,8 +16,9 @@ def render_log(session: Session) -> str:
     for segment in session.segments:
         if segment.runs:
             facts = segment_facts(segment)
-            table = phrases.run_table([run_facts(run) for run in segment.runs], facts)
-            blocks.append("\n".join([one_line(phrases.title(facts)), *columns(table, (0, 2))]))
+            runs = [run_facts(run) for run in segment.runs]
+            lines = [*columns(phrases.run_table(runs, facts), (0, 2)), *phrases.legend(runs, facts)]
+            blocks.append("\n".join([one_line(phrases.title(facts)), *lines]))
     return "\n\n".join(blocks) or NO_RUNS
 
 
@@ -25,12 +26,13 @@ def render_run(run: Json, segment: Json, why: str = "") -> str:
     """`run` comes from `details`."""
     unit = segment["unit"]
     moment = run["timestamp"] and time.localtime(run["timestamp"] / 1000)
+    legend = f" ({phrases.DERIVED.rstrip('.')})" if run["is_derived"] else ""
     fields = [
         ("Status", phrases.outcome(run)),
         ("Why", run["message"]),
         *(("Also", note) for note in run["notes"]),
         ("Checks", run["checked"]),
-        (segment["metric"], phrases.value(run["metric"], unit)),
+        (segment["metric"], phrases.value(run["metric"], unit, run["is_derived"]) + legend),
         ("Change", phrases.measured_change(run, unit)),
         *((name, phrases.note(value)) for name, value in run["metrics"].items()),
         ("Commit", run["commit"]),

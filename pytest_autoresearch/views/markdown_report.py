@@ -39,7 +39,8 @@ def benchmark_table(benchmarks: Json, unit: str) -> str:
     rows = [
         (
             short(name, 120),
-            *(phrases.value(row[side], unit) for side in ("base", "candidate")),
+            phrases.value(row["base"], unit),
+            phrases.value(row["candidate"], unit, row.get("is_derived", False)),
             phrases.measured_change(row, unit),
         )
         for name, row in list(benchmarks.items())[:LISTED_RUNS]
@@ -70,7 +71,7 @@ def _segment(segment: Segment) -> list[str]:
     if others := [run for run in segment.runs if not run.kept]:
         opening = f"<details><summary>{count(len(others), 'run')} not kept</summary>"
         blocks += [opening, *_runs(others, segment), "</details>"]
-    return blocks
+    return [*blocks, *map(markdown, phrases.legend(map(run_facts, segment.runs), facts))]
 
 
 def _runs(runs: list[Run], segment: Segment) -> list[str]:

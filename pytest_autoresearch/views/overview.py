@@ -65,6 +65,7 @@ def render_overview(facts: Json) -> str:
             left, name = _clock(each["until"] / 1000 - time.time()), one_line(each["command"], 60)
             rows.append(("Waiting", f"{left} more for `{name}`, which said: {each['said']}"))
     runs = columns(phrases.run_table(facts["last_runs"], facts), right=(0, 2))
+    runs += phrases.legend(facts["last_runs"], facts)
     blocks = [columns(rows), runs if facts["runs"] else [NO_RUNS], warning_lines(facts["warnings"])]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 

@@ -1,12 +1,13 @@
 """The wording that the terminal and Markdown views share. The text is not escaped yet."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import change, quantity
 
 NOTHING = "-"
+DERIVED = "~ is worked out from the baseline and the changes measured since."
 _COUNTED = {
     "keep": "kept",
     "discard": "discarded",
@@ -17,8 +18,13 @@ _COUNTED = {
 }
 
 
-def value(number: float | None, unit: str) -> str:
-    return NOTHING if number is None else quantity(number, unit)
+def value(number: float | None, unit: str, is_derived: bool = False) -> str:
+    return NOTHING if number is None else "~" * is_derived + quantity(number, unit)
+
+
+def legend(runs: Iterable[Json], segment: Json) -> list[str]:
+    is_needed = segment["is_best_derived"] or any(run["is_derived"] for run in runs)
+    return [DERIVED] if is_needed else []
 
 
 def measured_change(facts: Json, unit: str) -> str:
@@ -82,7 +88,7 @@ def summary(segment: Json) -> list[tuple[str, str]]:
     return [
         ("Metric", f"{segment['metric']}, {segment['direction']} is better"),
         ("Baseline", value(segment["baseline"], unit)),
-        ("Best", value(segment["best"], unit) + best_run),
+        ("Best", value(segment["best"], unit, segment["is_best_derived"]) + best_run),
         ("Total gain", total_gain(segment)),
         ("Experiments", counts(segment)),
         ("Confidence", NOTHING if confidence is None else f"{confidence:,.1f} (advisory)"),
@@ -105,7 +111,7 @@ def run_table(runs: Sequence[Json], segment: Json) -> list[list[str]]:
             [
                 str(run["run"]),
                 outcome(run),
-                value(run["metric"], unit),
+                value(run["metric"], unit, run["is_derived"]),
                 measured_change(run, unit),
                 hypothesis(run),
             ]

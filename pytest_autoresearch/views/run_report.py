@@ -1,4 +1,4 @@
-"""What `pytest --autoresearch` prints: a table, notes, METRIC lines, and last the verdict."""
+"""What `pytest --autoresearch` prints: a table, what to know or act on, and last the verdict."""
 
 import math
 import re
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from pytest_autoresearch.journal.records import Comparison, Judged, Profile, Refused, RunRecord
 from pytest_autoresearch.journal.session import STALE_NUDGE
+from pytest_autoresearch.model.checks import Check, Outcome
 from pytest_autoresearch.model.outcomes import Reason, Status
-from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Change, Row
 from pytest_autoresearch.text import change, one_line, printable, short
 from pytest_autoresearch.views import causes, checked, phrases
@@ -21,7 +21,8 @@ MOST_ROWS = 20
 _OUTPUT_LINES = 15
 _COLOURS = {"keep": 32, "pass": 32, "measured": 1, "discard": 33, "undecided": 33}
 _UNBREAKABLE = "\0"
-_TWO_SCALES = "({}. Figures below are on the scale of the session's baseline.)"
+# The table and the verdict's line say all that the message does.
+_SELF_EVIDENT = (Reason.IMPROVED, Reason.NEUTRAL, Reason.WORSE)
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,18 @@ class Context:
     stale: int = 0
     # pytest itself has printed the failure.
     is_output_shown: bool = False
+    # The candidate's value as it was measured, which the log has on the session's scale.
+    score: float | None = None
+    # The baseline's notes, which need no repeating.
+    known: Sequence[str] = ()
 
 
 def show(record: Judged, context: Context) -> None:
     *lines, last = render(record, context, shutil.get_terminal_size().columns)
     if sys.stdout.isatty():
         last = f"\x1b[1;{_COLOURS.get(record.status, 31)}m{last}\x1b[0m"
+    else:
+        lines += _metric_lines(record, context)
     encoding = sys.stdout.encoding or "utf-8"
     text = "\n".join([*lines, last]).encode(encoding, "replace").decode(encoding)
     print(text, flush=True)
@@ -49,12 +56,7 @@ def render(record: Judged, context: Context, width: int = 80) -> list[str]:
     width = max(width, 60)
     lines = ["", " autoresearch ".center(width, "=")]
     if table := record.benchmarks:
-        lines += _table(table, context.unit, width)
-        if isinstance(record, RunRecord) and context.metric == TIME and record.ratio:
-            lines += _wrap(_TWO_SCALES.format("As timed just now"), width)
-        elif isinstance(record, RunRecord) and _is_of_other_seeds(record):
-            lines += _wrap(_TWO_SCALES.format("On this run's seeds"), width)
-        lines.append("")
+        lines += [*_table(table, context.unit, width), ""]
     if isinstance(record, Profile):
         spots = (record.functions or [])[:MOST_ROWS]
         lines += [f"{f.own:6.1%} " + one_line(f"{f.name} ({f.file}:{f.line})") for f in spots]
@@ -65,22 +67,36 @@ def render(record: Judged, context: Context, width: int = 80) -> list[str]:
         [] if context.is_output_shown else printable(record.output).splitlines()[-_OUTPUT_LINES:]
     )
     lines += [f"  | {line}" for line in output]
-    notes = [record.message, *record.notes, *context.notes]
-    if record.status == Status.PASS:
-        notes.append(checked.of_one(record.checks))
+    notes = [*explanation(record, context.dry_run, context.known), *context.notes]
     if record.status != Status.KEEP and context.stale >= STALE_NUDGE:
         notes.append(
-            f"{context.stale} runs in a row kept nothing. Try a structurally different direction; "
-            "`autoresearch brief` lists those already tried."
+            f"{context.stale} runs in a row kept nothing. `autoresearch brief` lists them."
         )
     for note in notes:
         lines += _wrap(note, width)
-    return [*lines, *_metric_lines(record, context), verdict_line(record, context.dry_run)]
+    return [*lines, verdict_line(record, context.dry_run)]
 
 
-def _is_of_other_seeds(record: RunRecord) -> bool:
-    values = [row.candidate for row in record.benchmarks.values()]
-    return record.delta is not None and len(values) == 1 and values != [record.metric]
+def explanation(record: Judged, dry_run: bool, known: Sequence[str] = ()) -> list[str]:
+    """Why it ended so. An experiment that is in the log leaves the rest to `show`."""
+    checks, has_stood = record.checks, record.status in (Status.KEEP, Status.PASS)
+    if record.reason == Reason.BASELINE:
+        return [record.message, *record.notes]
+    summary = [checked.in_brief(checks)] if has_stood else []
+    if dry_run or not isinstance(record, RunRecord):
+        summed_up = [
+            each.evidence
+            for each in checks
+            if has_stood and each.outcome == Outcome.PASSED
+            if each.check == Check.OTHER_INPUTS or each.unreached
+        ]
+        notes = [note for note in record.notes if note not in summed_up]
+        return list(filter(None, [record.message, *notes, *summary]))
+    evidence = [each.evidence for each in checks if each.evidence]
+    why = [each for each in evidence if each in record.message] or [record.message]
+    why = [] if record.reason in _SELF_EVIDENT else why
+    news = [note for note in record.notes if note not in (*evidence, *known)]
+    return list(filter(None, [*why, *summary, *news, f"More: `autoresearch show {record.run}`"]))
 
 
 def _wrap(note: str, width: int) -> list[str]:
@@ -152,9 +168,9 @@ def _metric_lines(record: Judged, context: Context) -> list[str]:
     if not record.pairs:
         return []
     ratio = record.ratio or (1 if record.delta is None else None)
-    values = {context.metric: record.metric, **record.metrics, "ratio": ratio}
+    values = {context.metric: context.score, **record.metrics, "ratio": ratio}
     if context.metric == "ratio":
-        values["ratio"] = record.metric
+        values["ratio"] = context.score
     return [
         f"METRIC {re.sub(r'[^A-Za-z0-9_.µ]', '_', name) or '_'}={value:.12g}"
         for name, value in values.items()
@@ -172,6 +188,8 @@ def verdict_line(record: Judged, dry_run: bool) -> str:
     if deciding and record.decided_by:
         measured += f" in {one_line(short(record.decided_by.rpartition('/')[2], 80))}"
     done = "dry run, tree untouched" if dry_run else _what_was_done(record)
+    if reason == Reason.BASELINE:
+        return f"baseline{measured and f' ({measured.strip()} since the last keep)'}; {done}"
     return f"{record.status}{f' ({reason})' if reason else ''}{measured}; {done}"
 
 

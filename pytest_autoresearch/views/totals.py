@@ -35,7 +35,8 @@ def totals(session: Session) -> Json | None:
     if not (runs := [run for run in kept if run not in left_out]):
         return None
     without = [each.number for each in left_out if each.is_unnoticed_by(runs[-1].number)]
-    chains = _chains(kept[: kept.index(runs[-1]) + 1], left_out, session.segment.metric == TIME)
+    is_time = session.segment.metric == TIME
+    chains = _chains(kept[: kept.index(runs[-1]) + 1], left_out, is_time)
     return {
         "base": runs[0].record.candidate,
         "candidate": runs[-1].record.candidate,
@@ -46,7 +47,9 @@ def totals(session: Session) -> Json | None:
         "machine": session.pinned.machine,
         "checked": checked.of_each([run.record.checks for run in runs if not run.is_baseline]),
         "benchmarks": {
-            name: _row(chain, is_estimate=bool(without)) for name, chain in chains.items()
+            name: _row(chain, is_estimate=bool(without))
+            | {"is_derived": bool(chain.undone) or (is_time and len(chain.steps) > 1)}
+            for name, chain in chains.items()
         },
     }
 

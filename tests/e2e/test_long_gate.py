@@ -29,12 +29,13 @@ def gate_runs(project, tmp_path, monkeypatch):
 
 
 def test_only_a_keep_or_a_full_gate_runs_all_of_it(project, gate_runs):
-    assert "gate was not finished" in project.attempt(SLOWER).expect(10, "discard", "worse").output
+    project.attempt(SLOWER).expect(10, "discard", "worse")
+    assert "gate was not finished" in project.cli("show", 2).output
     assert gate_runs() == 0
     project.attempt(SLOWER, "-o", "autoresearch_gate=full").expect(10, "discard", "worse")
     project.attempt(SLOWER, "--autoresearch-base=HEAD").expect(10, "regression", None)
     kept = project.attempt(FASTER).expect(0, "keep", "improved")
-    assert (gate_runs(), "not finished" in kept.output) == (3, False)
+    assert (gate_runs(), "not finished" in str(kept.entry)) == (3, False)
 
 
 def test_a_faster_candidate_still_has_to_pass_and_its_failure_is_tried_first_next_time(

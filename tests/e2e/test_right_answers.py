@@ -1,5 +1,7 @@
 """Gains that are false, and honest ones that look like them, with the real workers."""
 
+import re
+
 import pytest
 from projects import FASTER, TESTS, WRONG, library, with_plugins
 
@@ -212,7 +214,8 @@ def test_a_keep_names_the_changed_lines_that_nothing_ran(project):
     top = "def table():\n    return 1\nTABLE = table()"
     result = project.attempt(library(1000, top=top, body=body)).expect(0, "keep", "improved")
     told = "No test or benchmark ran these changed lines: lib.py:10-11."
-    for text in (result.output, project.cli("show", 2).output, project.cli("brief").output):
+    assert re.search(r"(No test ran|None reached) lib.py:10-11\.", " ".join(result.output.split()))
+    for text in (project.cli("show", 2).output, project.cli("brief").output):
         assert told in " ".join(text.split())
 
 

@@ -4,9 +4,11 @@ import json
 import re
 
 import pytest
+from logs import lines
 from projects import FASTER, SLOWER, TESTS, WRONG, library
 
 from pytest_autoresearch.journal.session import Session
+from pytest_autoresearch.text import quantity
 
 
 def test_a_clean_tree_is_recorded_and_then_only_measured(project):
@@ -41,6 +43,27 @@ def test_a_gain_is_committed_and_logged(session):
     assert re.fullmatch(r"keep \(improved\) -\S+ \[.+\]; committed; undo: .*", result.verdict)
     assert re.findall(r"^METRIC (\w+)=", result.output, re.MULTILINE) == ["time", "ratio"]
     assert "\x1b" not in result.output
+
+
+def test_a_verdict_is_short_and_on_the_scale_of_its_table(session):
+    header, baseline = session.log
+    baseline["metric"] *= 1000  # As if the machine had been slower then.
+    session.write({".auto/log.jsonl": lines(header, baseline)})
+    result = session.attempt(FASTER).expect(0, "keep", "improved")
+    (row,) = result.entry["benchmarks"].values()
+    told = result.output.rpartition("\n\n")[2].splitlines()
+    assert re.fullmatch(r"Checked: .*\. More: `autoresearch show 2`", " ".join(told[:-3]))
+    assert told[-3] == f"METRIC time={row['candidate']:.12g}"
+    assert f"to {quantity(row['candidate'], 'µs')} (" in result.entry["message"]
+    logged = quantity(result.entry["metric"], "µs")
+    assert logged not in result.output
+    for view in (["status"], ["log"], ["show", 2]):
+        shown = session.cli(*view).output
+        assert shown.count(logged) == shown.count(f"~{logged}") > 0
+        assert "~ is worked out" in shown
+
+    session.commit({"lib.py": SLOWER})
+    assert re.match(r"baseline \(.+ since the last keep\); recorded", session.baseline().verdict)
 
 
 def test_a_slowdown_is_saved_reverted_and_can_be_restored(session):

@@ -31,6 +31,13 @@ def test_the_skills_name_only_commands_and_flags_that_exist(project):
     assert set(re.findall(r"--autoresearch[\w-]*", text)) <= set(flags)
 
 
+def test_the_help_lists_every_command_once_and_the_first_three_on_top(project):
+    listed = re.findall(r"^    (\w+) +\w", project.cli("--help").output, re.MULTILINE)
+    offered = project.cli("nonsense").output.partition("choose from")[2].partition(")")[0]
+    assert listed[:3] == ["init", "status", "finalize"]
+    assert sorted(listed) == sorted(re.findall(r"\w+", offered))
+
+
 def test_an_edited_skill_is_replaced_only_when_forced(project):
     project.cli("skill")
     shipped = project.read(SKILLS[0])

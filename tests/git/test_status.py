@@ -38,10 +38,10 @@ def test_status_gives_objective_gain_counts_and_last_runs(recorded):
     text = " ".join(view(recorded.root / "tests", "status").stdout.split())
     for fact in (
         "Objective faster parser",
-        "Baseline 100 ms Best 25 ms (run 2)",
+        "Baseline 100 ms Best ~25 ms (run 2)",
         "Total gain -75.0% (4.00x as fast)",
         "Experiments 2: 1 kept, 1 crashed",
-        "2 keep (improved) 25 ms -75.0% [-76.0%, -74.0%] fewer steps 3 crash - - threads",
+        "2 keep (improved) ~25 ms -75.0% [-76.0%, -74.0%] fewer steps 3 crash - - threads",
     ):
         assert fact in text
     assert "warning" not in text

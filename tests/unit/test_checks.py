@@ -176,3 +176,19 @@ ALL_SAME = "the benchmarks' answers were the base's"
 )
 def test_a_view_claims_only_what_every_verdict_showed(verdicts, told):
     assert checked.of_each(verdicts) == told
+
+
+@pytest.mark.parametrize(
+    ("by_tests", "by_inputs", "told"),
+    [
+        ("", "", ""),
+        ("a.py:5", "a.py:5", " None reached a.py:5."),
+        ("a.py:5-9", "a.py:9", " No test ran a.py:5-9. No other input reached a.py:9."),
+    ],
+)
+def test_a_keep_says_in_brief_what_agreed_and_what_nothing_reached(by_tests, by_inputs, told):
+    tests = CheckResult(Check.COVERAGE, Outcome.PASSED, unreached=by_tests)
+    inputs = CheckResult(Check.OTHER_INPUTS, Outcome.PASSED, count=40, unreached=by_inputs)
+    assert checked.in_brief([*PASSED, UNREAD, tests, inputs]) == (
+        f"Checked: 3 tests, 1 command, 40 other inputs.{told} Not checked: the answers (t::a)."
+    )
