@@ -54,6 +54,17 @@ def shell_words(text: str) -> list[str]:
     return list(words)
 
 
+def as_one_argument(words: Iterable[str]) -> str:
+    """For a shell, the argument that `shell_words` splits into these, with few quotes."""
+
+    def quoted(word: str) -> str:
+        if word and not re.search(r"""[\s'"\\]""", word):
+            return word
+        return shlex.quote(word) if re.search(r'["\\]', word) else f'"{word}"'
+
+    return shlex.quote(" ".join(map(quoted, words)))
+
+
 def short(name: str, width: int = 160) -> str:
     """A long name loses its middle, and gains a checksum that tells it from its like."""
     if len(name) <= width:

@@ -16,6 +16,7 @@ from pytest_autoresearch.views import profile_text
 
 MAX_BYTES = 11_900
 _LINE_BYTES = 700
+_COMMAND_BYTES = 2000
 _RECENT_RUNS = 10
 _OUTPUT_LINES = 12
 _HOT_ROWS = 8
@@ -48,7 +49,7 @@ def build(
     document = files.prompt.relative_to(files.root).as_posix()
     backlog = files.ideas.relative_to(files.root).as_posix()
     goal = _clip(one_line(segment.name), 400) or f"improve {one_line(segment.metric, 80)}"
-    task = _loop_task(files, backlog) if for_loop else _own_task(session, backlog)
+    task = _loop_task(files, backlog) if for_loop else _own_task(session, backlog, document)
     directions = (direction.describe() for direction in history.directions(*session.segments))
     sections = [
         _Section(f"# Goal: {goal}", task),
@@ -128,10 +129,12 @@ def _loop_task(files: SessionFiles, backlog: str) -> list[str]:
     ]
 
 
-def _own_task(session: Session, backlog: str) -> list[str]:
+def _own_task(session: Session, backlog: str, document: str) -> list[str]:
+    if len((command := one_line(facts.run_command(session))).encode()) > _COMMAND_BYTES:
+        command = f"<the command under How to run in {document}>"
     return [
         "1. Make ONE focused change to the code that should improve the metric.",
-        f"2. Have it judged: `{_clip(one_line(facts.run_command(session)), 500)} "
+        f"2. Have it judged: `{command} "
         '--autoresearch-note "<hypothesis>" --autoresearch-asi direction="<the family of ideas>" '
         '--autoresearch-asi next_action_hint="<what to try if this fails>"`. '
         "That runs the tests, measures, and commits or reverts. Never commit by hand.",

@@ -1,6 +1,9 @@
 """The session's rules and standing as lines of text, for both the brief and the document."""
 
+import os
+import re
 import shlex
+from pathlib import Path
 
 from pytest_autoresearch.agents.holdout import Holdout
 from pytest_autoresearch.journal.session import Segment, Session
@@ -9,6 +12,9 @@ from pytest_autoresearch.model.options import COMMAND
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.text import change, count, one_line, quantity, short, some
 from pytest_autoresearch.views.totals import total_ratio
+
+# What a document would squeeze or escape. It stands in quotes, where `''` parts it and is nothing.
+_REWRITTEN_IN_TEXT = re.compile(r"(?<= )(?= )|(?<=<)(?=[!/?a-zA-Z])|(?<=\])(?=\()")
 
 
 def metric(session: Session) -> list[str]:
@@ -86,10 +92,18 @@ def values(session: Session) -> list[str]:
     return [f"{short(name, 120)}: {quantity(value, session.segment.unit)}" for value, name in shown]
 
 
-def run_command(session: Session) -> str:
+def own_command(root: Path) -> str:
+    """How `autoresearch` is called for this project from the working folder."""
+    place = [] if Path.cwd().is_relative_to(root) else ["-C", os.path.relpath(root)]
+    return shlex.join(["autoresearch", *place])
+
+
+def run_command(session: Session, root: str = ".") -> str:
+    """`root` is the way to the rootdir from where it will be typed."""
     command = shlex.join(["pytest", "--autoresearch", *session.pinned.args])
-    folder = session.pinned.folder or "."
-    return command if folder == "." else f"cd {shlex.quote(folder)} && {command}"
+    folder = os.path.normpath(os.path.join(root, session.pinned.folder))
+    command = command if folder == "." else f"cd {shlex.quote(folder)} && {command}"
+    return _REWRITTEN_IN_TEXT.sub("''", command)
 
 
 def _listed(value: object) -> str:

@@ -131,9 +131,9 @@ def record_baseline(
     record, finished = run_pytest(files, flags, children, on_line=pass_on_progress)
     record = record or Judged(message=f"pytest ended with {finished.how}.", output=finished.tail)
     if record.reason != Reason.BASELINE:
-        raise AutoresearchError(
-            f"No baseline was recorded. {record.message}\n{record.output}".strip()
-        )
+        said = f"No baseline was recorded. {record.message}\n{record.output}".strip()
+        init = f"{facts.own_command(files.root)} init "
+        raise AutoresearchError(said.replace("autoresearch init ", init))
     return Session(files.log)
 
 

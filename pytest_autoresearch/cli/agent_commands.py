@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import time
 from contextlib import suppress
@@ -146,7 +147,7 @@ def _existing_session(files: SessionFiles) -> Session:
 
 
 def _init(files: SessionFiles, options: argparse.Namespace) -> int:
-    from pytest_autoresearch.agents.facts import run_command
+    from pytest_autoresearch.agents.facts import own_command, run_command
     from pytest_autoresearch.agents.start import initialise
     from pytest_autoresearch.process.children import Children, terminate_as_interrupt
 
@@ -162,7 +163,8 @@ def _init(files: SessionFiles, options: argparse.Namespace) -> int:
         session = initialise(files, options.goal, settings, children, _say, left_out)
     _say(
         f"Add your constraints to {files.prompt.relative_to(files.root)}. Then run "
-        f"`autoresearch loop --agent CMD`, or edit and run `{run_command(session)}`."
+        f"`{own_command(files.root)} loop --agent CMD`, or edit and run "
+        f"`{run_command(session, os.path.relpath(files.root))}`."
     )
     return 0
 

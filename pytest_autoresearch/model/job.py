@@ -175,6 +175,9 @@ class ComparisonJob(Job, frozen=True, tag=True):
 class BaselineJob(Job, frozen=True, tag=True):
     """What is the present value of the candidate?"""
 
+    # What `autoresearch init` would be given for this run, less the choice of what to measure.
+    init_options: list[str] = []
+
 
 class SeedJob(Job, frozen=True, tag=True):
     """What does the program print on one seed? Another job has asked for that."""

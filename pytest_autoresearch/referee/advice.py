@@ -1,32 +1,35 @@
 """Ways on, for a project that has nothing to measure or whose tests already fail."""
 
 import os
+import re
 import shlex
 from collections.abc import Collection
 
 from pytest_autoresearch.model.ids import function_of
-from pytest_autoresearch.model.job import Rules
+from pytest_autoresearch.model.job import BaselineJob, Rules
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import GateReport
-from pytest_autoresearch.text import quantity, some
+from pytest_autoresearch.text import as_one_argument, quantity, some
 
 _MOST_DESELECTED = 20
 _LONGEST_ID = 200
+_RESPELT = re.compile(r"<|[\[-]\.[/\\\]-]")
 _STARTER = """\
 Or copy this into a test module, with a call of your own:
   def test_speed(benchmark):
       benchmark(sorted, range(1000))"""
 
 
-def what_to_measure(rules: Rules, report: GateReport) -> str:
-    if rules.settings.metric != TIME:
+def what_to_measure(job: BaselineJob, report: GateReport) -> str:
+    settings = job.rules.settings
+    if settings.metric != TIME:
         return ""
-    init = shlex.join(["autoresearch", "init", rules.settings.objective or "GOAL"])
+    init = shlex.join(["autoresearch", "init", settings.objective or "GOAL", *job.init_options])
     lines = ["Any test can be timed whole. The slowest:"] if report.slowest else []
     for test, seconds in report.slowest.items():
-        words = shlex.quote(_typeable(test))
-        lines.append(f"  {quantity(seconds, 's'):>9}  {init} --benchmarks {shlex.quote(words)}")
+        words = as_one_argument([_typeable(test)])
+        lines.append(f"  {quantity(seconds, 's'):>9}  {init} --benchmarks {words}")
     lines += ["To time a program:", f'  {init} --command "PROGRAM ARGUMENTS"', _STARTER]
     return "\n".join(lines)
 
@@ -57,5 +60,5 @@ def going_on_without(rules: Rules, report: GateReport, ran: Collection[str]) -> 
 
 
 def _typeable(test: str) -> str:
-    """An id that held an address, or is too long, gives way to its function."""
-    return function_of(test) if "<" in test or len(test) > _LONGEST_ID else test
+    """An id that held an address or a path of the project, or is too long, gives way."""
+    return function_of(test) if _RESPELT.search(test) or len(test) > _LONGEST_ID else test

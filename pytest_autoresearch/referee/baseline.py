@@ -6,7 +6,7 @@ from msgspec import structs
 from pathspec import GitIgnoreSpec
 
 from pytest_autoresearch.model.errors import Failure, Refusal
-from pytest_autoresearch.model.job import GatePlace, Selection
+from pytest_autoresearch.model.job import BaselineJob, GatePlace, Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.model.seeds import SeedRun
@@ -61,8 +61,8 @@ def _measure(prepared: PreparedJob) -> Verdict:
     try:
         verdict = with_inputs(prepared, alone)
     except Refusal as refusal:
-        if refusal.reason == Reason.NO_BENCHMARKS:
-            refusal.output = advice.what_to_measure(job.rules, report)
+        if refusal.reason == Reason.NO_BENCHMARKS and isinstance(job, BaselineJob):
+            refusal.output = advice.what_to_measure(job, report)
         raise
     except Failure as failure:
         if settings.is_by_seed and "assert" in failure.output.lower():

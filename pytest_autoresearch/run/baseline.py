@@ -37,9 +37,18 @@ from pytest_autoresearch.workspace import candidates, settle
 
 def _job(context: RunContext, kind: str) -> Job:
     taken = context.snapshot
-    job = context.job(BaselineJob, taken.head, taken.head, context.label(kind, []))
+    label, options = context.label(kind, []), _init_options(context)
+    job = context.job(BaselineJob, taken.head, taken.head, label, init_options=options)
     job = structs.replace(job, store=seed_store(context) if programs_of(context.rules) else "")
     return structs.replace(job, gate=GatePlace.COPY) if taken.changes else job
+
+
+def _init_options(context: RunContext) -> list[str]:
+    options = context.configuration.typed_left_out()
+    for name, value in context.defaults.items():
+        if name not in ("objective", "benchmarks", "command") and value != BY_NOISE:
+            options += (f"--set={name}={line}" for line in value.splitlines())
+    return options
 
 
 def measure_again(context: RunContext, referee: Referee) -> Ending:

@@ -105,14 +105,21 @@ class Configuration:
             message = "pytest-benchmark is switched off. Drop `-p no:benchmark`."
             raise Refusal(Reason.NO_BENCHMARKS, message)
 
+    def typed_left_out(self) -> list[str]:
+        """The command line's `--ignore` and `--deselect`, as they would be typed in the rootdir."""
+        typed = self.parser.parse_known_args(self.args)
+        paths = (os.path.relpath(self.cwd / path, self.rootdir) for path in typed.ignore or ())
+        tests = typed.deselect or ()
+        return [*(f"--ignore={path}" for path in paths), *(f"--deselect={test}" for test in tests)]
+
     def settings(
         self, defaults: Mapping[str, Typed], overrides: Mapping[str, Typed] | None = None
     ) -> Settings:
         settings.refuse_unknown([*self.written_keys, *(_PREFIX + name for name in defaults)])
         return settings.parse({**defaults, **self.written, **(overrides or {})})
 
-    def selection(self, words: Sequence[str]) -> Selection:
-        """What `autoresearch_benchmarks` selects. Without words, what pytest would collect."""
+    def selection(self, words: Sequence[str], usual: Sequence[str] = ()) -> Selection:
+        """What `autoresearch_benchmarks` selects. Without paths, of the `usual` or pytest's."""
         try:
             chosen, unknown = self.parser.parse_known_and_unknown_args(list(words))
         except pytest.UsageError:

@@ -1,6 +1,7 @@
 """Commands, whole tests, coroutines and CodSpeed's forms as benchmarks."""
 
 import shlex
+import subprocess
 
 import pytest
 from projects import FASTER, TESTS, Project, library, with_plugins
@@ -154,15 +155,44 @@ def test_coroutines_are_awaited_whatever_runs_the_test(project):
     ]
 
 
-def test_with_nothing_to_measure_init_gives_a_command_that_works(project):
-    slow = "def test_slow(): [work(2) for _ in range(40)]\n"
-    project.commit({"tests/test_lib.py": TESTS.partition("def test_speed")[0] + slow})
-    refused = project.cli("init", "be faster")
+ODD_IDS = """
+import pytest
+@pytest.mark.parametrize("text", ["it's  <a> $HOME", "fine"])
+def test_red(text): assert text == "fine"
+@pytest.mark.parametrize("text", ['it\\'s "a  [b]" \\\\ `$HOME`'])
+def test_slow(text): [work(2) for _ in range(40)]
+"""
+
+
+def test_the_commands_that_init_suggests_work_in_a_shell(project, tmp_path):
+    def pasted(command, program, run):
+        """The shell says what it would start, and a warm Python starts that."""
+        script = f"""{program}() {{ printf '%s\\n' "$PWD" "$@"; }}; {command}"""
+        cwd, *args = subprocess.check_output(
+            ["sh", "-c", script], cwd=tmp_path, text=True
+        ).splitlines()
+        return run(*args, cwd=cwd)
+
+    tests = TESTS.partition("def test_speed")[0] + ODD_IDS
+    project.commit({"tests/test_lib.py": tests, "tests/test_a b.py": "import gone"})
+    typed = ["init", "it's slow", "--ignore", "tests/test_a b.py", "--set", "editable=lib.py"]
+    red = project.cli(*typed).output
+    typed += shlex.split(red.partition("what fails, add `")[2].partition("`")[0])
+    refused = project.cli("-C", "project", *typed, cwd=tmp_path)
     assert (refused.code, "def test_speed(benchmark):" in refused.output) == (4, True)
     first = next(line for line in refused.output.splitlines() if "--benchmarks" in line)
-    assert project.cli(*shlex.split(first.partition("autoresearch")[2])).code == 0
-    kept = project.attempt(FASTER).expect(0, "keep", "improved")
-    assert list(kept.entry["benchmarks"]) == ["tests/test_lib.py::test_slow"]
+    started = pasted(first[first.index("autoresearch") :], "autoresearch", project.cli)
+    assert started.code == 0, started.output
+    assert "May be edited: lib.py" in (document := project.read(".auto/prompt.md"))
+
+    command = started.output.rpartition("edit and run `")[2].partition("`")[0]
+    assert command.startswith("cd project && ")
+    assert command.partition(" && ")[2] in document
+    assert command.partition(" && ")[2] in project.cli("brief").output
+    project.write({"lib.py": FASTER})
+    assert pasted(command, "pytest", project.pytest).verdict.startswith("keep (improved)")
+    (measured,) = project.runs[-1]["benchmarks"]
+    assert measured.startswith("tests/test_lib.py::test_slow[it's")
 
 
 MARKED = """
