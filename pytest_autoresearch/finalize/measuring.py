@@ -176,7 +176,8 @@ class BranchMeter:
             name: [line for kind, line in conditions if kind == name] for name in _CONDITIONS
         }
         chosen = configuration.settings(self._session.defaults, pinned)
-        draft = draft_job(configuration, chosen, self._resources.repo.top, [], self._session.pinned)
+        repo = self._resources.repo
+        draft = draft_job(configuration, chosen, repo.top, repo.paths(commit), self._session.pinned)
         sides = {"base": base or self._start, "candidate": commit, "tests_from": commit}
         given = {"inputs": self._inputs, "counterexamples": counterexamples(self._session)}
         job = draft.as_kind(ComparisonJob, **sides, **given, policy=Policy.FINALIZE)

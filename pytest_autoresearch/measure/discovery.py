@@ -23,6 +23,10 @@ from pytest_autoresearch.worker.protocol import Marker, Mode, Outcome, Start, Us
 from pytest_autoresearch.worker.unfinished import MOST_ITEMS
 
 _NAMES_AN_EXCEPTION = re.compile(r"[\w.]+(: |$)|assert ")
+_ASV_KINDS = (
+    "Of asv's benchmarks, time_* count where the metric or a guard is time, peakmem_* where it is "
+    "peak_memory, and track_* where it is the function's name. mem_* and timeraw_* are not run."
+)
 
 
 @dataclass
@@ -31,11 +35,14 @@ class _Listing:
 
     markers: list[dict[str, Marker]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, *pairs: Pair) -> "_Listing":
         markers = [found for pair in pairs for found in pair.collected]
-        return cls(markers, [errors for pair in pairs for errors in pair.errors])
+        return cls(
+            markers, [errors for pair in pairs for errors in pair.errors], pairs[-1].left_out
+        )
 
 
 class Discovery:
@@ -140,6 +147,9 @@ class Discovery:
             if errors:
                 cause = _cause(errors).rstrip(".")
                 plan.notes.append(f"The {side.name} could not collect all tests: {cause}.")
+        if listing.left_out and self._selection.ids is None:
+            names = some(dict.fromkeys(map(function_of, listing.left_out)))
+            plan.notes.append(f"Left out: {names}. {_ASV_KINDS}")
         on_base, on_candidate = listing.markers[0], listing.markers[-1]
         tests = self._selection.among(on_candidate)
         found = set(map(function_of, tests))

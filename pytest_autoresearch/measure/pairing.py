@@ -95,6 +95,7 @@ class Pair:
         # For each side: the marker of each test, collection errors, and whether it is listening.
         self.collected: list[dict[str, Marker]] = []
         self.errors: list[str] = []
+        self.left_out: list[str] = []
         self._listening: list[Worker] = []
         self._ids: list[dict[str, str]] = []
         # What each side has spent on imports and fixtures so far.
@@ -110,6 +111,7 @@ class Pair:
                 self._listening.append(worker)
                 self.setup_seconds[index] = self.import_seconds[index] = reply.seconds
                 self.collected.append(reply.markers)
+                self.left_out = reply.left_out
                 self.errors.append("\n".join(reply.errors))
             else:
                 self.collected.append({})
@@ -250,7 +252,19 @@ def _order(worker: Worker, selection: Selection, pair_setup: PairSetup) -> Colle
         commands=[line for line in rules.settings.command if ids is None or COMMAND + line in ids],
         codspeed=rules.codspeed,
         run_began=side.project.began,
+        asv_suites=_chosen_suites(side, present),
+        metrics=rules.settings.needed_metrics,
     )
+
+
+def _chosen_suites(side: Tree, paths: Sequence[str]) -> list[str]:
+    """The rootdir stands for what pytest would collect, and so for none of asv's."""
+    named = {side.rootdir / module_of(path) for path in paths} - {side.rootdir}
+    return [
+        str(suite)
+        for suite in (side.top / folder for folder in side.project.rules.asv_suites)
+        if any(path.is_relative_to(suite) or suite.is_relative_to(path) for path in named)
+    ]
 
 
 @contextmanager

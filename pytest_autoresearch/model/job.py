@@ -70,6 +70,8 @@ class Rules(Struct, frozen=True):
     plugins: list[str] = []
     test_names: list[str] = field(default_factory=lambda: list(USUAL_NAMES))
     import_roots: list[str] = []
+    # The folders of asv's benchmarks.
+    asv_suites: list[str] = []
     measure_script: str | None = None
     checks_script: str | None = None
     # Known only where a program could report the metric instead.

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 USUAL_NAMES = ("test_*.py", "*_test.py")
+ASV_CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 TEST_FOLDERS = frozenset({"test", "tests"})
 # Some projects keep their own code under these names.
 LIKELY_TEST_FOLDERS = frozenset({"testing", "bench", "benches", "benchmark", "benchmarks", "perf"})

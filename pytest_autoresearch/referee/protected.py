@@ -10,6 +10,7 @@ from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import Rules
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.testfiles import (
+    ASV_CONFIG_NAMES,
     LIKELY_TEST_FOLDERS,
     TEST_FOLDERS,
     is_conftest,
@@ -41,7 +42,7 @@ class Protected:
         )
         self._files = {rules.inifile, rules.pinned and rules.pinned.inifile, *rules.scripts}
         self._sources = [path for path in paths if path.endswith((".py", ".pyx", ".c"))]
-        self._folders = tuple(self._test_folders())
+        self._folders = (*self._test_folders(), *(f"{suite}/" for suite in rules.asv_suites))
 
     def covers(self, path: str) -> bool:
         if path.startswith(self._root):
@@ -52,6 +53,7 @@ class Protected:
             path in self._modules
             or path in self._files
             or is_conftest(path)
+            or PurePosixPath(path).name in ASV_CONFIG_NAMES
             or path.startswith(self._folders)
         )
 

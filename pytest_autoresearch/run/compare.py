@@ -18,7 +18,7 @@ from pytest_autoresearch.model.job import ComparisonJob, Inputs, Policy
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
-from pytest_autoresearch.model.testfiles import is_conftest, is_test_module
+from pytest_autoresearch.model.testfiles import is_test_module
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.referee.resources import Progress, open_resources
@@ -97,8 +97,8 @@ def comparison_job(
         settings = configuration.settings(
             defaults, {"benchmarks": benchmarks} if benchmarks else {}
         )
-        conftests = list(filter(is_conftest, repo.paths(origin or "HEAD")))
-        draft, inputs = draft_job(configuration, settings, top, conftests, pins), Inputs()
+        tracked = repo.paths(origin or "HEAD")
+        draft, inputs = draft_job(configuration, settings, top, tracked, pins), Inputs()
         pinned = [] if benchmarks_from else pins.benchmarks
         draft = without_gate(draft, configuration, pinned, keyword)
         if files:

@@ -131,7 +131,7 @@ class Configuration:
                 "It takes paths, node ids, -k, -m, --deselect and --ignore.",
             )
         paths = []
-        for pattern in chosen.file_or_dir or self.pytest_options["testpaths"] or ["."]:
+        for pattern in chosen.file_or_dir or usual or self.pytest_options["testpaths"] or ["."]:
             file, colons, test = str(pattern).partition("::")
             found = [file] if (self.rootdir / file).exists() else []
             found = found or sorted(glob.glob(file, root_dir=self.rootdir, recursive=True))

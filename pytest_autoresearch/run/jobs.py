@@ -11,6 +11,7 @@ from pytest_autoresearch import passwords
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.git.submodules import submodules
 from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.measure.program import programs_of
 from pytest_autoresearch.model.errors import Refusal
 from pytest_autoresearch.model.job import (
     TIMEOUT_WITHOUT_BASELINE,
@@ -27,6 +28,7 @@ from pytest_autoresearch.model.pins import Pins
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.model.testfiles import is_conftest
 from pytest_autoresearch.referee.pinning import digests
+from pytest_autoresearch.run import benchmark_files
 from pytest_autoresearch.run.configuration import Configuration
 from pytest_autoresearch.run.flags import Flags
 from pytest_autoresearch.sides.imports import roots_among
@@ -57,13 +59,24 @@ def draft_job(
     """
     rules = _rules(configuration, settings, top, tracked, baseline, flags)
     selection = None  # This leaves the choice of benchmarks to the gate.
-    if rules.settings.benchmarks:
-        selection = configuration.selection(rules.settings.benchmarks)
+    suites = _usual_suites(rules, top, tracked)
+    if rules.settings.benchmarks or suites:
+        selection = configuration.selection(rules.settings.benchmarks, suites)
     elif rules.settings.command:
         selection = Selection([])
     elif rules.codspeed:  # The gate, which runs without that flag, may see none.
         selection = configuration.selection(configuration.typed_selection)
     return Job("", "", rules, selection=selection)
+
+
+def _usual_suites(rules: Rules, top: Path, tracked: list[str]) -> list[str]:
+    """asv's are measured unasked only where the project has nothing else."""
+    if not rules.asv_suites or programs_of(rules):
+        return []
+    inside = [path.removeprefix(rules.root) for path in tracked if path.startswith(rules.root)]
+    if benchmark_files.using_fixtures(top / rules.root, inside):
+        return []
+    return [suite.removeprefix(rules.root) for suite in rules.asv_suites]
 
 
 def without_gate(
@@ -124,6 +137,7 @@ def _rules(
         plugins=configuration.plugins,
         test_names=list(configuration.pytest_options["python_files"]),
         import_roots=roots_among(configuration.import_path, [str(top)]),
+        asv_suites=list(map(relative, benchmark_files.asv_suites(configuration.rootdir))),
         measure_script=relative(files.measure) if files.measure.is_file() else None,
         checks_script=relative(files.checks) if files.checks.is_file() else None,
         has_metrics_hook=has_program and _conftests_have(_METRICS_HOOK, top, tracked),

@@ -13,7 +13,7 @@ import pytest
 
 from pytest_autoresearch.model.options import COMMAND
 from pytest_autoresearch.values import Side
-from pytest_autoresearch.worker import benchmark_internals, isolation, quiet
+from pytest_autoresearch.worker import asv, benchmark_internals, isolation, quiet
 from pytest_autoresearch.worker.calls import work_clock
 from pytest_autoresearch.worker.channel import Channel
 from pytest_autoresearch.worker.fixture import Fixtures
@@ -44,6 +44,7 @@ def serve(channel: Channel, order: Collect) -> None:
         worker,
         worker.runner,
         Fixtures(worker.runner.drive),
+        asv.Suites(order.asv_suites),
     ]
     pytest.main(list(order.args), plugins=plugins)
     channel.send(worker.audit or GaveUp())
@@ -122,6 +123,9 @@ class _Worker:
         order, known = self._order, set(self._order.ids)
         whole = whole_tests(session.items, order.named)
         found = {id_of(item, order.isolation.tree): item for item in session.items}
+        left_out = [test for test, item in found.items() if asv.is_left_out(item, order.metrics)]
+        for test in left_out:
+            del found[test]
         items = {
             test: item
             for test, item in found.items()
@@ -131,7 +135,8 @@ class _Worker:
         shuffled = hasattr(session.config.option, "randomly_seed")
         markers = {test: marker_of(items[test]) for test in (ordered if shuffled else items)}
         markers |= {COMMAND + line: Marker() for line in order.commands}
-        self._channel.send(Collected(markers, self._errors, self._clock() - self._began))
+        seconds = self._clock() - self._began
+        self._channel.send(Collected(markers, self._errors, seconds, left_out))
         while isinstance(start := self._channel.receive(), Start):
             self._prepare(start)
             if item := items.get(start.test):

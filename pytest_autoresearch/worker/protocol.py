@@ -116,6 +116,9 @@ class Collect(Message):
     commands: list[str]
     codspeed: bool
     run_began: float
+    # The folders whose asv benchmarks are collected, and the metrics that those may be for.
+    asv_suites: list[str]
+    metrics: list[str]
 
 
 # A worker answers Collect with Collected, and Start with Ready, from within `benchmark(...)`. It
@@ -195,6 +198,8 @@ class Collected(Message):
     markers: dict[str, Marker]
     errors: list[str]
     seconds: float
+    # The asv benchmarks that are for another metric.
+    left_out: list[str]
 
 
 class Start(Message):
