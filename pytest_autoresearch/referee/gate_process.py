@@ -153,7 +153,8 @@ class Gate:
         """The events that are new."""
         with (self._folder / "events").open("rb") as source:
             source.seek(self._read_up_to)
-            lines = [line for line in source if line.endswith(b"\n")]
+            # In one read, or the rest of a line that is being written would count as a line.
+            lines = [line for line in source.read().splitlines(True) if line.endswith(b"\n")]
         self._read_up_to += sum(map(len, lines))
         self._events += (events := list(map(protocol.decode, lines)))
         return events
