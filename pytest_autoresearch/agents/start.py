@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from pytest_autoresearch.agents import discovery, facts, hot_spots, prompt
+from pytest_autoresearch.agents import discovery, facts, first_benchmarks, hot_spots, prompt
 from pytest_autoresearch.agents.pytest_run import run_pytest
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal import log, runtime
@@ -12,7 +13,8 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import Init, Judged
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.journal.standing import read_session
-from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model import draft
+from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import BY_NOISE, parse
 from pytest_autoresearch.process.children import Children
@@ -20,6 +22,7 @@ from pytest_autoresearch.text import one_line, some
 from pytest_autoresearch.workspace import session_branch, snapshot
 
 Say = Callable[[str], object]
+_WHAT_TO_MEASURE = {"benchmarks", "command", "metric"}
 
 
 def initialise(
@@ -29,6 +32,7 @@ def initialise(
     children: Children,
     say: Say,
     pytest_args: Sequence[str] = (),
+    recorded_command: str = "",
 ) -> Session:
     goal = one_line(goal)
     if not goal:
@@ -36,7 +40,14 @@ def initialise(
     runtime.require_no_loop(files)
     repo, session = Repo(files.root), Session(files.log)
     repo.require_settled()
+    is_open = not (session.recorded or settings.keys() & _WHAT_TO_MEASURE)
+    if is_open:
+        first_benchmarks.refuse_an_uncommitted_draft(files, repo)
     require_clean(repo, session)
+    if recorded_command and (files.root / draft.MODULE).exists():
+        say(f"Nothing is recorded, as {draft.MODULE} is there. To record anew, delete it.")
+    elif recorded_command:
+        raise AutoresearchError(first_benchmarks.write(files, repo, recorded_command, [], say))
     refuse_conflicts(files.root, settings)
     previous = repo.branch()
     branch = _branch_to_resume(repo, session) or session_branch.name_for(repo, goal)
@@ -58,9 +69,11 @@ def initialise(
         if session.commit != repo.head():
             say("Running the tests and recording the baseline.")
             session = record_baseline(files, children, [*flags, *pytest_args], say)
-    except BaseException:
+    except BaseException as error:
         if is_new:
             session_branch.abandon(repo, branch, previous)
+        if is_open and isinstance(error, Refusal) and error.reason == Reason.NO_BENCHMARKS:
+            _draft_from_the_tests(files, repo, pytest_args, say, str(error))
         raise
     if session.branch != branch:
         log.append(files.log, Init(branch=branch))
@@ -72,6 +85,17 @@ def initialise(
     for line in (*facts.metric(session)[:2], standing, *notes):
         say(line)
     return session
+
+
+def _draft_from_the_tests(
+    files: SessionFiles, repo: Repo, pytest_args: Sequence[str], say: Say, refusal: str
+) -> NoReturn:
+    cause, _, other_ways = refusal.partition("\n")
+    try:
+        told = first_benchmarks.write(files, repo, "", pytest_args, say)
+    except AutoresearchError as error:
+        told = f"{cause} {error}"
+    raise AutoresearchError(f"{told}\n\n{other_ways}".strip())
 
 
 def pending_changes(repo: Repo, session: Session) -> list[str]:
@@ -133,7 +157,9 @@ def record_baseline(
     if record.reason != Reason.BASELINE:
         said = f"No baseline was recorded. {record.message}\n{record.output}".strip()
         init = f"{facts.own_command(files.root)} init "
-        raise AutoresearchError(said.replace("autoresearch init ", init))
+        raise Refusal(
+            Reason(record.reason or Reason.ERROR), said.replace("autoresearch init ", init)
+        )
     return Session(files.log)
 
 

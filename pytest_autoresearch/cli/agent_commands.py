@@ -37,6 +37,9 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
         default=[],
         help="a program to time, or that prints the metric (repeatable)",
     )
+    option(
+        "--record", metavar="CMD", default="", help="write benchmarks from the calls that it makes"
+    )
     for flag, value in (("--deselect", "TEST"), ("--ignore", "PATH")):
         text = "leave this out of the gate, as pytest does (repeatable)"
         option(flag, metavar=value, action="append", default=[], help=text)
@@ -160,7 +163,9 @@ def _init(files: SessionFiles, options: argparse.Namespace) -> int:
     left_out = [f"--deselect={test}" for test in options.deselect]
     left_out += [f"--ignore={path}" for path in options.ignore]
     with terminate_as_interrupt(), Children() as children:
-        session = initialise(files, options.goal, settings, children, _say, left_out)
+        session = initialise(
+            files, options.goal, settings, children, _say, left_out, options.record
+        )
     _say(
         f"Add your constraints to {files.prompt.relative_to(files.root)}. Then run "
         f"`{own_command(files.root)} loop --agent CMD`, or edit and run "

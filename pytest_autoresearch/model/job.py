@@ -202,7 +202,14 @@ class ExplanationJob(Job, frozen=True, tag=True):
     rows: dict[str, Row] = {}
 
 
+class DraftJob(Job, frozen=True, tag=True):
+    """Which benchmarks would stand for the calls that a workload makes?"""
+
+    # Empty for the tests.
+    command: str = ""
+
+
 def job_from_json(text: str | bytes) -> Job:
-    kinds: Any = ComparisonJob | BaselineJob | SeedJob | ProfileJob | ExplanationJob
+    kinds: Any = ComparisonJob | BaselineJob | SeedJob | ProfileJob | ExplanationJob | DraftJob
     job: Job = from_json(text, kinds)
     return job

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from pytest_autoresearch.model.checks import CheckResult
+from pytest_autoresearch.model.draft import Draft
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.outcomes import Reason, Status
 from pytest_autoresearch.model.pins import Pins
@@ -130,6 +131,7 @@ class Verdict(Struct, frozen=True):
     gate: GateReport = GateReport()
     pins: Pins | None = None
     profiles: Profiles | None = None
+    draft: Draft | None = None
     causes: list[Cause] = []
     # With runs that are lent: those that it lacks for a verdict. For a `SeedJob`: those it made.
     wanted: list[SeedOrder] = []

@@ -23,7 +23,7 @@ from pytest_autoresearch.referee import (
     pinning,
     policy,
 )
-from pytest_autoresearch.referee.explanation import headline, value_alone
+from pytest_autoresearch.referee.explanation import carried_over, headline, value_alone
 from pytest_autoresearch.stats.rule import DEFAULT_MAX_PAIRS, Rule
 from pytest_autoresearch.stats.sampling import Findings, Sampler
 from pytest_autoresearch.stats.stopping import ExpectedRule, GainRule, LossRule, MoveRule, QuoteRule
@@ -109,7 +109,7 @@ def _decide(
     verdict = Verdict(
         *_gain(job, findings),
         headline(findings, job),
-        notes=plan.notes,
+        notes=[*plan.notes, *(carried_over(findings) if policy.seeks_gain(job) else ())],
         measurement=_measurement(findings, job.recorded.metric if job.recorded else None),
     )
     results = [*limits.check(findings, settings), *plan.checks, *moved, *cached]

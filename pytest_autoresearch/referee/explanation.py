@@ -7,7 +7,7 @@ from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.referee import policy
 from pytest_autoresearch.stats.evidence import Estimate
-from pytest_autoresearch.stats.rule import Decision
+from pytest_autoresearch.stats.rule import PLAIN_ERROR_RATE, Decision
 from pytest_autoresearch.stats.sampling import Findings
 from pytest_autoresearch.text import change, count, quantity, some
 
@@ -42,6 +42,22 @@ def headline(findings: Findings, job: ComparisonJob, noun: str = "pair") -> str:
     if findings.rule.max_pairs == 1:
         sentences.append("It is one sample, and so unconfirmed.")
     return " ".join(filter(None, sentences))
+
+
+def carried_over(findings: Findings) -> list[str]:
+    """What the guard benchmarks, which no one had reason to tune for, show of a gain."""
+    series = findings.evidence[findings.rule.metric]
+    guards = findings.plan.guards.intersection(series.sources)
+    if not (guards and findings.decision and findings.decision.improved):
+        return []
+    gain, held_out = series.score(findings.scored), series.score(guards)
+    share = held_out.difference / gain.difference if gain.difference else 0
+    if share <= 0 or abs(held_out.difference) <= held_out.margin(PLAIN_ERROR_RATE):
+        return [f"On the guards it is {amount(held_out)}: no gain is shown to carry over."]
+    if held_out.ratio and gain.ratio:
+        share = (held_out.ratio - 1) / (gain.ratio - 1)
+    part = "all" if share >= 1 else f"{share:.0%}"
+    return [f"On the guards it is {amount(held_out)}: {part} of the gain carries over."]
 
 
 def amount(estimate: Estimate) -> str:

@@ -10,6 +10,7 @@ from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import (
     ComparisonJob,
+    DraftJob,
     ExplanationJob,
     GatePlace,
     Job,
@@ -63,6 +64,10 @@ def _verdict(job: Job, resources: Resources) -> Verdict:
                     return profiled_workers.profile(job, prepared)
                 case ExplanationJob():
                     return profiled_workers.explain(job, prepared)
+                case DraftJob():
+                    from pytest_autoresearch.referee import benchmark_draft
+
+                    return benchmark_draft.draft(job, prepared)
             return baseline.measure(prepared)
     except (Failure, Refusal) as error:
         return Verdict.of(error)

@@ -13,6 +13,7 @@ from pytest_autoresearch.referee.blame import base_side
 from pytest_autoresearch.referee.gate_process import Gate
 from pytest_autoresearch.referee.prepared import PreparedJob
 from pytest_autoresearch.sides import cache
+from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.storage import to_json, write_atomically
 from pytest_autoresearch.variation.messages import RECORDER_VARIABLE, RecordedTest, RecorderSpec
 from pytest_autoresearch.variation.seeds import Seed
@@ -88,12 +89,8 @@ def _key(prepared: PreparedJob) -> str:
     return hashlib.sha256(to_json(facts).encode()).hexdigest()
 
 
-def _record(prepared: PreparedJob) -> list[bytes]:
-    """In a pytest run of its own: tracing slows the tests, and fails some."""
-    prepared.resources.progress("recording the tests' calls")
-    tree, rules = base_side(prepared.sides), prepared.job.rules
-    output = tree.project.scratch / "calls"
-    output.write_bytes(b"")
+def recorder_environment(prepared: PreparedJob, tree: Tree, output: Path) -> dict[str, str]:
+    rules = prepared.job.rules
     modules = (path.removeprefix(rules.root) for path in prepared.tracked if path.endswith(".py"))
     secrets = (tree.top / path for path in tree.inputs if looks_like_a_secret(tree.top, path))
     spec = RecorderSpec(
@@ -103,8 +100,17 @@ def _record(prepared: PreparedJob) -> list[bytes]:
         list(filter(rules.settings.is_held_out, modules)),
         [str(file) for file in secrets if Path(file).is_file()],
     )
+    return {RECORDER_VARIABLE: encode(spec).decode()}
+
+
+def _record(prepared: PreparedJob) -> list[bytes]:
+    """In a pytest run of its own: tracing slows the tests, and fails some."""
+    prepared.resources.progress("recording the tests' calls")
+    tree = base_side(prepared.sides)
+    output = tree.project.scratch / "calls"
+    output.write_bytes(b"")
     plugin = ["-p", "pytest_autoresearch.variation.recorder", "--continue-on-collection-errors"]
-    env = {RECORDER_VARIABLE: encode(spec).decode()}
+    env = recorder_environment(prepared, tree, output)
     with closing(Gate(tree, prepared.launcher, None, args=plugin, env=env)) as gate:
         gate.wait()
     return [line.rstrip() for line in output.read_bytes().splitlines(True) if line.endswith(b"\n")]

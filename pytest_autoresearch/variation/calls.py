@@ -56,10 +56,13 @@ class _History:
 
 
 class Calls:
-    """`text` gives a text as it is to be written, or raises `Unspellable`."""
+    """`text` gives a text as it is to be written, or raises `Unspellable`.
 
-    def __init__(self, names: PublicNames, text: Callable[[str], str]) -> None:
-        self._names, self._text = names, text
+    Unless values have to be `whole`, only the start of a long one is written.
+    """
+
+    def __init__(self, names: PublicNames, text: Callable[[str], str], whole: bool = False) -> None:
+        self._names, self._text, self._whole = names, text, whole
         self._numbers = itertools.count()
         # By id: an object of the project, an expression for it, and what that relies on.
         self._objects: OrderedDict[int, tuple[object, str, _History]] = OrderedDict()
@@ -70,7 +73,8 @@ class Calls:
         if _is_resumed(frame) or not (entry := self._names.entry_of(frame)):
             return None
         given: list[_History] = []
-        speller = Speller(self._names, functools.partial(self._expression, given), self._text)
+        made = functools.partial(self._expression, given)
+        speller = Speller(self._names, made, self._text, self._whole)
         args, kwargs = _arguments(entry.callee, frame.f_locals)
         function, source = self._spelt(entry, speller, args, kwargs)
         if inspect.iscoroutinefunction(entry.callee):

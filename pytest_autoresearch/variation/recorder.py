@@ -1,20 +1,17 @@
 """Loaded with `-p` into a pytest run of its own: writes down the calls that the tests make."""
 
 import os
-import re
 import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Generator
 from contextlib import suppress
-from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
 import cloudpickle
 import pytest
 
-from pytest_autoresearch import passwords
 from pytest_autoresearch.model.testfiles import looks_like_a_test
 from pytest_autoresearch.variation.calls import Calls, Step
 from pytest_autoresearch.variation.messages import (
@@ -24,7 +21,7 @@ from pytest_autoresearch.variation.messages import (
     RecorderSpec,
 )
 from pytest_autoresearch.variation.public_names import PublicNames, own_path
-from pytest_autoresearch.variation.spelling import Unspellable
+from pytest_autoresearch.variation.spelling import Secrets
 from pytest_autoresearch.worker.protocol import decode, encode
 from pytest_autoresearch.worker.stores import attributes
 
@@ -33,7 +30,6 @@ _STEPS_A_TEST, _STEPS_AT_COLLECTION, _EVENTS_A_TEST = 200, 2_000, 200_000
 # Of a test's parameters, and of the calls of one function that ran the same functions.
 _MOST_ALIKE = 100
 _FOREIGN = -1
-_SECRET_WORD = re.compile(r"""(?=[^\s"'=]*\d)[^\s"'=]{8,}""")
 
 
 class _Recorder:
@@ -42,9 +38,7 @@ class _Recorder:
         self._until = time.monotonic() + spec.seconds
         self._names = PublicNames(spec.tree)
         self._calls = Calls(self._names, self._text)
-        passwords.learn_environment(os.environ)
-        secrets = (Path(file).read_text(errors="replace") for file in spec.secret_files)
-        self._secrets = {word for text in secrets for word in _SECRET_WORD.findall(text)}
+        self._secrets = Secrets(spec.secret_files)
         # By the id of a code object: the place of its function, and what keeps that id its own.
         self._places: dict[int, tuple[int, CodeType]] = {}
         self._functions: dict[str, int] = {}
@@ -60,9 +54,7 @@ class _Recorder:
         self._alike = Counter[tuple[str, frozenset[int]]]()
 
     def _text(self, text: str) -> str:
-        if any(word in text for word in self._secrets) or passwords.is_in(text):
-            raise Unspellable
-        return text.removeprefix(self._folder)
+        return self._secrets.checked(text).removeprefix(self._folder)
 
     def _trace(self, frame: FrameType, _event: str, _: object) -> Any:
         code = frame.f_code

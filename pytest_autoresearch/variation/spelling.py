@@ -5,7 +5,9 @@ import builtins
 import functools
 import io
 import math
+import os
 import pickle
+import re
 import sys
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -15,13 +17,16 @@ from typing import Any
 
 import cloudpickle
 
+from pytest_autoresearch import passwords
 from pytest_autoresearch.variation.public_names import PublicNames
 from pytest_autoresearch.worker.answers.classes import layout_of, package_of
 
 # A call is recorded whole up to this many characters. Of a longer one, each value's start is.
 _MOST_CHARACTERS = 20_000
+_MOST_IF_WHOLE = 2_000_000
 _HEAD_ITEMS, _HEAD_CHARACTERS = 30, 1_000
 _DEEPEST = 12
+_SECRET_WORD = re.compile(r"""(?=[^\s"'=]*\d)[^\s"'=]{8,}""")
 _BRACKETS: dict[type, str] = {
     list: "[{}]",
     tuple: "({})",
@@ -38,21 +43,41 @@ class _TooLong(Unspellable):
     pass
 
 
+class Secrets:
+    """The passwords in the environment, and the words of these files that may be one."""
+
+    def __init__(self, files: Iterable[str]) -> None:
+        passwords.learn_environment(os.environ)
+        texts = (Path(file).read_text(errors="replace") for file in files)
+        self._words = {word for text in texts for word in _SECRET_WORD.findall(text)}
+
+    def checked(self, text: str) -> str:
+        if any(word in text for word in self._words) or passwords.is_in(text):
+            raise Unspellable
+        return text
+
+
 class Speller:
     """For the arguments of one call. `made` gives the expression of an object of the project."""
 
     def __init__(
-        self, names: PublicNames, made: Callable[[object], str], text: Callable[[str], str]
+        self,
+        names: PublicNames,
+        made: Callable[[object], str],
+        text: Callable[[str], str],
+        whole: bool,
     ) -> None:
-        self._names, self._made, self._text = names, made, text
+        self._names, self._made, self._text, self._is_whole = names, made, text, whole
         self.modules: set[str] = set()
-        self._left, self._cuts = _MOST_CHARACTERS, False
+        self._left, self._cuts = _MOST_IF_WHOLE if whole else _MOST_CHARACTERS, False
 
     def spell_all(self, values: Iterable[object]) -> list[str]:
         values = list(values)
         try:
             return [self._spell(each, 0) for each in values]
         except _TooLong:
+            if self._is_whole:
+                raise
             self._left, self._cuts = _MOST_CHARACTERS, True
             return [self._spell(each, 0) for each in values]
 

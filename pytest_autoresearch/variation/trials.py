@@ -103,17 +103,17 @@ class Trials:
             sys.settrace(self._trace)
             try:
                 exec(code, names)
-                if isinstance(result := names[RESULT], Iterator):
+                if hasattr(type(result := names[RESULT]), "__next__"):  # An ABC would take steps.
                     result = iterator(islice(result, MOST_ITEMS))
             except (Stop, MemoryError):
                 raise
             except BaseException as error:
                 sys.settrace(None)
                 return self._raised(error, script, shows)
+            sys.settrace(None)
             # How much of an iterator was taken is the function's own business.
             given = {n: names[n] for n in script.variables if not isinstance(names[n], Iterator)}
             printed = {"stdout": stdout.getvalue(), "stderr": stderr.getvalue()}
-            sys.settrace(None)
             answer = _Reader(self._prepare.aliases).read_all(result, given | printed)
             shown = _BRIEF.repr(result) if shows else ""
         return {

@@ -73,6 +73,16 @@ def test_a_rare_slow_call_counts_in_the_total(total, reason):
     assert verdict.reason == reason
 
 
+@pytest.mark.parametrize(
+    ("held_out", "said"), [(20, "all of the gain"), (60, "50% of the gain"), (80, "no gain is")]
+)
+def test_a_keep_says_how_much_of_its_gain_the_guards_have(held_out, said):
+    sizes = {"scored": (80, 40), "held_out": (80, held_out)}
+    verdict = judged(FakeSource(["held_out"], size=sizes), metric="size")
+    assert verdict.status == "keep"
+    assert said in verdict.notes[0]
+
+
 def test_a_guard_benchmark_catches_a_gain_fitted_to_the_scored_input():
     verdict = judged(FakeSource(["held_out"], time={"scored": (80, 20), "held_out": (80, 83)}))
     assert outcome(verdict) == ("discard", "guard")

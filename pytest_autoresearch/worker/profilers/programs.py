@@ -15,6 +15,12 @@ _ORDER = "AUTORESEARCH_RECORD"
 _START_UP = str(Path(__file__).with_name("start_up"))
 
 
+def recording_by(module: str, env: dict[str, str]) -> dict[str, str]:
+    """The variables with which every Python first calls that module's `record_this_process`."""
+    path = filter(None, (_START_UP, env.get("PYTHONPATH")))
+    return {"PYTHONPATH": os.pathsep.join(path), "AUTORESEARCH_RECORDED_BY": module}
+
+
 class Programs(Recorder):
     """`env` is the command's, and is changed while a run is to be recorded."""
 
@@ -25,9 +31,8 @@ class Programs(Recorder):
 
     def __enter__(self) -> None:
         self._folder = tempfile.TemporaryDirectory()
-        path = filter(None, (_START_UP, self._plain.get("PYTHONPATH")))
         order = [self._aspect, self._tree, self._seconds, self._folder.name]
-        self._env |= {"PYTHONPATH": os.pathsep.join(path), _ORDER: json.dumps(order)}
+        self._env |= recording_by(__name__, self._plain) | {_ORDER: json.dumps(order)}
 
     def __exit__(self, *_: object) -> None:
         self._env.clear()

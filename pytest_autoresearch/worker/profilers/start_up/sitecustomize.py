@@ -1,4 +1,4 @@
-"""Python imports this as a profiled command starts. Any other Python is left as it is."""
+"""Python imports this as a recorded command starts. Any other Python is left as it is."""
 
 import importlib
 import os
@@ -11,5 +11,5 @@ try:
     importlib.import_module(__name__)  # The one that this file hides.
 except ImportError:
     sys.modules[__name__] = _this
-with suppress(ImportError):
-    importlib.import_module("pytest_autoresearch.worker.profilers.programs").record_this_process()
+with suppress(ImportError, KeyError):
+    importlib.import_module(os.environ["AUTORESEARCH_RECORDED_BY"]).record_this_process()

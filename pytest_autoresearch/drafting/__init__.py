@@ -1,0 +1,1 @@
+"""Write benchmarks from the calls that a workload makes, for a project that has none."""
