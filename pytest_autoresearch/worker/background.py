@@ -11,7 +11,7 @@ from types import FrameType
 
 from pytest_autoresearch.worker.calls import Call
 
-_CALLS = 4
+_CALLS, _MOST_CALLS = 4, 16
 _POLL_SECONDS = 0.0005
 # What a pool's thread spends on going back to sleep.
 _IDLE_CPU_SECONDS = 20e-6
@@ -28,32 +28,39 @@ def has_children() -> bool:
 
 def lingering(call: Call, patience: float) -> float:
     """For how many seconds work typically outlasts a call. It waits `patience` for a sleeper."""
-    found = []
-    for _ in range(min(_CALLS, call.most_calls or _CALLS)):
+    found: list[tuple[float, bool]] = []
+    for _ in range(min(_MOST_CALLS, call.most_calls or _MOST_CALLS)):
         call.once(lambda once: found.append(_after(once, patience)))
-    # The first call also starts the pool.
-    later = sorted(found[1:] or found)
+        # The first call also starts the pool.
+        if len(steady := [seconds for seconds, is_steady in found[1:] if is_steady]) == _CALLS - 1:
+            break
+    later = sorted(steady or [seconds for seconds, _ in found[1:] or found])
     return later[len(later) // 2]
 
 
-def _after(once: Callable[[], None], patience: float) -> float:
+def _after(once: Callable[[], None], patience: float) -> tuple[float, bool]:
+    """Also whether it looked often enough: on a busy machine, work can end between two looks."""
     earlier = _pending_timers()
     once()
     if _pending_timers() - earlier:
-        return patience
-    began = time.perf_counter()
+        return patience, True
+    began, waited, longest_gap = time.perf_counter(), 0.0, 0.0
     first = last = _cpu_of_others()
     seen_at_work: dict[int, float] = {}
     while True:
         time.sleep(_POLL_SECONDS)
-        waited, cpu, at_work = time.perf_counter() - began, _cpu_of_others(), _threads_at_work()
+        before, waited = waited, time.perf_counter() - began
+        cpu, at_work = _cpu_of_others(), _threads_at_work()
+        longest_gap = max(longest_gap, waited - before)
         seen_at_work |= dict.fromkeys(at_work, waited)
-        if waited > patience or not (at_work or cpu - last > _IDLE_CPU_SECONDS):
+        # A thread that was given work may still be waiting for a CPU.
+        is_idle = not (at_work or cpu - last > _IDLE_CPU_SECONDS) and waited > patience / 4
+        if waited > patience or is_idle:
             break
         last = cpu
     # A thread that neither ends nor computes, such as a heartbeat, is not this call's work.
     finished = (seconds for thread, seconds in seen_at_work.items() if thread not in at_work)
-    return max([cpu - first, *finished])
+    return max([cpu - first, *finished]), longest_gap < patience / 10
 
 
 def _pending_timers() -> set[threading.Timer]:
