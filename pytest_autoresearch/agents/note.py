@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_autoresearch.journal.files import SessionFiles
-from pytest_autoresearch.model.kinds import encoding_of
+from pytest_autoresearch.model.kinds import as_text
 from pytest_autoresearch.text import one_line
 
 VARIABLE = "AUTORESEARCH_NOTE_FILE"
@@ -35,7 +35,7 @@ def read_note(path: Path) -> Note:
         return Note("", {})
     with path.open("rb") as source:
         content = source.read(_READ_BYTES)
-    text = content.decode(encoding_of(content), "replace").removeprefix("\ufeff")
+    text = as_text(content)
     lines = [line for line in map(one_line, text.splitlines()) if line] or [""]
     hypothesis = re.sub(r"^(#+ +)?(hypothesis *[:=] *)?", "", lines[0], flags=re.IGNORECASE)
     asi: dict[str, str] = {}

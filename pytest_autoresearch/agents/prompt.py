@@ -7,7 +7,7 @@ from pytest_autoresearch.agents import facts, history
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.journal.standing import read_session
-from pytest_autoresearch.model.kinds import encoding_of
+from pytest_autoresearch.model.kinds import as_text, as_utf8, encoding_of
 from pytest_autoresearch.storage import write_atomically
 from pytest_autoresearch.text import one_line
 
@@ -65,7 +65,7 @@ def refresh(files: SessionFiles) -> None:
 
 def users_text(files: SessionFiles) -> list[str]:
     """The user's lines, less comments, blank lines and our own heading if it is empty."""
-    text = _SECTION.sub(b"", _read(files.prompt)).decode("utf-8-sig", "replace")
+    text = as_text(_SECTION.sub(b"", _read(files.prompt)))
     lines = re.sub("<!--.*?-->", "", text, flags=re.DOTALL).splitlines()
     lines = [line.rstrip() for line in lines if line.strip()]
     return [
@@ -106,9 +106,7 @@ def _in_style_of(document: bytes, text: str) -> bytes:
 
 def _read(path: Path) -> bytes:
     """The document in an encoding in which our marks are plain ASCII."""
-    content = _stored(path)
-    encoding = encoding_of(content)
-    return content if encoding == "utf-8" else content.decode(encoding, "replace").encode()
+    return as_utf8(_stored(path))
 
 
 def _stored(path: Path) -> bytes:

@@ -13,6 +13,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.records import RunRecord
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.model.kinds import as_utf8
 from pytest_autoresearch.model.outcomes import Status
 from pytest_autoresearch.model.proposal import Proposal
 from pytest_autoresearch.model.settings import Settings
@@ -81,10 +82,11 @@ def _proposal(repo: Repo, name: str, tip: str) -> Proposal:
 def _patched(repo: Repo, path: Path, tip: str) -> str:
     if path.stat().st_size > _MOST_PATCH_BYTES:
         raise AutoresearchError(f"{path} is larger than 64 MiB. Commit it, and name the commit.")
-    patch = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    patch = as_utf8(path.read_bytes()).removeprefix(codecs.BOM_UTF8)
     # A patch of a file with CRLF has them only in its hunks.
     if patch.count(b"\r\n") == patch.count(b"\n"):
         patch = patch.replace(b"\r\n", b"\n")
+    patch = patch.removesuffix(b"\n") + b"\n"
     with scratch_index() as env:
         repo.run("read-tree", tip, env=env)
         try:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from pytest_autoresearch.model.kinds import as_text, encoding_of
 from pytest_autoresearch.text import one_line
 
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])(?:\s+|$)(?:\[ \]\s*)?")
@@ -10,8 +11,8 @@ _HEADING = re.compile(r"#+(?:\s+|$)")
 _TITLE_OR_COMMENT = re.compile(r"\A\s*# [^\n]*|<!--.*?-->", re.DOTALL)
 
 
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+def _stored(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
 
 
 def read_ideas(path: Path) -> list[str]:
@@ -19,7 +20,8 @@ def read_ideas(path: Path) -> list[str]:
     ideas: list[str] = []
     # An item goes on in indented lines, and a paragraph or heading up to a blank line.
     in_item = in_paragraph = False
-    for line in _TITLE_OR_COMMENT.sub("", _text(path)).splitlines():
+    text = "\n".join(as_text(_stored(path)).splitlines())
+    for line in _TITLE_OR_COMMENT.sub("", text).splitlines():
         if not line.strip():
             in_paragraph = False
         elif mark := _BULLET.match(line) or _HEADING.match(line):
@@ -35,10 +37,12 @@ def read_ideas(path: Path) -> list[str]:
 
 def add_idea(path: Path, idea: str) -> bool:
     """Append an idea, unless the backlog has it already."""
-    line, text = one_line(idea), _text(path)
+    line, content = one_line(idea), _stored(path)
     if not line or line.casefold() in map(str.casefold, read_ideas(path)):
         return False
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a", encoding="utf-8") as backlog:
+    text = as_text(content)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    with path.open("a", encoding=encoding_of(content), newline=newline) as backlog:
         backlog.write(f"- {line}\n" if text[-1:] in ("", "\n") else f"\n- {line}\n")
     return True

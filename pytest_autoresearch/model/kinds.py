@@ -94,3 +94,14 @@ def encoding_of(content: bytes) -> str:
     """UTF-16 if a byte-order mark says so, as from PowerShell. The mark decodes to U+FEFF."""
     marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
     return marks.get(content[:2], "utf-8")
+
+
+def as_utf8(content: bytes) -> bytes:
+    """Text in which ASCII is ASCII. Other bytes stay as they are, and so does the mark."""
+    encoding = encoding_of(content)
+    return content if encoding == "utf-8" else content.decode(encoding, "replace").encode()
+
+
+def as_text(content: bytes) -> str:
+    # PowerShell's `>>` adds UTF-16 to a file of any encoding.
+    return as_utf8(content).replace(b"\0", b"").decode("utf-8-sig", "replace")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pytest_autoresearch.model.errors import Failure
+from pytest_autoresearch.model.kinds import as_utf8
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.children import Children, Finished
 from pytest_autoresearch.sides.tree import Tree
@@ -12,7 +13,7 @@ from pytest_autoresearch.sides.tree import Tree
 
 def plain_text(path: Path) -> bytes:
     """A file's content, whatever its line ends or byte-order mark."""
-    return path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    return as_utf8(path.read_bytes()).removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
 
 def run_in(

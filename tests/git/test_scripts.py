@@ -24,6 +24,11 @@ def test_a_script_measures_each_sides_own_tree_however_it_was_saved(tmp_path):
     assert project.attempt("x = 1\n").expect(0, "keep", "improved").entry["metric"] == 6
 
 
+def test_a_script_in_utf_16_runs(tmp_path):
+    script = "echo METRIC bytes=7\r\n".encode("utf-16")
+    assert script_project(tmp_path / "p", script, metric="bytes").baseline().entry["metric"] == 7
+
+
 def test_one_sample_of_a_long_run_is_held_against_the_record(tmp_path):
     script = f'echo "$AUTORESEARCH_SEED" >> {tmp_path}/seeds; echo "final loss: $(wc -c <lib.py) "'
     chosen = {"metric": "loss", "score_pattern": r"loss: (\d+)", "max_pairs": 1}
