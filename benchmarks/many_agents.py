@@ -78,7 +78,7 @@ def throughput(scratch, _scale, record):
 
 
 class _SimulatedReferees:
-    def judge(self, job):
+    def judge(self, job, _progress=None):
         time.sleep(_SIMULATED_SECONDS)
         is_gain, found = job.label.description == "gain", Measurement(metric=1, pairs=4)
         outcome = (Status.KEEP, Reason.IMPROVED) if is_gain else (Status.DISCARD, Reason.NO_EFFECT)

@@ -68,13 +68,13 @@ class AgentClone:
     def read_note(self) -> note.Note:
         return note.read_note(note.note_path(self.files))
 
-    def proposal(self, base: str, iteration: int) -> Proposal | None:
+    def proposal(self, base: str, iteration: int, agent: str) -> Proposal | None:
         """What the files hold now, with the agent's note. None if they are as they were."""
         told = self.read_note()
         if not (commit := self._clone.change(base, told.hypothesis or "An agent's change")):
             return None
         asi = {key: int(text) if key == "revisits_run" else text for key, text in told.asi.items()}
-        return Proposal(base, commit, told.hypothesis, asi, iteration)
+        return Proposal(base, commit, told.hypothesis, asi, iteration, agent)
 
     def _is_held_out(self, path: str) -> bool:
         root, settings = self._rules.root, self._rules.settings

@@ -39,7 +39,7 @@ def run_loop(files: SessionFiles, options: Options | None, say: Say) -> None:
     ):
         state = _state_to_start_from(files, repo, options)
         limits = Limits(files, state)
-        why = "of an error"
+        why, error = "of an error", ""
         try:
             heartbeat.allow(float("inf"))  # A baseline has limits of its own.
             where = (state.branch, state.options.jobs or 1, state.options.scheduler)
@@ -59,10 +59,15 @@ def run_loop(files: SessionFiles, options: Options | None, say: Say) -> None:
         except KeyboardInterrupt:
             why = "it was interrupted"
             raise
+        except Exception as raised:
+            error = str(raised) or type(raised).__name__
+            raise
         finally:
             if state.session:
                 limits.time_left()
-                _finish(files, state, why, say)
+                _finish(files, state, why, error, say)
+            elif error and files.log.exists():
+                log.append(files.log, LoopEnd(message="The loop did not start.", error=error))
 
 
 def _state_to_start_from(files: SessionFiles, repo: Repo, options: Options | None) -> State:
@@ -88,7 +93,7 @@ def _state_to_start_from(files: SessionFiles, repo: Repo, options: Options | Non
     return state
 
 
-def _finish(files: SessionFiles, state: State, why: str, say: Say) -> None:
+def _finish(files: SessionFiles, state: State, why: str, error: str, say: Say) -> None:
     # First of all, so that no watchdog revives it, whatever happens below.
     state.ended = why
     # An iteration whose agent never started leaves nothing to finish.
@@ -111,5 +116,5 @@ def _finish(files: SessionFiles, state: State, why: str, say: Say) -> None:
             f"as refs/autoresearch/{state.session}/unjudged-*."
         )
     if session.runs:
-        log.append(files.log, LoopEnd(message=summary))
+        log.append(files.log, LoopEnd(message=summary, error=error))
     say(f"{summary}\n{facts.standing(read_session(files).segment)}")

@@ -43,6 +43,8 @@ class Iteration(Struct):
     proposal: Proposal | None = None
     # The place in the roster of the command that takes it.
     member: int = 0
+    # What its note says, or else what it was given to try.
+    trying: str = ""
 
 
 class State(Struct):

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_autoresearch.agents import brief, cost, history, hot_spots, mailbox, prompt
@@ -65,6 +66,7 @@ class Team:
                     heartbeat.allow(0)
                     with self._lock:
                         self._require_progress()
+                        self._keep_up_with_notes()
                         idle = [agent for agent in self._agents if agent not in working.values()]
                         while not (reached := limits.reached(self._writer.session)) and idle:
                             if (member := self._state.roster.next_ready()) is None:
@@ -101,6 +103,7 @@ class Team:
         state = self._state
         state.begun = max(state.begun, state.done) + 1
         state.agents[agent] = Iteration(state.begun, member=member)
+        state.save(self._files)
         self._assigned.pop(agent, None)
 
     def _iterate(self, agent: int, timeout: float) -> None:
@@ -228,13 +231,9 @@ class Team:
 
     def _brief(self, agent: int, messages: list[str]) -> str:
         session, others = self._writer.session, self._state.agents.keys() - {agent}
-        taken = {other: self._assigned.get(other, Assignment()) for other in others}
-        self._assigned[agent] = own = self._assignments.next(session, list(taken.values()))
-        trying = []
-        for other in sorted(others):
-            has_begun = self._state.agents[other].phase != "preparing"
-            said = has_begun and self._clones[other].read_note().hypothesis
-            trying.append(f"- Agent {other}: {said or taken[other].summary()}")
+        taken = [self._assigned.get(other, Assignment()) for other in others]
+        self._assigned[agent] = own = self._assignments.next(session, taken)
+        trying = [f"- Agent {other}: {self._trying(other)}" for other in sorted(others)]
         # An agent on its own chooses for itself.
         is_assigned = len(self._agents) > 1 or own.conflict
         sections = [
@@ -243,11 +242,29 @@ class Team:
         ]
         return brief.build(self._files, messages, True, sections, own.lead is not None)
 
+    def _trying(self, agent: int) -> str:
+        has_begun = self._state.agents[agent].phase != "preparing"
+        said = has_begun and self._clones[agent].read_note().hypothesis
+        # An agent on its own is told of no assignment.
+        given = self._assigned.get(agent) if len(self._agents) > 1 else None
+        return said or (given or Assignment()).summary()
+
+    def _keep_up_with_notes(self) -> None:
+        for agent, current in self._state.agents.items():
+            # An agent may be replacing its note just now.
+            with suppress(OSError):
+                if current.phase == "agent" and (trying := self._trying(agent)) != current.trying:
+                    current.trying = trying
+                    self._state.save(self._files)
+
     def _proposal(self, agent: int) -> Proposal | None:
         current = self._state.agents[agent]
         if current.phase == "preparing":
             return None
-        return self._clones[agent].proposal(current.base, current.number)
+        return self._clones[agent].proposal(current.base, current.number, self._name(agent))
+
+    def _name(self, agent: int) -> str:
+        return f"{agent}: {self._member(agent).name}"
 
     def _unjudged_ref(self, proposal: Proposal) -> str:
         name = f"unjudged-{proposal.iteration}-{proposal.commit[:12]}"
@@ -257,6 +274,7 @@ class Team:
         told, proposal = self._clones[agent].read_note(), self._proposal(agent)
         attempt = Attempt(
             iteration=self._state.agents[agent].number,
+            agent=self._name(agent),
             reason=reason,
             message=message,
             description=told.hypothesis,

@@ -64,6 +64,7 @@ class RunRecord(Judged, frozen=True, kw_only=True):
     # From the merge queue: the commit as it was handed in, and the loop's iteration that made it.
     proposal: str | None = None
     iteration: int | None = None
+    agent: str | None = None
     rules: Pins | None = None
 
     @property
@@ -140,6 +141,7 @@ class Init(Event, frozen=True, tag="init"):
 
 class LoopEnd(Event, frozen=True, tag="loop"):
     message: str = ""
+    error: str = ""
 
 
 class Steer(Event, frozen=True, tag="steer"):
@@ -156,6 +158,7 @@ class Undo(Event, frozen=True, tag="undo"):
 
 class Attempt(Event, frozen=True, tag="attempt"):
     iteration: int | None = None
+    agent: str | None = None
     reason: str = ""
     message: str = ""
     description: str = ""

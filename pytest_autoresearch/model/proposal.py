@@ -8,6 +8,8 @@ from msgspec import Struct
 CONFLICT, NO_CHANGE, NO_VERDICT = "conflict", "no_change", "no_verdict"
 # The agent met a usage limit, which counts neither as an iteration nor toward a stall.
 AT_LIMIT = "agent_limit"
+# The phase of one that is being kept.
+COMMITTING = "committing"
 
 
 class Proposal(Struct, frozen=True):
@@ -18,3 +20,5 @@ class Proposal(Struct, frozen=True):
     description: str = ""
     asi: dict[str, Any] = {}
     iteration: int | None = None
+    # The agent's number and command, as `2: claude -p`.
+    agent: str | None = None

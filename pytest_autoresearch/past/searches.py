@@ -10,10 +10,12 @@ from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.past.bisection import Bisection, Kind
 from pytest_autoresearch.past.measured_pairs import Comparisons, SearchOptions, open_comparisons
-from pytest_autoresearch.past.steps import undecided, unexplained
-from pytest_autoresearch.past.survey import Surveyor
+from pytest_autoresearch.past.steps import drift, undecided, unexplained
+from pytest_autoresearch.past.survey import Step, Surveyor
 from pytest_autoresearch.run.compare import Choice, commit_of
 from pytest_autoresearch.storage import Json
+
+_FIGURES = ("base", "candidate", "ratio", "interval")
 
 
 class _Graph:
@@ -114,15 +116,23 @@ def history(
     if not found.first:
         raise compare.why_nothing(options.choice)
     newest = commits[(len(commits) - 2) // found.stride * found.stride], last
+
+    def figures(step: Step) -> Json:
+        where = {"since": commits[step.start], "commit": commits[step.stop]}
+        measured = {key: getattr(step.row, key) for key in _FIGURES}
+        return {"benchmark": step.benchmark, **where, **measured}
+
+    def drift_of(whole: Step) -> float | None:
+        steps = [step.row for step in found.steps if step.benchmark == whole.benchmark]
+        return drift(whole.row, steps, compare.settings)
+
     return {
+        "ends": [figures(whole) | {"drift": drift_of(whole)} for whole in found.ends],
+        "stretches": list(map(figures, found.stretches)),
         "steps": [
             {
-                "commit": commits[step.stop],
-                "benchmark": step.benchmark,
-                "ratio": step.row.ratio,
-                "interval": step.row.interval,
+                **figures(step),
                 "subject": graph.subject(commits[step.stop]),
-                "since": commits[step.start],
                 "span": places[commits[step.stop]] - places[commits[step.start]],
             }
             for step in found.steps
@@ -131,6 +141,7 @@ def history(
         "tags": tags,
         "first": found.first,
         "unit": compare.settings.unit,
+        "direction": compare.settings.direction,
         "stride": found.stride,
         "unmeasured": [(commits[start], commits[stop]) for start, stop in found.unmeasured],
         "notes": [f"In {newest[0][:7]}..{last[:7]}: {note}" for note in compare.notes[newest]],

@@ -42,6 +42,15 @@ def undecided(rows: Rows, settings: Settings) -> list[str]:
     return [t for t, row in rows.items() if _looks_moved(row, settings) and not row.is_shown]
 
 
+def drift(whole: Row, steps: Sequence[Row], settings: Settings) -> float | None:
+    """The part of the change from end to end that no step explains, if that is a change too."""
+    rest = (whole.ratio or 1) / math.prod(step.ratio or 1 for step in steps)
+    ends = [row.interval for row in (whole, *steps) if row.interval and row.interval[0] > 0]
+    width = math.exp(math.hypot(*(math.log(high / low) / 2 for low, high in ends)))
+    left = structs.replace(whole, ratio=rest, interval=(rest / width, rest * width))
+    return rest if whole.interval and has_moved(left, settings) else None
+
+
 def unexplained(whole: Rows, step: Rows, settings: Settings) -> list[str]:
     """The benchmarks that lost a `max_regression` more in the whole than in one step of it."""
     found = []

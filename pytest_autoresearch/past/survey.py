@@ -30,6 +30,10 @@ class Survey:
     steps: list[Step] = field(default_factory=list)
     # By benchmark, its value where it was first measured.
     first: dict[str, float] = field(default_factory=dict)
+    # Each benchmark from the first commit that runs it to the last, compared directly.
+    ends: list[Step] = field(default_factory=list)
+    # The shortest stretches that were measured, whether anything moved in them or not.
+    stretches: list[Step] = field(default_factory=list)
     # Where no benchmark could be measured, and where only this one could not.
     unmeasured: list[tuple[int, int]] = field(default_factory=list)
     gaps: list[tuple[int, int, str]] = field(default_factory=list)
@@ -60,7 +64,8 @@ class Surveyor:
         found, last = self._found, len(self._commits) - 1
         # Each benchmark is followed from one mark that can run it to the next.
         stretches = defaultdict[tuple[int, int], set[str]](set)
-        for test, marks in self._marks_by_benchmark([*range(0, last, found.stride), last]).items():
+        by_benchmark = self._marks_by_benchmark([*range(0, last, found.stride), last])
+        for test, marks in by_benchmark.items():
             found.gaps += [(0, marks[0], test), (marks[-1], last, test)]
             for stretch in pairwise(marks):
                 stretches[stretch].add(test)
@@ -73,12 +78,27 @@ class Surveyor:
             for test, row in rows.items():
                 found.first.setdefault(test, row.base or 0.0)
             self._explore(start, stop, rows)
+        self._compare_ends({test: (m[0], m[-1]) for test, m in by_benchmark.items() if m[1:]})
         places = [place for stretch in stretches for place in stretch] or [0]
         ends = [(0, min(places)), (max(places), last)]
         found.unmeasured = [(start, stop) for start, stop in ends if start < stop]
         found.gaps = [gap for gap in found.gaps if gap[0] < gap[1] and gap[:2] not in ends]
         found.steps.sort(key=lambda step: (step.stop, step.benchmark))
+        found.stretches.sort(key=lambda step: (step.stop, step.benchmark))
         return found
+
+    def _compare_ends(self, spans: dict[str, tuple[int, int]]) -> None:
+        """Steps that are each too small to be seen add up here."""
+        found, distinct = self._found, sorted(set(spans.values()))
+        measured = dict(zip(distinct, self._rows(distinct), strict=True))
+        for test, span in spans.items():
+            if row := measured[span].get(test):
+                found.ends.append(whole := Step(*span, test, row))
+                found.first.setdefault(test, row.base or 0.0)
+                if undecided({test: row}, self._settings) and whole not in found.undecided:
+                    found.undecided.append(whole)
+            elif (*span, test) not in found.gaps:
+                found.gaps.append((*span, test))
 
     def _marks_by_benchmark(self, marks: list[int]) -> dict[str, list[int]]:
         def runs(mark: int) -> set[str]:
@@ -122,6 +142,7 @@ class Surveyor:
             unexplained -= self._moved(earlier) | self._moved(later)
             uncut -= tests
         self._found.steps += (Step(start, stop, test, rows[test]) for test in unexplained)
+        self._found.stretches += (Step(start, stop, test, rows[test]) for test in uncut)
 
 
 def _only(rows: Rows, tests: set[str]) -> Rows:

@@ -1,6 +1,7 @@
-"""`python -m pytest_autoresearch.referee REPOSITORY [CACHE]`: a job in, a verdict out."""
+"""`python -m pytest_autoresearch.referee REPOSITORY [CACHE [PHASE_FILE]]`: job in, verdict out."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -12,20 +13,26 @@ from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.process.children import terminate_as_interrupt
 from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.referee.resources import open_resources
-from pytest_autoresearch.storage import to_json
+from pytest_autoresearch.storage import to_json, write_atomically
 
 
 def main() -> None:
     try:
-        folder, *cache_name = sys.argv[1:]
+        folder, *rest = sys.argv[1:]
         job = job_from_json(sys.stdin.buffer.read())
     except (ValueError, msgspec.ValidationError) as error:
         sys.exit(f"{error}\nUsage: {__doc__}")
+
+    def progress(phase: str) -> None:
+        for path in rest[1:]:
+            with suppress(OSError):
+                write_atomically(Path(path), to_json({"phase": phase}))
+
     try:
         repo = Repo(Path(folder), may_be_bare=True)
         with (
             terminate_as_interrupt(),
-            open_resources(repo, "A referee", cache_name="".join(cache_name)) as resources,
+            open_resources(repo, "A referee", progress, "".join(rest[:1])) as resources,
         ):
             verdict = judge(job, resources)
     except Refusal as refusal:

@@ -17,6 +17,7 @@ from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.job import ComparisonJob, Job
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.verdict import Verdict
+from pytest_autoresearch.referee.resources import Progress
 from pytest_autoresearch.run import cluster_task, lending, shipping
 from pytest_autoresearch.run.executors import NoVerdict
 from pytest_autoresearch.run.remembered import with_place
@@ -54,7 +55,8 @@ class ClusterExecutor:
             self._client.close()
             raise self._no_workers() from None
 
-    def judge(self, job: Job) -> Verdict:
+    def judge(self, job: Job, progress: Progress = lambda _: None) -> Verdict:
+        progress("with the cluster")
         if not job.store:
             return self._judge(job)
         # Each seed is a task of its own.

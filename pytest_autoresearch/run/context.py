@@ -102,6 +102,7 @@ class RunContext:
             failed=verdict.failed[:_MOST_FAILED],
             proposal=self.proposal.commit if self.proposal else None,
             iteration=self.proposal.iteration if self.proposal else None,
+            agent=self.proposal.agent if self.proposal else None,
             duration=round(time.time() - self.began, 1),
         )
         found = confidence([*segment.runs, segment.next_run(record, record.run)], segment.direction)

@@ -14,18 +14,19 @@ from msgspec import structs
 from pytest_autoresearch.journal.records import Attempt, Profile, RunRecord
 from pytest_autoresearch.model.job import Job
 from pytest_autoresearch.model.outcomes import Status
-from pytest_autoresearch.model.proposal import CONFLICT, NO_CHANGE, NO_VERDICT
+from pytest_autoresearch.model.proposal import COMMITTING, CONFLICT, NO_CHANGE, NO_VERDICT
 from pytest_autoresearch.model.proposal import Proposal as Proposal
 from pytest_autoresearch.model.verdict import Verdict
 from pytest_autoresearch.referee.pinning import digests
 from pytest_autoresearch.run import experiment
 from pytest_autoresearch.run.accept import record_of
+from pytest_autoresearch.run.activity import Activity
 from pytest_autoresearch.run.context import RunContext
 from pytest_autoresearch.run.executors import Executor, NoVerdict
 from pytest_autoresearch.run.jobs import without_gate
 from pytest_autoresearch.run.profile_runs import profile
 from pytest_autoresearch.run.session_writer import SessionWriter
-from pytest_autoresearch.text import one_line, some
+from pytest_autoresearch.text import count, one_line, some
 from pytest_autoresearch.workspace import landing
 
 Outcome = RunRecord | Attempt
@@ -50,7 +51,8 @@ class Trial:
 
 
 class MergeQueue:
-    def __init__(self, writer: SessionWriter, executor: Executor) -> None:
+    def __init__(self, writer: SessionWriter, executor: Executor, activity: Activity) -> None:
+        self._activity = activity
         self.writer, self._executor, self._repo = writer, executor, writer.start.repo
         # The winners that are about to land, each with the record that it is expected to get.
         self._line: dict[Trial, RunRecord] = {}
@@ -67,14 +69,18 @@ class MergeQueue:
     def screen(self, proposal: Proposal, onto: str) -> Trial:
         """Judge it, and write nothing."""
         self._judge(trial := self._apply(proposal, onto), ahead=[])
+        self._activity.tell(proposal, f"{'won' if trial.wins else 'lost'}, waiting for its turn")
         return trial
 
     def conclude(self, trial: Trial) -> Outcome:
         """Log a loser at once, and a winner when it has been through the line."""
-        while trial.wins and not self.writer.start.flags.dry_run:
-            if outcome := self._land(trial):
-                return outcome
-        return self._record(trial)
+        try:
+            while trial.wins and not self.writer.start.flags.dry_run:
+                if outcome := self._land(trial):
+                    return outcome
+            return self._record(trial)
+        finally:
+            self._activity.forget(trial.proposal)
 
     def profile(self, commit: str) -> Profile:
         start, benchmarks = self.writer.start, self.writer.session.pinned.benchmarks
@@ -100,7 +106,9 @@ class MergeQueue:
             if not trial.obstacle and self._is_same_code(trial.base, winner.base):
                 trial.job, trial.verdict = winner.job, winner.verdict
             else:
-                self._judge(trial, ahead)
+                onto = f"{count(len(ahead), 'change')} ahead" if ahead else "the newest keep"
+                self._judge(trial, ahead, f"judged again on {onto}: ")
+            self._activity.tell(trial.proposal, "waiting for the changes ahead")
             with self._line_moved:
                 self._line_moved.wait_for(lambda: trial not in list(self._line)[1:])
             return self._record_at_the_front(trial)
@@ -151,7 +159,7 @@ class MergeQueue:
         draft = structs.replace(start.draft, rules=rules)
         return replace(context, session=self.writer.session, draft=draft, **facts)
 
-    def _judge(self, trial: Trial, ahead: list[RunRecord]) -> None:
+    def _judge(self, trial: Trial, ahead: list[RunRecord], why: str = "") -> None:
         if trial.obstacle:
             return
         context = self._context(trial)
@@ -162,7 +170,7 @@ class MergeQueue:
         # Nothing was measured yet on a base that has still to land.
         trial.job = structs.replace(job, recorded=None) if ahead else job
         try:
-            trial.verdict = self._executor.judge(trial.job)
+            trial.verdict = self._activity.judge(trial.proposal, trial.job, why)
         except NoVerdict as error:
             message, _, output = str(error).partition("\n")
             trial.obstacle = Attempt(reason=NO_VERDICT, message=message, output=output)
@@ -171,6 +179,7 @@ class MergeQueue:
     def _record(self, trial: Trial) -> Outcome:
         with self.writer.lock:
             self.writer.require_open()
+            self._activity.tell(trial.proposal, COMMITTING if trial.wins else "logging")
             context = self._context(trial)
             if obstacle := trial.obstacle:
                 return self.writer.turn_down(context, obstacle, obstacle.reason == NO_VERDICT)

@@ -12,6 +12,7 @@ from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.process import locks
 from pytest_autoresearch.referee.pinning import require_same_rules
 from pytest_autoresearch.run import choice
+from pytest_autoresearch.run.activity import Activity
 from pytest_autoresearch.run.configuration import read_configuration
 from pytest_autoresearch.run.executors import Executor, LocalExecutor
 from pytest_autoresearch.run.flags import Flags, is_agents_turn
@@ -53,9 +54,10 @@ def open_queue(
     what, cache_name = ("`autoresearch try --dry-run`", "dry") if dry_run else (_WHAT, "referee")
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(cache.claim(repo, what, f"-{cache_name}")) / "scratch"
+        holder = None
         if not dry_run:
             repo.hide_from_status(UNLISTED)
-            cleanup.enter_context(locks.hold(runtime.lock_path(files), what))
+            holder = cleanup.enter_context(locks.hold(runtime.lock_path(files), what))
             if recovered := settle.recover(repo, files, Session(files.log)):
                 say(recovered)
         flags = Flags(dry_run=dry_run or is_agents_turn())
@@ -65,8 +67,9 @@ def open_queue(
         start = survey(Session(files.log))
         executor = open_executor(repo, start.rules.plugins, jobs, scheduler, cache_name)
         cleanup.callback(executor.close)
-        writer = SessionWriter(start, executor.judge, branch, scratch, say)
-        queue = cleanup.enter_context(closing(MergeQueue(writer, executor)))
+        activity = Activity(executor, holder)
+        writer = SessionWriter(start, activity.judge_baseline, branch, scratch, say)
+        queue = cleanup.enter_context(closing(MergeQueue(writer, executor, activity)))
         writer.tip(is_strict=True)
         if writer.session.pinned != pinned:  # The rules' timeout follows from the baseline.
             writer.start = survey(writer.session)

@@ -133,6 +133,7 @@ class SessionWriter:
             asi=proposal.asi,
             files=[change.path for change in self._repo.changes(proposal.base, proposal.commit)],
             iteration=proposal.iteration,
+            agent=proposal.agent,
             proposal=proposal.commit,
         )
         with self.lock:

@@ -6,16 +6,24 @@ from pytest_autoresearch.git.position import distance, is_commit_id, position
 from pytest_autoresearch.journal import keeps, runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import STALE_FLAG, STALE_LIMIT, Session
+from pytest_autoresearch.model.kinds import as_text
+from pytest_autoresearch.model.proposal import COMMITTING
 from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import count
-from pytest_autoresearch.views.loop_facts import killed_in
+from pytest_autoresearch.views.loop_facts import killed_in, last_loop
+
+_LOST = "\N{REPLACEMENT CHARACTER}"
 
 
 def concerns(
     files: SessionFiles, session: Session, holder: Json | None, loop: Json | None
 ) -> list[str]:
     """`holder` is the note beside a run's lock, and `loop` a living loop, if there is one."""
-    if loop:
+    if holder and holder["alive"] and (loop or "changes" in holder):
+        # The merge queue leaves the user's edits alone. Its log is ahead of git while it commits.
+        is_landing = any(each["phase"] == COMMITTING for each in holder.get("changes", ()))
+        now = [] if is_landing else _out_of_step(files, session)
+    elif loop:
         now = _out_of_step(files, session)
     elif holder and holder["alive"]:
         # HEAD and the log disagree for a moment during every keep, so git is not asked now.
@@ -31,7 +39,22 @@ def concerns(
         ]
     else:
         now = _cut_short(files, holder) + _out_of_step(files, session)
-    return now + lasting_concerns(session)
+        if (ended := last_loop(session)) and ended.error:
+            now.insert(0, f"The loop ended on an error. {ended.error}")
+    return now + lasting_concerns(session) + misread(files)
+
+
+def misread(files: SessionFiles) -> list[str]:
+    """The user's documents that reach an agent with characters missing."""
+    texts = {
+        path: as_text(path.read_bytes()) for path in (files.prompt, files.ideas) if path.is_file()
+    }
+    return [
+        f"Line {len(text[: text.index(_LOST) + 1].splitlines())} of {path.name} is not UTF-8, so "
+        "an agent reads some of its characters wrongly. Save the file as UTF-8."
+        for path, text in texts.items()
+        if _LOST in text
+    ]
 
 
 def lasting_concerns(session: Session) -> list[str]:

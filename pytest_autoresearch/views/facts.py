@@ -71,6 +71,7 @@ def run_facts(run: Run) -> Json:
         **{key: getattr(record, key) for key in Change.__struct_fields__},
         "unconfirmed": record.unconfirmed,
         "commit": record.commit or None,
+        "agent": record.agent,
         "timestamp": record.timestamp or None,
         "revisits_run": None if revisits is None else int(revisits),
     }
@@ -89,17 +90,17 @@ def _is_derived(run: Run) -> bool:
 def run_details(run: Run) -> Json:
     """What only the view of a single run shows, less its benchmarks and diff."""
     record = run.record
-    examples = (each.counterexample for each in record.checks or ())
+    example = next((each.counterexample for each in record.checks if each.counterexample), None)
     return {
-        "test": next((each.test for each in examples if each), None),
+        "test": example and example.test,
         "message": record.message or None,
         "notes": record.notes,
         "checks": to_builtins(record.checks) or None,
         "checked": checked.of_one(record.checks) or None,
         "output": record.output or None,
         "files": record.files,
-        "metrics": _valid_json(record.metrics),
-        "asi": _valid_json(run.asi),
+        "metrics": valid_json(record.metrics),
+        "asi": valid_json(run.asi),
         "pairs": record.pairs,
         "duration": record.duration,
     }
@@ -110,12 +111,12 @@ def relative_change(before: float | None, after: float | None) -> float | None:
     return as_number((after - before) / abs(before)) if before and after is not None else None
 
 
-def _valid_json(value: Any, depth: int = 0) -> Any:
+def valid_json(value: Any, depth: int = 0) -> Any:
     """Python reads NaN and Infinity from a log, but browsers and `jq` would not."""
     if isinstance(value, dict | list) and depth > _DEEPEST:
         return "…"
     if isinstance(value, dict):
-        return {key: _valid_json(item, depth + 1) for key, item in value.items()}
+        return {key: valid_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [_valid_json(item, depth + 1) for item in value]
+        return [valid_json(item, depth + 1) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -29,6 +29,7 @@ def render_run(run: Json, segment: Json, why: str = "") -> str:
     legend = f" ({phrases.DERIVED.rstrip('.')})" if run["is_derived"] else ""
     fields = [
         ("Status", phrases.outcome(run)),
+        ("Agent", run["agent"]),
         ("Why", run["message"]),
         *(("Also", note) for note in run["notes"]),
         ("Checks", run["checked"]),

@@ -1,10 +1,12 @@
-"""What the unattended loop is doing, from the files that it keeps in `runtime/`."""
+"""What the loop and the merge queue are doing, from the files that they keep in `runtime/`."""
 
 import time
 from collections import Counter
+from operator import itemgetter
 
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.records import Attempt, LoopEnd
 from pytest_autoresearch.journal.session import Session
 from pytest_autoresearch.storage import Json, read_state
 
@@ -34,6 +36,29 @@ def running_loop(files: SessionFiles) -> Json | None:
     phase = phase or ("waiting for an agent's limit" if waiting else "preparing")
     facts = {"phase": phase, "description": description, "agents": agents, "waiting": waiting}
     return holder | {"what": what, **facts}
+
+
+def activity(files: SessionFiles, holder: Json | None, has_loop: bool) -> list[Json]:
+    """A row for each agent, and for each change in the merge queue that is no agent's."""
+    changes = holder.get("changes", []) if holder and holder["alive"] else []
+    queued = {each["iteration"]: each for each in changes}
+    rows = []
+    for number, each in (_unfinished(files).get("agents", {}) if has_loop else {}).items():
+        phase = "editing" if each["phase"] == "agent" else each["phase"]
+        own = {"iteration": each["iteration"], "description": each.get("trying", "")}
+        rows.append({"agent": int(number), "phase": phase} | own | queued.get(own["iteration"], {}))
+    rows.sort(key=itemgetter("agent"))
+    return rows + [{"agent": None} | each for each in changes if each["iteration"] is None]
+
+
+def last_loop(session: Session) -> LoopEnd | None:
+    """How a loop ended, for as long as nothing has been tried since."""
+    for runs_before, event in reversed(session.events):
+        if runs_before < len(session.runs) or isinstance(event, Attempt):
+            break
+        if isinstance(event, LoopEnd):
+            return event
+    return None
 
 
 def killed_in(files: SessionFiles, session: Session) -> str | None:

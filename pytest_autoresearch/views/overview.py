@@ -12,7 +12,7 @@ from pytest_autoresearch.text import change, one_line
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.concerns import concerns
 from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts
-from pytest_autoresearch.views.loop_facts import running_loop
+from pytest_autoresearch.views.loop_facts import activity, last_loop, running_loop
 from pytest_autoresearch.views.tables import columns
 from pytest_autoresearch.views.totals import total_ratio
 
@@ -40,7 +40,15 @@ def present(files: SessionFiles, session: Session) -> Json:
         running = {key: busy.get(key) for key in ("pid", "what", "phase", "description")}
         running["started"] = round(busy["started"] * 1000)
         running |= {key: busy.get(key, []) for key in ("agents", "waiting")}
-    return {"running": running, "warnings": concerns(files, session, holder, loop)}
+        running["activity"] = activity(files, holder, bool(loop))
+        if not loop and "changes" in busy:
+            running |= {"what": "autoresearch try", "phase": "judging"}
+    ended = None if running else last_loop(session)
+    return {
+        "running": running,
+        "last_loop": ended.message if ended else None,
+        "warnings": concerns(files, session, holder, loop),
+    }
 
 
 def render_overview(facts: Json) -> str:
@@ -57,10 +65,11 @@ def render_overview(facts: Json) -> str:
         elapsed = _clock(time.time() - running["started"] / 1000)
         what = running["description"] or running["what"]
         rows.append(("Running", f"{running['phase']}, {elapsed} elapsed: {what}"))
-        rows += [
-            (f"Agent {each['agent']}", f"iteration {each['iteration']}, {each['phase']}")
-            for each in running["agents"]
-        ]
+        for each in running["activity"]:
+            who = f"Agent {each['agent']}" if each["agent"] else "Change"
+            place = f"iteration {each['iteration']}, " if each["iteration"] else ""
+            what = each["description"] and f" ({one_line(each['description'], 100)})"
+            rows.append((who, f"{place}{each['phase']}{what}"))
         for each in running["waiting"]:
             left, name = _clock(each["until"] / 1000 - time.time()), one_line(each["command"], 60)
             rows.append(("Waiting", f"{left} more for `{name}`, which said: {each['said']}"))

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from collections.abc import Sequence
 from importlib.resources import files as package_files
 from string import Template
 
@@ -14,7 +15,7 @@ from pytest_autoresearch.storage import Json
 from pytest_autoresearch.text import printable
 from pytest_autoresearch.views.concerns import lasting_concerns
 from pytest_autoresearch.views.details import details
-from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts
+from pytest_autoresearch.views.facts import cost_facts, run_facts, segment_facts, valid_json
 from pytest_autoresearch.views.totals import totals
 
 DIFF_CHARACTERS = 100_000
@@ -22,8 +23,8 @@ _SCRIPTS = (
     "dom.js",
     "format.js",
     "chart.js",
+    "trend.js",
     "summary.js",
-    "steps.js",
     "totals.js",
     "table.js",
     "detail.js",
@@ -44,17 +45,18 @@ def session_data(files: SessionFiles, session: Session) -> Json:
 
 def _attempts(session: Session) -> list[Json]:
     """The loop's iterations that got no verdict, each placed after the run before it."""
+    keys = ("iteration", "agent", "reason", "description", "message", "saved", "files")
     return [
         {
+            "id": f"a{place}",
             "after": session.runs[runs_before - 1].number,
             "segment": session.runs[runs_before - 1].segment,
-            **{
-                key: getattr(event, key)
-                for key in ("iteration", "reason", "description", "message")
-            },
+            **{key: getattr(event, key) for key in keys},
+            "asi": valid_json(event.asi),
+            "output": printable(event.output),
             "timestamp": event.timestamp or None,
         }
-        for runs_before, event in session.events
+        for place, (runs_before, event) in enumerate(session.events, 1)
         if runs_before and isinstance(event, Attempt)
     ]
 
@@ -90,18 +92,19 @@ def to_json(value: object) -> str:
 
 
 def _page(report: Json | None) -> str:
-    style, script = _asset("page.css"), scripts(*_SCRIPTS)
-    policy = content_policy(style, script) + ("" if report else "; connect-src 'self'")
-    return Template(_asset("page.html")).substitute(
-        policy=policy, style=style, script=script, report=to_json(report)
+    return document("page.html", _SCRIPTS, report)
+
+
+def document(body: str, scripts: Sequence[str], data: Json | None) -> str:
+    """A page of these assets. Only one without `data` may ask its server for anything."""
+    style, script = _asset("page.css"), '"use strict";\n' + "\n".join(map(_asset, scripts))
+    policy = _content_policy(style, script) + ("" if data else "; connect-src 'self'")
+    return Template(_asset("document.html")).substitute(
+        policy=policy, style=style, body=_asset(body), script=script, report=to_json(data)
     )
 
 
-def scripts(*names: str) -> str:
-    return '"use strict";\n' + "\n".join(map(_asset, names))
-
-
-def content_policy(style: str, script: str) -> str:
+def _content_policy(style: str, script: str) -> str:
     """Should users' text ever be taken for markup, the browser still runs and loads none of it."""
     return (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "

@@ -1,24 +1,15 @@
 """The results of `bisect` and `history`, for a terminal and as a page."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
-from html import escape
 
 from msgspec import convert
 
 from pytest_autoresearch.model.profile import Cause
 from pytest_autoresearch.storage import Json
-from pytest_autoresearch.text import change, count, one_line, quantity, short, some
+from pytest_autoresearch.text import change, count, one_line, short, some
 from pytest_autoresearch.views import causes, page, phrases
 from pytest_autoresearch.views.tables import columns
-
-_STYLE = (
-    ":root{color-scheme:light dark;font:15px system-ui}body{max-width:840px;margin:2em auto}"
-    "h2{font-size:1em;overflow-wrap:anywhere}svg{width:100%;height:auto;fill:none}"
-    ".start{stroke:gray;stroke-dasharray:2 3}.steps{stroke:#2563eb;stroke-width:2}"
-    "circle{fill:#2563eb}"
-)
 
 
 def render_bisect(found: Json) -> str:
@@ -107,39 +98,53 @@ def _limits(found: Json) -> list[str]:
     return told
 
 
+def _drift(whole: Json, found: Json) -> str:
+    if not whole["drift"]:
+        return ""
+    if any(step["benchmark"] == whole["benchmark"] for step in found["steps"]):
+        return f"Besides its steps, it drifted by about {change(whole['drift'])}."
+    return f"It drifted by {change(whole['drift'])}, in steps that are each too small to count."
+
+
 def render_history(found: Json) -> str:
+    commits, unit = found["commits"], found["unit"]
+    ends, drifts = (
+        [(_name(commits[0], found), _name(commits[-1], found), "Change", "Benchmark")],
+        [],
+    )
+    for each in found["ends"]:
+        name = one_line(short(each["benchmark"], 120))
+        drifts += [f"{name}: {told}"] if (told := _drift(each, found)) else []
+        if (each["since"], each["commit"]) != (commits[0], commits[-1]):
+            name += f" (only {_range(each['since'], each['commit'], found)})"
+        before, after = (phrases.value(each[side], unit) for side in ("base", "candidate"))
+        ends.append((before, after, phrases.measured_change(each, unit), name))
     rows = [
         (phrases.measured_change(step, ""), short(step["benchmark"], 120), _place(step, found))
         for step in found["steps"]
     ]
     table = columns([("Step", "Benchmark", "Commit"), *rows]) if rows else ["No step was found."]
-    effort = f"{count(len(found['commits']), 'commit')}, "
-    effort += f"{count(found['comparisons'], 'new comparison')}."
-    return "\n".join([*table, "", effort, *_limits(found)])
+    effort = f"{count(len(commits), 'commit')}, {count(found['comparisons'], 'new comparison')}."
+    return "\n".join(
+        [*columns(ends, right=(0, 1)), "", *table, *drifts, "", effort, *_limits(found)]
+    )
 
 
 def history_page(found: Json) -> str:
-    """One file, with nothing to fetch."""
-    commits, script = found["commits"], page.scripts("dom.js", "steps.js", "history.js")
-    title = escape(f"{_name(commits[0], found)} to {_name(commits[-1], found)}")
-    parts = [
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        '<meta http-equiv="Content-Security-Policy" '
-        f'content="{page.content_policy(_STYLE, script)}">',
-        f"<style>{_STYLE}</style><h1>{title}</h1>",
-        *(f"<p>{escape(each)}" for each in _limits(found)),
-    ]
-    for name, first in found["first"].items():
-        value, titles, steps = first, [], list[tuple[object, ...]]([(0, first)])
-        for step in (step for step in found["steps"] if step["benchmark"] == name):
-            value *= step["ratio"]
-            titles.append(f"{change(step['ratio'])} {_place(step, found)}")
-            start, end = commits.index(step["since"]), commits.index(step["commit"])
-            steps.append((end, value, start, titles[-1]))
-        heading = f"{one_line(short(name))}: {quantity(first, found['unit'])}"
-        heading += f" to {quantity(value, found['unit'])}"
-        chart = json.dumps([heading, first, steps, [0, len(commits) - 1]])
-        parts.append(f'<h2>{escape(heading)}</h2><div data-chart="{escape(chart)}"></div>')
-        parts += ["<ul>", *(f"<li>{escape(each)}" for each in titles), "</ul>"]
-    return "\n".join([*parts, f"<script>{script}</script>"]) + "\n"
+    """One file, with nothing to fetch. A place is a commit's number in the range."""
+    places = {commit: place for place, commit in enumerate(found["commits"])}
+    charts: dict[str, Json] = {
+        name: {"name": one_line(name), "ends": [], "steps": [], "stretches": []}
+        for name in found["first"]
+    }
+    for key, tell in (("ends", _drift), ("steps", _place), ("stretches", lambda *_: "")):
+        for each in found[key]:
+            placed = {end: places[each[end]] for end in ("since", "commit")}
+            charts[each["benchmark"]][key].append(each | placed | {"told": tell(each, found)})
+    data = {
+        "names": [_name(commit, found) for commit in places],
+        "limits": _limits(found),
+        "charts": list(charts.values()),
+        **{key: found[key] for key in ("unit", "direction")},
+    }
+    return page.document("history.html", ("dom.js", "format.js", "chart.js", "history.js"), data)

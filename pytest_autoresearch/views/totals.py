@@ -43,6 +43,7 @@ def totals(session: Session) -> Json | None:
         # The keeps that this commit has, and that were undone after it.
         "without": without,
         "ratio": _ratio(session, segments),
+        "segments": [segment.index for segment in segments],
         "unit": session.segment.unit,
         "machine": session.pinned.machine,
         "checked": checked.of_each([run.record.checks for run in runs if not run.is_baseline]),

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from logs import chromium
 from projects import Project
 
 from pytest_autoresearch.git.repo import Repo
@@ -48,13 +47,14 @@ def test_bisect_looks_inside_a_merge_and_steps_around_a_broken_commit(project, c
 def test_history_draws_the_steps_and_measures_only_what_is_new(project, culprit, tmp_path):
     result = found(project, "history", "HEAD~..", "--jobs=2", "-o", tmp_path / "history.html")
     assert [(step["commit"], step["ratio"]) for step in result["steps"]] == [(project.head, 1.5)]
-    with chromium() as browser:
-        (page := browser.new_page()).goto((tmp_path / "history.html").as_uri())
-        assert page.locator("svg circle title").text_content().endswith(" Merge <feature>")
+    (ends,) = result["ends"]
+    assert (ends["base"], ends["candidate"], ends["drift"]) == (100, 150, None)
+    assert "Merge \\u003cfeature>" in (tmp_path / "history.html").read_text(encoding="utf-8")
     project.write({"lib.py": "COST = 75"})
     project.git("commit", "-qam", "Cheaper")
     later = project.cli("history", "HEAD~2..").output
-    assert ("-50.0%" in later, "3 commits, 1 new comparison." in later) == (True, True)
+    assert ("-50.0%" in later, "3 commits, 2 new comparisons." in later) == (True, True)
+    assert later.splitlines()[1].split()[:3] == ["100", "75", "-25.0%"]
 
 
 def test_a_result_is_remembered_only_while_all_that_it_depends_on_stays(

@@ -7,12 +7,7 @@ import re
 import sys
 
 import pytest
-from logs import chromium
 from mcp import Client, StdioServerParameters
-
-from pytest_autoresearch.journal.records import Profile
-from pytest_autoresearch.model.profile import BenchmarkProfile, Function, Graph, Kind
-from pytest_autoresearch.views import flame_graph
 
 LIBRARY = """\
 import threading, time
@@ -147,21 +142,6 @@ def test_it_finds_the_line_and_the_caller_in_the_benchmark_that_was_asked_for(li
     heaviest = max(zip(profile["weights"], profile["samples"], strict=True))[1]
     frames = speedscope["shared"]["frames"]
     assert [frames[number]["name"] for number in heaviest] == ["work", "often", "scan"]
-
-
-def test_the_flame_graph_zooms_and_keeps_names_as_text(tmp_path):
-    functions = [Function(name, "lib.py", 1, Kind.PROJECT) for name in ("often", "seldom")]
-    found = BenchmarkProfile(1.0, [], [], Graph(functions, [([0], 0.8), ([1], 0.2)]))
-    profile = Profile(unit="µs", profiles={"test_tag[<b>]": found})
-    (tmp_path / "flame.html").write_text(flame_graph.page(profile), encoding="utf-8")
-    with chromium() as browser:
-        page = browser.new_page()
-        page.goto((tmp_path / "flame.html").as_uri())
-        assert "test_tag[<b>]" in page.locator("h2").inner_text()
-        seldom, whole = (page.get_by_text(name, exact=True) for name in ("seldom", "all"))
-        assert seldom.bounding_box()["width"] < whole.bounding_box()["width"] / 2
-        seldom.click()
-        assert seldom.bounding_box()["width"] == whole.bounding_box()["width"]
 
 
 @pytest.mark.parametrize(

@@ -299,7 +299,12 @@ def test_an_agent_that_never_started_leaves_no_iteration_to_finish(session):
     result = session.cli("loop", "--agent", program)
 
     assert (result.code, "could not be started" in result.output) == (4, True)
-    assert "cut short" not in Agent(session, "").loop()
+    (warning,) = view_json(session.root, "status")["warnings"]
+    assert warning.startswith("The loop ended on an error.")
+    assert "could not be started" in warning
+    assert "cut short" not in (agent := Agent(session, "")).loop()
+    assert view_json(session.root, "status")["warnings"] == []
+    assert entries(session, "attempt")[0]["agent"].startswith(f"1: {agent.command[:20]}")
 
 
 def test_the_loop_ends_at_its_cost(session):

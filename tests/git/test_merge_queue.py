@@ -107,6 +107,24 @@ def reasons(outcomes):
     return [outcome.reason for outcome in outcomes]
 
 
+def test_the_views_see_what_is_judged_again_and_what_waits(bench):
+    def phases():
+        return [
+            (each["description"], each["phase"]) for each in bench.status["running"]["activity"]
+        ]
+
+    with bench.queue() as queue:
+        first, second = (bench.proposal(each) for each in (sizes(a=50), sizes(b=50)))
+        trials = [queue.screen(each, queue.writer.tip()) for each in (first, second)]
+        assert phases() == [(name, "won, waiting for its turn") for name in ("a.py", "b.py")]
+        queue.conclude(trials[0])
+        seen = []
+        bench.referee.meanwhile = lambda _: seen.extend(phases())
+        queue.conclude(trials[1])
+        assert (seen, phases()) == ([("b.py", "judged again on the newest keep: measuring")], [])
+        assert bench.status["warnings"] == []
+
+
 def test_gains_that_land_together_multiply_and_history_stays_linear(bench, project):
     outcomes = bench.submit_together(sizes(a=50), sizes(b=50))
 
@@ -407,6 +425,8 @@ def test_try_ranks_patches_and_refs_and_keeps_the_better_of_two(bench, project):
     changes = {"worse": sizes(b=150), "good": sizes(a=80), "best": sizes(a=60)}
     names = [bench.patch(name, files) for name, files in changes.items()]
     names[1].write_bytes(b"\xef\xbb\xbf" + names[1].read_bytes().replace(b"\n", b"\r\n"))
+    names[0].write_bytes(names[0].read_bytes().rstrip())
+    names[2].write_text(names[2].read_text(), "utf-16", newline="\r\n")
     project.git("switch", "-qc", "idea")
     project.commit(sizes(b=90), "less")
     project.git("switch", "-q", "main")

@@ -38,7 +38,8 @@ class FakeReferee:
         self.meanwhile = lambda job: None
         self.has_been_asked = threading.Condition()
 
-    def judge(self, job):
+    def judge(self, job, progress=lambda _: None):
+        progress("measuring")
         with self.has_been_asked:
             self.jobs.append(job)
             self.has_been_asked.notify_all()

@@ -12,10 +12,10 @@ class OneAtATime:
     def __init__(self, repo, _jobs, cache_name):
         self._top, self._cache_name, self._lock = repo.top, f"-{cache_name}0", threading.Lock()
 
-    def judge(self, job):
+    def judge(self, job, progress=lambda _: None):
         with (
             self._lock,
-            open_resources(Repo(self._top), "A referee", cache_name=self._cache_name) as resources,
+            open_resources(Repo(self._top), "A referee", progress, self._cache_name) as resources,
         ):
             return judge(job, resources)
 

@@ -1,10 +1,13 @@
-"""An agent's program and its note."""
+"""An agent's program, its note and the ideas that it is given."""
 
 import pytest
 
 from pytest_autoresearch.agents.note import read_note
 from pytest_autoresearch.agents.program import runnable
+from pytest_autoresearch.journal.files import SessionFiles
+from pytest_autoresearch.journal.ideas import add_idea, read_ideas
 from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.views.concerns import misread
 
 
 @pytest.mark.parametrize(
@@ -30,3 +33,22 @@ def test_a_note_reads_the_same_with_a_bom_crlf_and_blank_lines(tmp_path, encodin
     path.write_bytes(text.encode(encoding))
     asi = {"direction": "lookups", "revisits_run": "7", "details": "It helps."}
     assert read_note(path) == ("a set", asi)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_ideas_are_read_and_added_in_the_style_of_their_file(tmp_path, encoding, newline):
+    path, text = tmp_path / "ideas.md", "\ufeff# Ideas\n\n- a naïve set\n- a trie"
+    path.write_text(text, encoding, newline=newline)
+    assert [add_idea(path, idea) for idea in ("A naïve set", "10 µs less")] == [False, True]
+    assert read_ideas(path) == ["a naïve set", "a trie", "10 µs less"]
+    assert path.read_bytes() == f"{text}\n- 10 µs less\n".replace("\n", newline).encode(encoding)
+
+
+def test_ideas_in_mixed_encodings_are_read_or_the_line_is_named(tmp_path):
+    files = SessionFiles.at(tmp_path)
+    files.ideas.parent.mkdir()
+    files.ideas.write_bytes(b"- a set\n" + "- a trie\r\n".encode("utf-16-le"))
+    assert (read_ideas(files.ideas), misread(files)) == (["a set", "a trie"], [])
+    files.ideas.write_bytes("- a set\n- naïve\n".encode("cp1252"))
+    assert misread(files)[0].startswith("Line 2 of ideas.md is not UTF-8")

@@ -12,7 +12,7 @@ from pytest_autoresearch.model import settings
 from pytest_autoresearch.model.job import Policy, Search
 from pytest_autoresearch.model.verdict import Row
 from pytest_autoresearch.past.bisection import Bisection
-from pytest_autoresearch.past.steps import has_moved, unexplained
+from pytest_autoresearch.past.steps import drift, has_moved, unexplained
 from pytest_autoresearch.past.survey import Step, Surveyor
 
 SETTINGS = settings.parse({})
@@ -128,6 +128,23 @@ def test_three_steps_in_500_commits_are_found_although_two_cancel_out(seed):
     line = Line({first: 1.1, first + 100: 1 / 1.1, third: 1.1}, seed=seed)
     assert surveyed(line, 500) == ([(at - 1, at) for at in (first, first + 100, third)], [])
     assert len(line.compared) <= 60
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        (dict.fromkeys(range(1, 11), 1.025), pytest.approx(1.28, rel=0.06)),
+        (dict.fromkeys(range(1, 11), 0.975) | {4: 2}, pytest.approx(0.8, rel=0.08)),
+        ({4: 2}, None),
+        ({}, None),
+    ],
+)
+def test_the_ends_are_compared_and_show_a_drift_that_no_step_does(steps, expected):
+    found = Surveyor(list(map(str, range(11))), Line(steps).compare, SETTINGS).survey()
+    (whole,) = found.ends
+    assert (whole.start, whole.stop, len(found.stretches)) == (0, 10, 10)
+    assert whole.row.ratio == pytest.approx(math.prod(steps.values()), rel=0.06)
+    assert drift(whole.row, [step.row for step in found.steps], SETTINGS) == expected
 
 
 def test_a_survey_steps_around_what_cannot_be_measured_and_says_where():

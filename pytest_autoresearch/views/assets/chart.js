@@ -1,4 +1,4 @@
-// The trend. Each kind of mark is one path, so thousands of runs cost a dozen elements.
+// The one way to draw a chart. Each kind of mark is one path, so thousands cost a dozen elements.
 
 const SHAPES = {
   discard: circle,
@@ -22,30 +22,6 @@ function whisker(x, [from, to], cap) {
   return `M${x} ${from}V${to}M${x - cap} ${from}h${2 * cap}M${x - cap} ${to}h${2 * cap}`;
 }
 
-// A run's interval in the metric's own unit.
-function valueInterval(run) {
-  if (run.metric === null) return null;
-  if (run.ratio && run.interval) return run.interval.map((end) => (run.metric * end) / run.ratio);
-  if (run.delta === null || !run.delta_interval) return null;
-  return run.delta_interval.map((end) => run.metric - run.delta + end);
-}
-
-// The range to draw. One wild discard must not flatten the progress, so it goes to the edge.
-function valueRange(runs, segment) {
-  const ascending = (values) => values.filter((value) => value !== null).sort((a, b) => a - b);
-  const all = ascending(runs.map((run) => run.metric));
-  if (!all.length) return [0, 1];
-  const quartiles = [0.25, 0.75].map((share) => all[Math.round(share * (all.length - 1))]);
-  const kept = runs.filter((run) => run.status === "keep").map((run) => run.metric);
-  const core = ascending([segment.baseline, ...kept, ...quartiles]);
-  const reach = Math.max((core.at(-1) - core[0]) / 2, Math.abs(core.at(-1)) / 4);
-  const near = ascending([...all, ...runs.flatMap((run) => valueInterval(run) ?? [])]).filter(
-    (value) => value >= core[0] - reach && value <= core.at(-1) + reach,
-  );
-  const margin = (near.at(-1) - near[0]) / 10 || Math.abs(near[0]) / 10 || 1;
-  return [near[0] > 0 ? Math.max(0, near[0] - margin) : near[0] - margin, near.at(-1) + margin];
-}
-
 function ticks(low, high, most, smallest = 0) {
   const rough = Math.max((high - low) / most, smallest);
   const power = 10 ** Math.floor(Math.log10(rough));
@@ -55,87 +31,77 @@ function ticks(low, high, most, smallest = 0) {
   return Array.from({ length }, (_, index) => (first + index) * step);
 }
 
-function bestSoFar(points, segment, right) {
-  let best = null, path = "";
-  for (const { run, x, y } of points) {
-    if (run.status !== "keep" || run.metric === null || run.reverted) continue;
-    if (best === null) path = `M${x} ${y}`;
-    else if (toneOf(run.metric - best, segment) === "better") path += `H${x}V${y}`;
-    else continue;
-    best = run.metric;
-  }
-  return path && `${path}H${right}`;
+// The corners of a line that holds each [place, value] until the next, and the last until `end`.
+function staircase(steps, end) {
+  return steps.flatMap(([place, value], index) => [[place, value], [steps[index + 1]?.[0] ?? end, value]]);
 }
 
-function drawChart(holder, runs, segment, open) {
-  const width = holder.clientWidth, height = holder.clientHeight;
-  const [low, high] = valueRange(runs, segment);
-  const [unit, factor] = bestUnit((Math.abs(low) + Math.abs(high)) / 2, segment.unit);
-  const levels = ticks(low * factor, high * factor, 6).map((tick) => ({
-    value: tick / factor,
-    label: `${digits(tick, 8)} ${unit.length <= 3 ? unit : ""}`.trim(),
-  }));
-  const left = 14 + 7 * Math.max(2, ...levels.map(({ label }) => label.length));
-  const right = width - 6, top = 10, bottom = height - 40;
-  const first = runs[0].run, last = runs.at(-1).run;
+// A value beyond `range` is drawn at its edge, and a missing one below the axis.
+//   line:   [place, value] for each corner
+//   points: place, value, kind (a key of SHAPES), interval, tip() and perhaps open()
+//   axes:   levels ({value, label}), places(room) ({place, label}), and the names of both
+function drawChart(holder, { label, span: [first, last], range: [low, high], baseline, line, points = [], axes, size }) {
+  const [width, height] = size ?? [holder.clientWidth, holder.clientHeight];
+  if (!width) return holder;
+  const levels = axes?.levels ?? [], inset = axes ? 14 : 0;
+  const left = axes ? 14 + 7 * Math.max(2, axes.name.length, ...levels.map((level) => level.label.length)) : 2;
+  const right = width - 6, top = axes ? 14 : 4, bottom = height - (axes ? 40 : 4);
   const round = (position) => Math.round(position * 10) / 10;
-  const toX = (run) => round(left + 14 + ((run - first) / (last - first || 1)) * (right - left - 28));
+  const toX = (place) => round(left + inset + ((place - first) / (last - first || 1)) * (right - left - 2 * inset));
   const toY = (value) =>
     round(bottom - Math.min(1, Math.max(0, (value - low) / (high - low))) * (bottom - top));
-  const points = runs.map((run) => ({
-    run,
-    x: toX(run.run),
-    // Runs that measured nothing have a lane of their own, below the axis.
-    y: run.metric === null ? bottom + 11 : toY(run.metric),
-    beyond: run.metric !== null && (run.metric > high || run.metric < low),
+  const placed = points.map((point) => ({
+    ...point,
+    x: toX(point.place),
+    y: point.value === null ? bottom + 11 : toY(point.value),
+    beyond: point.value !== null && (point.value > high || point.value < low),
   }));
 
-  const radius = Math.min(3.5, Math.max(1.4, (right - left) / runs.length / 1.5));
-  const best = bestSoFar(points, segment, right);
-  const start = points.find(({ run }) => run.status === "keep" && run.metric !== null);
-  const baselineY = segment.baseline === null ? null : toY(segment.baseline);
-  const marks = Object.entries(SHAPES).map(([status, shape]) => {
-    const own = points.filter(({ run }) => run.status === status);
-    const r = status === "keep" ? Math.max(3.5, radius + 1.5) : radius;
-    const whiskers = own.map(({ run, x, beyond }) => {
-      const ends = !beyond && valueInterval(run)?.map(toY);
-      return ends ? whisker(x, ends, r * 1.5) : "";
-    });
+  const radius = Math.min(3.5, Math.max(1.4, (right - left) / points.length / 1.5));
+  const marks = Object.entries(points.length ? SHAPES : {}).map(([kind, shape]) => {
+    const own = placed.filter((point) => point.kind === kind);
+    const r = kind === "keep" ? Math.max(3.5, radius + 1.5) : radius;
+    const whiskers = own.map(({ interval, x, beyond }) => (interval && !beyond ? whisker(x, interval.map(toY), r * 1.5) : ""));
     const shapes = own.map(({ x, y, beyond }) => (beyond ? arrowhead(x, y, r, y === top) : shape(x, y, r)));
     return [
-      svg("path", { class: `whiskers ${status}`, d: whiskers.join("") }),
-      svg("path", { class: `points ${status}`, d: shapes.join("") }),
+      svg("path", { class: `whiskers ${kind}`, d: whiskers.join("") }),
+      svg("path", { class: `points ${kind}`, d: shapes.join("") }),
     ];
   });
+  const corners = line.map(([place, value]) => [toX(place), toY(value)]);
+  const onward = ([x, y], [lastX, lastY]) => (x !== lastX ? `L${x} ${y}` : y !== lastY ? `V${y}` : "");
+  const path = corners.map((corner, index) => (index ? onward(corner, corners[index - 1]) : `M${corner.join(" ")}`)).join("");
+  const baselineY = baseline === null ? null : toY(baseline);
   const halo = svg("circle", { class: "halo", r: 10, visibility: "hidden" });
   const picture = svg(
     "svg",
-    { width, height, role: "img", "aria-label": `${segment.metric} over ${plural(runs.length, "run")}` },
+    { width, height, role: "img", "aria-label": label },
     levels.map(({ value, label }) => [
       svg("path", { class: "grid", d: `M${left} ${toY(value)}H${right}` }),
-      svg("text", { x: left - 8, y: toY(value) + 4, "text-anchor": "end" }, label),
+      svg("text", { class: "level", x: left - 8, y: toY(value) + 4, "text-anchor": "end" }, label),
     ]),
-    ticks(first, last, width / 70, 1).map((run) =>
-      svg("text", { x: toX(run), y: height - 6, "text-anchor": "middle" }, `${run}`),
-    ),
-    svg("text", { x: left - 8, y: height - 6, "text-anchor": "end" }, "run"),
-    best && svg("path", { class: "gained", d: `${best}V${baselineY}H${start.x}z` }),
+    axes?.places(right - left).map(({ place, label }) => {
+      const half = 3.5 * label.length, x = Math.max(left + half, Math.min(toX(place), width - half));
+      return svg("text", { class: "place", x, y: height - 6, "text-anchor": "middle" }, label);
+    }),
+    axes && svg("text", { x: left - 8, y: height - 6, "text-anchor": "end" }, axes.name),
     baselineY !== null && [
+      path && svg("path", { class: "gained", d: `${path}V${baselineY}H${corners[0][0]}z` }),
       svg("path", { class: "baseline", d: `M${left} ${baselineY}H${right}` }),
-      svg("text", { x: right, y: baselineY - 6, "text-anchor": "end" }, "baseline"),
+      axes && svg("text", { x: right, y: baselineY - 6, "text-anchor": "end" }, axes.baseline),
     ],
     marks.slice(0, -1),
-    svg("path", { class: "best", d: best }),
+    svg("path", { class: "best", d: path }),
     marks.at(-1),
     halo,
   );
   const tip = el("div.tip");
   tip.hidden = true;
-  fill(holder, picture, tip);
-  followPointer(picture, points, { halo, tip, segment, open });
+  if (points.length) followPointer(picture, placed, halo, tip);
+  return fill(holder, picture, points.length > 0 && tip);
 }
 
-function followPointer(picture, points, { halo, tip, segment, open }) {
+function followPointer(picture, points, halo, tip) {
   const nearest = (event) => {
     const frame = picture.getBoundingClientRect();
     const away = ({ x, y }) => Math.hypot(x + frame.left - event.clientX, y + frame.top - event.clientY);
@@ -145,17 +111,12 @@ function followPointer(picture, points, { halo, tip, segment, open }) {
   const show = (point) => {
     tip.hidden = !point;
     halo.setAttribute("visibility", point ? "visible" : "hidden");
-    picture.style.cursor = point ? "pointer" : "";
+    picture.style.cursor = point?.open ? "pointer" : "";
     if (!point) return;
-    const { run, x, y } = point, change = describeChange(run, segment);
+    const { x, y } = point;
     halo.setAttribute("cx", x);
     halo.setAttribute("cy", y);
-    fill(
-      tip,
-      el("div.line", el("b", `Run ${run.run}`), statusBadge(run)),
-      el("p.clamped", run.description),
-      el("div.line", quantity(run.metric, segment.unit), el(`b.${change.tone}`, change.text)),
-    );
+    fill(tip, point.tip());
     const left = Math.max(0, Math.min(x - tip.offsetWidth / 2, picture.clientWidth - tip.offsetWidth));
     const top = y > tip.offsetHeight + 16 ? y - tip.offsetHeight - 16 : y + 16;
     styled(tip, { left: `${left}px`, top: `${top}px` });
@@ -164,6 +125,7 @@ function followPointer(picture, points, { halo, tip, segment, open }) {
   picture.addEventListener("pointerleave", () => show(null));
   picture.addEventListener("click", (event) => {
     const point = nearest(event);
-    if (point) open(point.run.run);
+    if (point?.open) point.open();
+    else show(point);
   });
 }

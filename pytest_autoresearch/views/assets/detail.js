@@ -59,6 +59,7 @@ function drawDetail(run, segment, open) {
   const facts = [
     moment(run.timestamp),
     run.commit,
+    run.agent && `agent ${run.agent}`,
     Number.isInteger(run.pairs) && run.pairs > 0 && plural(run.pairs, "pair"),
     run.duration !== null && `${run.duration.toFixed(1)} s`,
   ];
@@ -67,8 +68,12 @@ function drawDetail(run, segment, open) {
     el("h2", run.description),
     el("p.quiet", facts.filter(Boolean).join(" · ")),
     run.metric !== null &&
-      el("p.result", el("b", quantity(run.metric, segment.unit)), el(`b.${change.tone}`, change.text), el("span.quiet", change.interval)),
-    run.message && el("p", run.message),
+      el("p.result", el("b", valueOf(run, segment)), el(`b.${change.tone}`, change.text), el("span.quiet", change.interval)),
+    run.is_derived && el("small", "≈ is worked out from the baseline and the changes measured since."),
+    run.message && el("p", withCode(run.message)),
+    run.test && section("The input that differs, as a test", el("pre.output", run.test)),
+    (run.checked || run.notes.length > 0) &&
+      section("What was checked", el("ul.checked", [run.checked, ...run.notes].filter(Boolean).map((each) => el("li", withCode(each))))),
     benchmarkList(run.benchmarks, segment),
     definitions("Other metrics", run.metrics),
     definitions("Notes", run.asi),
@@ -77,10 +82,24 @@ function drawDetail(run, segment, open) {
   );
 }
 
+function drawAttempt(attempt) {
+  const facts = [moment(attempt.timestamp), attempt.agent && `agent ${attempt.agent}`, attempt.files.join(", ")];
+  const saved = attempt.saved[0]?.match(/attempt-\d+$/);
+  showDetail(
+    [el("b", attempt.iteration ? `Iteration ${attempt.iteration}` : "A change"), el("span.badge.discard", STATUS_NAMES.attempt), reasonOf(attempt)],
+    el("h2", attempt.description),
+    el("p.quiet", facts.filter(Boolean).join(" · ")),
+    el("p", withCode(attempt.message)),
+    saved && el("p", withCode(`\`autoresearch restore ${saved}\` brings the change back.`)),
+    definitions("Notes", attempt.asi),
+    attempt.output && section("Output", el("pre.output", attempt.output)),
+  );
+}
+
 function showDetail(heading, ...children) {
   const dialog = byId("detail"), close = button("icon", () => dialog.close(), "×");
   close.setAttribute("aria-label", "Close");
   fill(dialog, el("article", el("div.masthead", heading, close), children));
   if (!dialog.open) dialog.showModal();
-  close.focus();
+  close.focus({ preventScroll: true });
 }

@@ -57,3 +57,5 @@ function choice(key, chosen, action, ...children) {
   element.setAttribute("aria-pressed", chosen);
   return element;
 }
+
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", part) : part));

@@ -35,12 +35,13 @@ function digits(value, significant = 4) {
   return size >= 1e4 && size < 1e15 ? WHOLE.format(value) : `${+value.toPrecision(significant)}`;
 }
 
-function quantity(value, unit) {
+function quantity(value, unit, isDerived = false) {
   if (value === null) return "–";
   const [shown, factor] = bestUnit(value, unit);
-  return `${digits(value * factor)} ${shown}`.trim();
+  return `${isDerived ? "≈" : ""}${digits(value * factor)} ${shown}`.trim();
 }
 
+const valueOf = (run, segment) => quantity(run.metric, segment.unit, run.is_derived);
 const sign = (value) => (value < 0 ? "−" : "+");
 const signed = (value, unit) => sign(value) + quantity(Math.abs(value), unit);
 const moment = (timestamp) => (timestamp ? MOMENT.format(timestamp) : "");

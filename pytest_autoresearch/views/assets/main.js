@@ -1,7 +1,7 @@
 // The page's state, and where it comes from: the file itself, or the server's events.
 
 const report = JSON.parse(byId("report").textContent);
-const state = { session: null, running: null, opened: null };
+const state = { session: null, running: null, opened: null, drawn: null };
 // What the user chose is in the address, to be reloaded or shared. Without a segment, the page
 // follows the newest.
 let view = viewInAddress();
@@ -27,11 +27,10 @@ function currentSegment() {
 
 function draw() {
   keepingFocus(drawSession);
-  const wanted = /^\d+$/.test(view.run) ? view.run : null;
-  if (wanted === state.opened) return;
-  state.opened = wanted;
-  if (wanted === null) byId("detail").close();
-  else drawRun(wanted);
+  state.opened = /^a?\d+$/.test(view.run) ? view.run : null;
+  if (state.opened !== null) return drawRun(state.opened);
+  state.drawn = null;
+  byId("detail").close();
 }
 
 function drawSession() {
@@ -55,7 +54,7 @@ function drawSession() {
   byId("interval-legend").hidden = !runs.some(valueInterval);
   drawCards(segment, runs);
   drawGains(segment, runs, openRun);
-  drawTotals(state.session, segments.at(-1));
+  drawTotals(state.session, segment);
   drawTable(segment, runs, attempts.filter((attempt) => attempt.segment === segment.segment), openRun);
   drawTrend();
 }
@@ -63,7 +62,7 @@ function drawSession() {
 function drawTrend() {
   if (byId("content").hidden) return;
   const [segment, runs] = currentSegment();
-  drawChart(byId("chart"), runs, segment, openRun);
+  drawRuns(byId("chart"), runs, segment, openRun);
 }
 
 function takeSession(session) {
@@ -71,14 +70,15 @@ function takeSession(session) {
   draw();
 }
 
-function takePresent({ running, warnings }) {
+function takePresent({ running, warnings, last_loop: ended }) {
   state.running = running;
   drawRunning(running);
-  // The warning of a run in progress comes first, and the banner says the same.
-  drawWarnings(warnings.slice(running ? 1 : 0));
+  fill(byId("last-loop"), ended).hidden = !ended;
+  drawWarnings(warnings);
 }
 
 async function loadRun(number) {
+  if (number.startsWith("a")) return state.session.attempts.find(({ id }) => id === number) ?? Promise.reject(new Error("It is not in the log."));
   if (report) return report.details[number] ?? Promise.reject(new Error(`There is no run ${number}.`));
   const answer = await fetch(`runs/${number}${location.search}`);
   if (!answer.ok) throw new Error(await answer.text());
@@ -87,9 +87,15 @@ async function loadRun(number) {
 
 async function drawRun(number) {
   try {
-    const run = await loadRun(number);
-    drawDetail(run, state.session.segments[run.segment], openRun);
+    const run = await loadRun(number), facts = JSON.stringify(run);
+    // Drawing it again for nothing would take away what the reader has selected.
+    if (number !== state.opened || facts === state.drawn) return;
+    state.drawn = facts;
+    if (run.id) drawAttempt(run);
+    else drawDetail(run, state.session.segments[run.segment], openRun);
   } catch (error) {
+    if (number !== state.opened) return;
+    state.drawn = null;
     showDetail(el("b", `Run ${number}`), el("p", `Could not load this run. ${error.message}`));
   }
 }

@@ -30,7 +30,7 @@ function drawCards(segment, runs) {
     byId("cards"),
     gainCard(segment),
     card("start", "Baseline", quantity(segment.baseline, unit), measured && `run ${measured.run}`),
-    card("record", "Best", quantity(segment.best, unit), segment.best_run !== null && `run ${segment.best_run}`),
+    card("record", "Best", quantity(segment.best, unit, segment.is_best_derived), segment.best_run !== null && `run ${segment.best_run}`),
     card(
       "tally",
       "Kept",
@@ -64,7 +64,6 @@ function drawGains(segment, runs, open) {
 }
 
 function drawWarnings(warnings) {
-  const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", part) : part));
   const rest = warnings.slice(SHOWN_WARNINGS);
   fill(
     byId("warnings"),
@@ -73,11 +72,26 @@ function drawWarnings(warnings) {
   );
 }
 
+function clock(milliseconds) {
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  return `${Math.floor(seconds / 60)}:${`${seconds % 60}`.padStart(2, "0")}`;
+}
+
 function drawRunning(running) {
   byId("running").hidden = !running;
   if (!running) return;
-  const seconds = Math.max(0, Math.floor((Date.now() - running.started) / 1000));
-  const clock = `${Math.floor(seconds / 60)}:${`${seconds % 60}`.padStart(2, "0")}`;
-  const agents = running.agents.map(({ agent, iteration, phase }) => el("span.badge.baseline", `Agent ${agent}: ${phase}, iteration ${iteration}`));
-  fill(byId("running"), el("b", running.phase), el("span.cut", running.description || running.what), agents, el("time", clock));
+  const row = (who, what, phase) => el("li", el("b", who), el("span.clamped", what), el("span.phase", phase));
+  fill(
+    byId("now"),
+    !running.activity.length && el("b", running.phase),
+    el("span.cut", running.description || running.what),
+    el("time", clock(Date.now() - running.started)),
+  );
+  fill(
+    byId("activity"),
+    running.activity.map(({ agent, iteration, description, phase }) =>
+      row(agent ? [`Agent ${agent}`, el("small", ` iteration ${iteration}`)] : "Change", description, phase),
+    ),
+    running.waiting.map(({ command, until, said }) => row("At its limit", `${command}: ${said}`, `${clock(until - Date.now())} more`)),
+  );
 }

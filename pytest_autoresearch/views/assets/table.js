@@ -23,14 +23,16 @@ function reasonOf(run) {
   return !plain && el("span.reason", run.reason.replaceAll("_", " "));
 }
 
+const agentOf = ({ agent }) => agent && el("span.reason", `agent ${agent.split(":")[0]}`);
+
 function runRow(run, segment, open) {
   const change = describeChange(run, segment);
   const row = el(
     `tr.${run.status}`,
     el("td", keyed(`run ${run.run}`, button("link", () => open(run.run), `${run.run}`))),
     el("td", statusBadge(run)),
-    el("td", el("div.hypothesis", el("span.clamped", run.description), revisitsBadge(run, open), reasonOf(run))),
-    el("td.number", quantity(run.metric, segment.unit)),
+    el("td", el("div.hypothesis", el("span.clamped", run.description), revisitsBadge(run, open), reasonOf(run), agentOf(run))),
+    el("td.number", valueOf(run, segment)),
     el(`td.number.${change.tone}`, change.text),
     el("td.quiet", change.interval),
     el("td.number.quiet", moment(run.timestamp)),
@@ -39,32 +41,39 @@ function runRow(run, segment, open) {
   return row;
 }
 
-function searchable(run) {
-  const revisits = (run.revisits_run ?? null) === null ? "" : `revisits ${run.revisits_run}`;
-  const reason = run.reason?.replaceAll("_", " ");
-  return [run.run, run.description, reason, run.commit, run.message, revisits].join(" ").toLowerCase();
-}
-
-function attemptRow(attempt) {
+function attemptRow(attempt, open) {
   const told = [attempt.description, attempt.message].filter(Boolean).join(": ");
-  return el(
+  const opener = keyed(`run ${attempt.id}`, button("link", () => open(attempt.id), "–"));
+  opener.setAttribute("aria-label", "Open what was not judged");
+  const row = el(
     "tr.attempt",
-    el("td.quiet", "–"),
+    el("td", opener),
     el("td", el("span.badge.discard", STATUS_NAMES.attempt)),
-    el("td", el("div.hypothesis", el("span.clamped", attempt.iteration && `Iteration ${attempt.iteration}. `, told), reasonOf(attempt))),
+    el("td", el("div.hypothesis", el("span.clamped", attempt.iteration && `Iteration ${attempt.iteration}. `, told), reasonOf(attempt), agentOf(attempt))),
     [1, 2, 3].map(() => el("td")),
     el("td.number.quiet", moment(attempt.timestamp)),
   );
+  row.addEventListener("click", () => open(attempt.id));
+  return row;
+}
+
+const rowOf = (row, segment, open) => (row.status === "attempt" ? attemptRow(row, open) : runRow(row, segment, open));
+const asTyped = (text) => text.toLowerCase().replaceAll("−", "-");
+
+// Read off the row itself, so that whatever is on screen is found.
+function searchable(row, segment) {
+  const shown = () => [...rowOf(row, segment).cells].map((cell) => cell.textContent);
+  return (row.searchable ??= asTyped([...shown(), row.commit, row.agent].join(" ")));
 }
 
 function sorted(rows) {
-  const valueOf = (COLUMNS.find(([key]) => key === view.sort) ?? COLUMNS[0])[2];
+  const keyOf = (COLUMNS.find(([key]) => key === view.sort) ?? COLUMNS[0])[2];
   const sign = view.order === "up" ? 1 : -1;
   const compare = (one, other) => (one < other ? -sign : one > other ? sign : 0);
   // What has no value comes last, either way.
-  const has = (row) => (valueOf(row) ?? null) !== null;
+  const has = (row) => (keyOf(row) ?? null) !== null;
   const newest = [...rows].reverse();
-  return [...newest.filter(has).sort((one, other) => compare(valueOf(one), valueOf(other))), ...newest.filter((row) => !has(row))];
+  return [...newest.filter(has).sort((one, other) => compare(keyOf(one), keyOf(other))), ...newest.filter((row) => !has(row))];
 }
 
 function headOf([key, name, , kind]) {
@@ -94,12 +103,13 @@ function drawTable(segment, runs, attempts, open) {
   );
   fill(byId("runs").tHead.rows[0], COLUMNS.map(headOf));
   if (byId("search").value !== (view.q ?? "")) byId("search").value = view.q ?? "";
-  const words = (view.q ?? "").toLowerCase().split(/\s+/);
+  const words = asTyped(view.q ?? "").split(/\s+/).filter(Boolean);
   const matching = rows
     .filter((row) => status === null || kindOf(row) === status)
-    .filter((row) => words.every((word) => searchable(row).includes(word)));
+    .filter((row) => words.every((word) => searchable(row, segment).includes(word)));
   const shown = sorted(matching).slice(0, limit);
-  fill(byId("runs").tBodies[0], shown.map((row) => (row.status === "attempt" ? attemptRow(row) : runRow(row, segment, open))));
+  fill(byId("runs").tBodies[0], shown.map((row) => rowOf(row, segment, open)));
+  byId("derived").hidden = !runs.some((run) => run.is_derived);
   byId("runs").classList.toggle("plain", !runs.some((run) => run.interval || run.delta_interval || run.unconfirmed));
   fill(byId("shown"), matching.length ? `${WHOLE.format(shown.length)} of ${plural(matching.length, "run")}` : "No run matches.");
   byId("more").hidden = shown.length === matching.length;

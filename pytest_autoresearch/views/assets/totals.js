@@ -2,8 +2,24 @@
 
 const SHOWN_BENCHMARKS = 100;
 
+function smallChart(name, row, span) {
+  const values = [row.base, ...row.steps.map(([, value]) => value)];
+  // A range of at least a tenth keeps noise from looking like a trend.
+  const middle = (Math.min(...values) + Math.max(...values)) / 2;
+  const reach = Math.max(Math.max(...values) - middle, Math.abs(middle) / 20) || 1;
+  const end = span[1] + ((span[1] - span[0]) / 10 || 1);
+  return drawChart(el("div.chart"), {
+    label: `${name} over ${plural(row.steps.length, "keep")}`,
+    size: [160, 32],
+    span: [span[0], end],
+    range: [middle - reach, middle + reach],
+    baseline: row.base,
+    line: staircase(row.steps, end),
+  });
+}
+
 function drawTotals({ total, cost_usd: cost, cost_per_keep_usd: each }, segment) {
-  const rows = Object.entries(total?.benchmarks ?? {});
+  const rows = total?.segments.includes(segment.segment) ? Object.entries(total.benchmarks) : [];
   byId("totals").hidden = !rows.length;
   if (!rows.length) return;
   const numbers = rows.flatMap(([, row]) => [row.steps[0][0], row.steps.at(-1)[0]]);
@@ -19,10 +35,10 @@ function drawTotals({ total, cost_usd: cost, cost_per_keep_usd: each }, segment)
       const change = describeChange(row, segment);
       return el(
         "tr",
-        el("td", el("span.clamped", name)),
-        el("td", stepChart(`${name} over ${plural(row.steps.length, "keep")}`, row.base, row.steps, span)),
+        el("td", name),
+        el("td", smallChart(name, row, span)),
         el("td.number", quantity(row.base, total.unit)),
-        el("td.number", quantity(row.candidate, total.unit)),
+        el("td.number", quantity(row.candidate, total.unit, row.is_derived)),
         el(`td.number.${change.tone}`, change.text),
         el("td.quiet", change.interval),
       );
@@ -30,9 +46,10 @@ function drawTotals({ total, cost_usd: cost, cost_per_keep_usd: each }, segment)
   );
   const facts = [
     shown.length < rows.length && `The ${shown.length} of ${rows.length} that changed most.`,
+    rows.some(([, row]) => row.is_derived) && "Each change is the product of the paired measurements in between.",
     total.checked && `For each keep. ${total.checked}`,
     total.machine && `Measured on ${total.machine}.`,
     cost !== null && `The agents cost ${cost.toFixed(2)} USD${each === null ? "" : `, ${each.toFixed(2)} a keep`}.`,
   ];
-  fill(byId("totals-facts"), facts.filter(Boolean).join(" "));
+  fill(byId("totals-facts"), withCode(facts.filter(Boolean).join(" ")));
 }
