@@ -37,7 +37,7 @@ from pytest_autoresearch.stats.floats import as_setting
 from pytest_autoresearch.worker.answers import forked
 from pytest_autoresearch.worker.answers.files import WrittenFiles
 from pytest_autoresearch.worker.answers.look import FIRST, WHOLE, Limits, look
-from pytest_autoresearch.worker.answers.reader import NEEDS_CODE, TOO_LARGE
+from pytest_autoresearch.worker.answers.reader import NEEDS_CODE, NEEDS_DEVICE, TOO_LARGE
 
 Color = enum.Enum("Color", "RED GREEN")
 Pair = collections.namedtuple("Pair", "left right")
@@ -570,3 +570,42 @@ VALUES = st.recursive(
 def test_answers_differ_exactly_when_values_do(one, other):
     assert bool(difference(one, other)) == (repr(one) != repr(other))
     assert difference([one, one], [one, copy.deepcopy(one)]) is None
+
+
+class OnGpu:
+    """What CuPy's arrays do: no implicit copy, and no way to the device from a fork."""
+
+    __module__ = "cupy"
+    __dlpack__ = reduced_view = None
+
+    def __init__(self, values):
+        self._values, self._pid = np.array(values), os.getpid()
+        self.shape, self.dtype = self._values.shape, self._values.dtype
+
+    def reshape(self, size):
+        return self
+
+    def __getitem__(self, part):
+        self._require_device()
+        return OnGpu(self._values[part])
+
+    def get(self):
+        return self._values
+
+    def _require_device(self):
+        if os.getpid() != self._pid:
+            raise RuntimeError("Cannot re-initialize CUDA in forked subprocess")
+
+
+def test_arrays_on_a_gpu_are_read_and_code_that_needs_it_is_not_taken_for_equal(monkeypatch):
+    class Network:
+        def __init__(self, *weights):
+            self._held = {"weight": OnGpu(weights)}
+
+        weight = property(lambda self: self._held["weight"])
+
+    monkeypatch.setattr(sys.modules[look.__module__], "device_waits", lambda: [tuple])
+    assert difference(OnGpu([1, 2]), OnGpu([1, 3])) == "result[1]: 2 != 3"
+    assert difference(Network(1, 2), Network(1, 3)) == "result.weight[1]: 2 != 3"
+    assert TOO_LARGE in unread(Network(*range(10**5)), SMALL)
+    assert NEEDS_DEVICE in unread(array[:1] for array in [OnGpu([1, 2])])

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 # Reading these packages' arrays changes nothing, and needs their threads, which a fork lacks.
-PACKAGES = frozenset({"jax", "jaxlib", "numpy", "pandas", "polars", "scipy", "torch"})
+ON_DEVICES = frozenset({"cupy", "jax", "jaxlib", "torch"})
+PACKAGES = ON_DEVICES | {"numpy", "pandas", "polars", "scipy"}
 _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__", "__dlpack__")
 _PLAIN = {"b": bool, "i": int, "u": int, "f": float, "c": complex, "U": str, "S": bytes}
 _LABELS = ("name", "names", "index", "columns", "freqstr", "attrs", "requires_grad")
@@ -66,7 +67,9 @@ def elements(array: Any, most: int) -> Sequence[object]:
     """The first `most` in row order, with numbers packed."""
     cls = type(array)
     if hasattr(cls, "detach"):
-        array = array.detach().cpu()
+        array = array.detach().reshape(-1)[:most].cpu()
+    elif hasattr(cls, "reduced_view"):  # CuPy
+        array = array.reshape(-1)[:most].get()
     elif hasattr(cls, "to_list") or hasattr(cls, "isna"):
         array = getattr(array, "iloc", array)[:most]
         if getattr(array.dtype, "tz", None):

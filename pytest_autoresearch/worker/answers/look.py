@@ -36,8 +36,10 @@ def look(
         reader = Reader(aliases, limits.size)
         answer = reader.read(result, others, key)
         if reader.needs_code:
-            for wait in device_waits():  # A fork would wait in vain for their threads.
+            for wait in (waits := device_waits()):  # A fork would wait in vain for their threads.
                 wait()
+            if waits:
+                reader.fetch_from_devices()
             if found := call_in_child(lambda: reader.run_code().to_bytes(), limits.seconds):
                 return found
         return answer.to_bytes()

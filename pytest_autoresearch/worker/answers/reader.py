@@ -8,7 +8,7 @@ import os
 import re
 import types
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
@@ -20,6 +20,7 @@ from pytest_autoresearch.worker.answers.forked import SideEffect
 
 TOO_LARGE = "it is past the limit of size"
 NEEDS_CODE = "the code that gives it hung or crashed, or there is no fork to run it in"
+NEEDS_DEVICE = "the code that gives it uses a GPU, which a fork cannot reach"
 # What a budget is spent on, besides the bytes of texts and arrays.
 ITEM_BYTES, NODE_BYTES = 16, 256
 # The items that are read of a container which does not fit.
@@ -65,6 +66,8 @@ class Reader:
         self._queue: deque[tuple[Node, object, _Route]] = deque()
         self._code: deque[Callable[[], None]] = deque()
         self._stored = _Stored()
+        # By an array's id: the array, how many of its elements were fetched, and those.
+        self._fetched: dict[int, tuple[object, int, Sequence[object]]] = {}
 
     @property
     def needs_code(self) -> bool:
@@ -83,6 +86,18 @@ class Reader:
         roots.update({name: self._value(value, _Route()) for name, value in others.items()})
         self._empty_queue()
         return self.answer
+
+    def fetch_from_devices(self) -> None:
+        """A fork cannot reach a GPU, so read now the arrays that code may hand out there."""
+        left = self._left
+        for each in _Stored(value for value, _ in self._memo.values()).search().values():
+            if classes.package_of(type(each)) in arrays.ON_DEVICES and id(each) not in self._memo:
+                with suppress(Exception):
+                    if arrays.is_array(type(each)):
+                        count, size = _extent(each)
+                        count = count if count * size <= left else min(count, _HEAD)
+                        self._fetched[id(each)] = each, count, arrays.elements(each, count)
+                        left -= count * size
 
     def run_code(self) -> Answer:
         """This uses iterators up, so call it in a process that is thrown away."""
@@ -225,8 +240,12 @@ class Reader:
         for name, fact in arrays.facts(array).items():
             node.attributes[name] = self._value(fact, route)
         if (found := arrays.parts(array)) is None:
-            size = getattr(array.dtype, "itemsize", ITEM_BYTES)
-            found = arrays.elements(array, self._room(node, math.prod(array.shape), size))
+            count = self._room(node, *_extent(array))
+            _, fetched, found = self._fetched.get(id(array), (None, count, None))
+            if fetched < count:
+                node.unread = TOO_LARGE
+            if found is None:
+                found = arrays.elements(array, count)
         node.items = found if type(found) is memoryview else self._values(found, route)
 
     def _object(self, node: Node, value: Any, layout: classes.Layout, route: _Route) -> None:
@@ -355,6 +374,8 @@ class Reader:
             is_cut_off = isinstance(cause, OSError) and cause.errno in (errno.EBADF, errno.ENOTSOCK)
             if is_cut_off or isinstance(cause, SideEffect):
                 return self._node(unread="the code that gives it writes, or uses another process")
+            if isinstance(cause, RuntimeError) and "cuda" in repr(cause).lower():
+                return self._node(unread=NEEDS_DEVICE)
             if isinstance(cause, Unread):
                 return self._node(unread=cause.reason)
             cause = cause.__context__
@@ -371,16 +392,16 @@ class Unread(Exception):
 class _Stored:
     """The objects that the owners of properties hold, at any depth. Searched only on demand."""
 
-    def __init__(self) -> None:
-        self._unsearched: list[object] = []
+    def __init__(self, owners: Iterable[object] = ()) -> None:
+        self._unsearched = list(owners)
         self._found: dict[int, object] = {}
         self._wrapped: set[int] = set()
 
     def add(self, owner: object) -> None:
         self._unsearched.append(owner)
 
-    def leads_on(self, value: object) -> bool:
-        """Whether a property's value is one of them, or a new wrapper around one."""
+    def search(self) -> dict[int, object]:
+        """By id, the nearest first."""
         while level := {
             id(each): each
             for each in self._unsearched
@@ -390,11 +411,21 @@ class _Stored:
             self._found |= level
             self._unsearched = gc.get_referents(*level.values())
         self._unsearched = []
+        return self._found
+
+    def leads_on(self, value: object) -> bool:
+        """Whether a property's value is one of them, or a new wrapper around one."""
+        self.search()
         held = gc.get_referents(value)
         held += gc.get_referents(*(each for each in held if type(each) is dict))
         wrapped = {id(each) for each in held if id(each) in self._found} - self._wrapped
         self._wrapped |= wrapped
         return id(value) in self._found or bool(wrapped)
+
+
+def _extent(array: Any) -> tuple[int, int]:
+    """How many elements it has, and the bytes of each."""
+    return math.prod(array.shape), getattr(array.dtype, "itemsize", ITEM_BYTES)
 
 
 def _state(value: Any, layout: classes.Layout) -> tuple[dict[str, object], dict[str, object]]:
