@@ -203,6 +203,8 @@ class Runner:
             found = self._profile(call, self._recorder)
         elif start.mode == Mode.TIME:
             self._take_turns(call)
+            if self._watch and call.calls_made > start.watched_calls:
+                self._watch.weigh_stored_work(call)  # Later calls may leave what early ones did.
         elif start.mode == Mode.LINGERING:
             found = background.lingering(call, start.patience)
         elif start.mode == Mode.MEMORY:

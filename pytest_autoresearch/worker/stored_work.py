@@ -39,12 +39,20 @@ class StoredWork:
             id(each): weakref.ref(each) if type(each) is GeneratorType else each
             for each in _alive()
         }
+        self._total = WorkLeft(0, 0.0)
 
     def weigh(self, result: object) -> WorkLeft:
-        """Once all that is timed is over."""
-        if self._new():
+        """Off the clock, after a call. Returns the sum over all times that it was asked."""
+        before, more = self._total, self._weigh(result)
+        steps = None if before.steps is None or more.steps is None else before.steps + more.steps
+        self._total = WorkLeft(steps, before.seconds + more.seconds)
+        return self._total
+
+    def _weigh(self, result: object) -> WorkLeft:
+        if new := self._new():
+            del new
             gc.collect()
-        new = self._new()
+            new = self._new()
         began = now()
         futures = [each for each in new if unfinished.is_future(type(each))]
         unfinished.await_held(futures)

@@ -86,6 +86,7 @@ class Watch:
         self._reused: list[str] = []
         self._state: dict[str, str] = {}
         self._has_company = False
+        self._stored: StoredWork | None = None
         self.work_left: WorkLeft | None = None
 
     @property
@@ -104,15 +105,16 @@ class Watch:
                 self._forgetters[name]()
         # Not of a first call that has a second, as it may make what later calls draw on.
         is_last = self._calls == min(start.watched_calls, call.most_calls or start.watched_calls)
-        stored = StoredWork() if start.looks_before and call.finishes and is_last else None
+        if start.looks_before and call.finishes and is_last:
+            self._stored = StoredWork()
         if start.looks and self._answer and self._calls <= start.watched_calls:
             with self._looking(call, given):
                 yield
         else:
             yield
         call.drain_after_the_look()
-        if stored:
-            self.work_left = stored.weigh(call.result)
+        if is_last:
+            self.weigh_stored_work(call)
         if self._memos and is_first:
             self._forgetters = self._memos.after_first_call()
         elif self._memos and self._calls == 2:
@@ -120,6 +122,10 @@ class Watch:
         if self._calls <= start.watched_calls:
             self._state = self._context.state.changes()
             self._has_company = self._has_company or background.has_company()
+
+    def weigh_stored_work(self, call: Call) -> None:
+        if self._stored:
+            self.work_left = self._stored.weigh(call.result)
 
     def observation(self) -> Observation:
         facts = (self._is_blank, callable(self._answer), self._state, self._reused)

@@ -40,11 +40,14 @@ def test_a_generator_is_timed_with_its_items(project):
 
 def test_work_that_moves_into_a_stored_generator_is_no_gain_but_a_gain_beside_one_is(project):
     def table(steps_now, steps_later):
+        """Its first calls are like the base's."""
         return f"""
+            EARLY = [(8000, 0)] * 3
             class Table:
                 def __init__(self):
-                    for _ in range({steps_now}): pass
-                    self.rows = (n for n in range(20) if [0 for _ in range({steps_later})] or 1)
+                    now, later = EARLY.pop() if EARLY else ({steps_now}, {steps_later})
+                    for _ in range(now): pass
+                    self.rows = (n for n in range(20) if [0 for _ in range(later)] or 1)
         """
 
     tests = "import lib\ndef test_table(benchmark): assert next(benchmark(lib.Table).rows) == 0\n"
