@@ -34,9 +34,8 @@ class Training(Project):
         return self.cli("init", "lower the loss", *words)
 
     def judged(self, source):
-        """In a new Python, like the one that `init` starts: the import path is part of the key."""
         self.write({"train.py": source})
-        return self.run(python=sys.executable)
+        return self.run()
 
     def new_runs(self):
         """Each one's side, seed and draw."""

@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 
 from logs import run_record
@@ -41,7 +42,7 @@ class Trainings:
     def __post_init__(self):
         self.chance, self.store, self.made = random.Random(self.name), [], 0
         self.commits, self.base, self.slowness = {"0": (0.0, 1.0, "0")}, "0", 0.0
-        self.segment = Segment(0, Header())
+        self.segment, self.repeats = Segment(0, Header()), Counter()
         job = BaselineJob("0", "0", self._rules(), store=self.name)
         found = self._log(screening.measure(job, self._source(None, candidate="0")))
         chosen = fitting_min_effect(found.metric, found.spread)
@@ -75,7 +76,10 @@ class Trainings:
             return random.Random(f"{self.name} {key}").gauss()
 
         own = (1 - self.jitter**2) ** 0.5 * drawn(stream, seed) + 0.1 * drawn(commit, seed, "own")
-        own = (own + self.jitter * self.chance.gauss()) * noisiness / 2.02**0.5
+        # Not by the order of the runs, as that of a pair's sides is left to chance.
+        self.repeats[commit, seed] += 1
+        own += self.jitter * drawn(commit, seed, self.repeats[commit, seed])
+        own *= noisiness / 2.02**0.5
         level += self.shift + self.by_the_clock * slowness
         return LEVEL + NOISE * (level + self.shared * drawn(seed) + own)
 
