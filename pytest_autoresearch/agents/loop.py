@@ -21,6 +21,7 @@ from pytest_autoresearch.process.children import terminate_as_interrupt
 from pytest_autoresearch.run import queueing
 from pytest_autoresearch.sides import cache
 from pytest_autoresearch.text import count
+from pytest_autoresearch.views.concerns import misread
 
 _WHAT = "`autoresearch loop`"
 Say = Callable[[str], object]
@@ -53,6 +54,8 @@ def run_loop(files: SessionFiles, options: Options | None, say: Say) -> None:
                     "keeps. Your edits here are left alone.\n`autoresearch steer TEXT` reaches "
                     "the next agent; `autoresearch stop` ends the loop."
                 )
+                for warning in misread(files):
+                    say(warning)
                 why = Team(queue, folder, state, say).run(heartbeat, limits)
                 if waiting := queue.writer.waiting_keeps():
                     say(waiting)

@@ -61,6 +61,8 @@ class State(Struct):
     # Under a cap, the command that finished a turn and reported no cost.
     unpriced: str = ""
     begun: int = 0
+    # The numbers of iterations that met an agent's limit, to be given out again.
+    spare: list[int] = []
     # By the agent's number.
     agents: dict[int, Iteration] = {}
 

@@ -101,8 +101,10 @@ class Team:
 
     def _begin_iteration(self, agent: int, member: int) -> None:
         state = self._state
-        state.begun = max(state.begun, state.done) + 1
-        state.agents[agent] = Iteration(state.begun, member=member)
+        if not state.spare:
+            state.begun = max(state.begun, state.done) + 1
+        number = state.spare.pop(0) if state.spare else state.begun
+        state.agents[agent] = Iteration(number, member=member)
         state.save(self._files)
         self._assigned.pop(agent, None)
 
@@ -155,7 +157,7 @@ class Team:
         else:
             self._end_iteration(agent, Attempt(reason=AT_LIMIT, message=message))
         with self._lock:
-            state.begun -= state.begun == number
+            state.spare.append(number)
 
     def _member(self, agent: int) -> Member:
         return self._state.roster.members[self._state.agents[agent].member]

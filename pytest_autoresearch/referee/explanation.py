@@ -20,7 +20,8 @@ def value_alone(findings: Findings, settings: Settings) -> str:
         findings.evidence[settings.metric].score(findings.scored).candidate, settings.unit
     )
     if spread := findings.spread_over_seeds:
-        return f"{settings.metric} is {now} ± {spread:.2g} over {count(findings.pairs, 'seed')}."
+        noise = quantity(float(f"{spread:.2g}"), settings.unit)
+        return f"{settings.metric} is {now} ± {noise} over {count(findings.pairs, 'seed')}."
     return f"{settings.metric} is {now} over {count(len(findings.scored), 'benchmark')}."
 
 

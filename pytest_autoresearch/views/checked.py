@@ -34,7 +34,11 @@ def in_brief(results: Results) -> str:
     gate, others, lines = map(passed.get, (Check.GATE, Check.OTHER_INPUTS, Check.COVERAGE))
     parts = [count(gate.count, "test")] if gate and gate.count else []
     parts += [count(len(gate.subjects), "command")] if gate and gate.subjects else []
-    parts += ["the answers"] if Check.ANSWERS in passed else []
+    unread = [r for r in results if (r.check, r.outcome) == (Check.ANSWERS, Outcome.NOT_DONE)]
+    if Check.ANSWERS in passed:
+        number = sum(len(each.subjects) for each in unread)
+        parts.append(f"all answers but {number}" if unread else "the answers")
+        results = [each for each in results if each not in unread]
     parts += [count(others.count, "other input")] if others else []
     sentences = [f"Checked: {', '.join(parts)}."] if parts else []
     by_tests, by_inputs = (each.unreached if each else "" for each in (lines, others))
@@ -43,7 +47,7 @@ def in_brief(results: Results) -> str:
     else:
         sentences += [f"No test ran {by_tests}."] if by_tests else []
         sentences += [f"No other input reached {by_inputs}."] if by_inputs else []
-    return " ".join([*sentences, *_gaps(results)])
+    return " ".join([*sentences, *_gaps(results, with_names=False)])
 
 
 def of_each(verdicts: Sequence[Results]) -> str:
@@ -80,18 +84,21 @@ def _shown(check: Check, everything: Results, is_single: bool) -> str:
     return words if len(passed) == len(own) else f"{words}, except as follows"
 
 
-def _gaps(results: Results) -> list[str]:
+def _gaps(results: Results, with_names: bool = True) -> list[str]:
     titles = {Outcome.FAILED: "Failed", Outcome.NOT_DONE: "Not checked"}
-    found = {title: _topics(results, outcome) for outcome, title in titles.items()}
+    found = {
+        title: _topics(results, outcome, with_names or outcome == Outcome.FAILED)
+        for outcome, title in titles.items()
+    }
     return [f"{title}: {'; '.join(topics)}." for title, topics in found.items() if topics]
 
 
-def _topics(everything: Results, outcome: Outcome) -> list[str]:
+def _topics(everything: Results, outcome: Outcome, with_names: bool) -> list[str]:
     subjects: dict[Check, dict[str, None]] = {}
     for each in everything:
         if each.outcome == outcome:
             subjects.setdefault(each.check, {}).update(dict.fromkeys(each.subjects))
     return [
-        _WORDS[check][1] + (f" ({some(names)})" if names else "")
+        _WORDS[check][1] + (f" ({some(names)})" if names and with_names else "")
         for check, names in subjects.items()
     ]

@@ -59,8 +59,9 @@ def render_overview(facts: Json) -> str:
         )
     if facts["runs"]:
         rows += phrases.summary(facts) + phrases.cost(facts)
-    if facts["segment"] and facts["total_ratio"]:
-        rows.append(("All segments", change(facts["total_ratio"])))
+    total = facts["segment"] and facts["total_ratio"]
+    if total and change(total) != change(1 + (facts["change"] or 0)):
+        rows.append(("All segments", change(total)))
     if running := facts["running"]:
         elapsed = _clock(time.time() - running["started"] / 1000)
         what = running["description"] or running["what"]

@@ -68,6 +68,7 @@ def test_an_agent_at_its_limit_is_passed_over_and_its_turn_does_not_count(sessio
     assert ": 1 keep in 1 turn, 0.25 USD." in output
     (attempt,) = entries(session, "attempt")
     assert attempt["reason"] == "agent_limit"
+    assert (session.runs[-1]["iteration"], session.runs[-1]["agent"][:6]) == (1, "1: sh ")
     assert session.git("show", f"{attempt['saved'][0]}:lib.py") == WRONG.rstrip("\n")
     assert session.read("lib.py") == FASTER
 

@@ -190,5 +190,6 @@ def test_a_keep_says_in_brief_what_agreed_and_what_nothing_reached(by_tests, by_
     tests = CheckResult(Check.COVERAGE, Outcome.PASSED, unreached=by_tests)
     inputs = CheckResult(Check.OTHER_INPUTS, Outcome.PASSED, count=40, unreached=by_inputs)
     assert checked.in_brief([*PASSED, UNREAD, tests, inputs]) == (
-        f"Checked: 3 tests, 1 command, 40 other inputs.{told} Not checked: the answers (t::a)."
+        f"Checked: 3 tests, 1 command, 40 other inputs.{told} Not checked: the answers."
     )
+    assert checked.in_brief([SAME, UNREAD]) == "Checked: all answers but 1."
