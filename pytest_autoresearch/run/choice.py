@@ -122,10 +122,11 @@ def _refuse_a_second_session(repo: Repo, files: SessionFiles) -> None:
     for other in others:
         if (log := SessionFiles.at(other).log).is_file() and (last := Session(log)).recorded:
             command = shlex.join(["pytest", "--autoresearch", *last.pinned.args])
+            folder = (other / last.pinned.folder).resolve()
             raise Refusal(
                 Reason.BAD_SETTING,
                 f"The project's session is in {other}, but these arguments make {root} pytest's "
-                f"rootdir. To go on with it, run `{command}` in {other / last.pinned.folder}. "
+                f"rootdir. To go on with it, run `{command}` in {folder}. "
                 "`autoresearch clear` ends it.",
             )
 

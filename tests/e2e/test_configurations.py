@@ -207,6 +207,7 @@ def test_with_pytest_ini_among_the_tests_the_project_is_the_folder_above(project
     project.baseline("tests")
     project.attempt(FASTER, "tests").expect(0, "keep", "improved")
     assert "1 kept" in project.cli("status").output
+    assert f"tests` in {project.root}. " in project.run().entry["message"]
     assert project.cli("finalize").code == 0
     project.write({"tests/data.txt": "easier"})
     project.run("tests").expect(4, "refused", "referee_changed")
