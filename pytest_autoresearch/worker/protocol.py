@@ -266,6 +266,10 @@ class WorkLeft(Message):
     steps: int | None
     seconds: float
 
+    def plus(self, other: "WorkLeft") -> "WorkLeft":
+        steps = None if self.steps is None or other.steps is None else self.steps + other.steps
+        return WorkLeft(steps, self.seconds + other.seconds)
+
 
 class Finished(Message):
     outcome: Outcome = Outcome.PASSED

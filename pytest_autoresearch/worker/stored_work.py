@@ -23,6 +23,8 @@ from pytest_autoresearch.worker.protocol import WorkLeft, decode, encode
 
 _MOST_ITEMS = 100_000
 _MOST_SECONDS = 5.0
+# Compiled code takes no steps, and what it leaves must still be more than nothing.
+_STEPS_FOR_ANY_ITEM = 100
 # These only hand out what is there.
 _COLLECTIONS: tuple[Any, ...] = ([], (), "", "é", b"", {}, {}.values(), {}.items(), deque())
 _WITHOUT_WORK = {itertools.count, itertools.cycle, itertools.repeat, type(iter(set()))} | {
@@ -43,9 +45,7 @@ class StoredWork:
 
     def weigh(self, result: object) -> WorkLeft:
         """Off the clock, after a call. Returns the sum over all times that it was asked."""
-        before, more = self._total, self._weigh(result)
-        steps = None if before.steps is None or more.steps is None else before.steps + more.steps
-        self._total = WorkLeft(steps, before.seconds + more.seconds)
+        self._total = self._total.plus(self._weigh(result))
         return self._total
 
     def _weigh(self, result: object) -> WorkLeft:
@@ -68,8 +68,7 @@ class StoredWork:
             return WorkLeft(0, waited)
         if not (found := call_in_child(lambda: encode(_drained(iterators)), _MOST_SECONDS)):
             return WorkLeft(None, waited)
-        work: WorkLeft = decode(found)
-        return WorkLeft(work.steps, work.seconds + waited)
+        return WorkLeft(0, waited).plus(decode(found))
 
     def _new(self) -> list[Any]:
         def is_older(each: object) -> bool:
@@ -102,10 +101,11 @@ def _drained(iterators: list[Any]) -> WorkLeft:
         for each in iterators:
             with suppress(Exception):
                 source = each if type(each) is AsyncGeneratorType else iter(each)
-                unfinished.take(source, deque(maxlen=0), _MOST_ITEMS)
+                unfinished.take(source, last, _MOST_ITEMS)
 
-    began = time.process_time()
-    return WorkLeft(steps_of(drain), time.process_time() - began)
+    last, began = deque[object](maxlen=1), time.process_time()
+    steps = steps_of(drain) + _STEPS_FOR_ANY_ITEM * len(last)
+    return WorkLeft(steps, time.process_time() - began)
 
 
 def steps_of(work: Callable[[], None]) -> int:

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_autoresearch.measure.discovery import _has_more_left
 from pytest_autoresearch.worker import unfinished
 from pytest_autoresearch.worker.calls import Call
 from pytest_autoresearch.worker.stored_work import StoredWork, steps_of
@@ -190,6 +191,12 @@ class Stream:
 )
 def test_the_work_in_a_stored_iterator_is_weighed(target):
     assert 2000 < left_by(target).steps < 2500
+
+
+def test_a_little_compiled_work_in_a_stored_iterator_is_more_than_none():
+    done = left_by(lambda: SimpleNamespace(rows=iter([*map(sorted, ["ba"])])))
+    assert _has_more_left(done, left_by(lambda: SimpleNamespace(rows=map(sorted, ["ba"]))))
+    assert not _has_more_left(done, left_by(lambda: map(sorted, ["ba"])))
 
 
 def test_weighing_uses_nothing_up_and_passes_over_what_is_no_work_of_the_call():
