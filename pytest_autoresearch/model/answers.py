@@ -103,3 +103,5 @@ class Observation:
     memos: list[str] = field(default_factory=list)
     # It had other threads, or child processes.
     has_company: bool = False
+    # By class and name, what reading that property of all objects in the answer took.
+    property_seconds: dict[str, float] = field(default_factory=dict)

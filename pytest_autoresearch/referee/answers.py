@@ -11,7 +11,7 @@ from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.ids import is_command
 from pytest_autoresearch.model.job import Job
-from pytest_autoresearch.model.samples import BASE, Plan, Probe, Request, Source
+from pytest_autoresearch.model.samples import BASE, Plan, Probe, Request, Sample, Source, Timing
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.stats.answers import Comparison, Difference, compare
 from pytest_autoresearch.stats.floats import as_setting
@@ -24,6 +24,8 @@ Pair = tuple[Observation, ...]
 _CONFIRMATIONS = 3
 # Where the candidate gives the base's value only at times, the base has to prove steady.
 _PAIRS_FOR_A_CHANGING_CANDIDATE = 10
+# Properties are read in a fork, which first has to copy the pages that they touch.
+_FORK_SECONDS = 0.0005
 _MARKER = "`@pytest.mark.autoresearch(answer=KEY)`"
 
 
@@ -166,8 +168,10 @@ _PRIVATE = (
     f"{_MARKER} with a function that picks what counts."
 )
 _UNSTABLE = "Left out of the answers of {tests}: what differs from run to run, such as {detail}."
-_NEWLY_COMPUTED = (
-    "{detail} in {tests} has become a property: any work that it does when read was not timed."
+_NEWLY_COMPUTED = "{detail} in {tests} has become a property, whose reading was not timed."
+_PUT_OFF = (
+    "{detail} in {tests} has become a property, and reading it takes over half of what the call "
+    f"saves. Have the benchmark read it, or if callers need not, leave it out with {_MARKER}."
 )
 
 
@@ -187,12 +191,12 @@ def _findings(
         left = prober.pairs(tests)
     is_last = prober.probe == Probe.WHOLE_ANSWERS
     return {
-        test: _finding(test, inquiry, plan.first.observations[test][0], is_last)
-        for test, inquiry in inquiries.items()
+        test: _finding(test, inquiry, plan.first, is_last) for test, inquiry in inquiries.items()
     }
 
 
-def _finding(test: str, inquiry: _Inquiry, base: Observation, is_last: bool) -> _Finding:
+def _finding(test: str, inquiry: _Inquiry, first: Sample, is_last: bool) -> _Finding:
+    base = first.observations[test][0]
     confirmed = [(call, found) for call, found, is_confirmed in inquiry.suspects() if is_confirmed]
     for call, found in confirmed:
         if not found.is_private:
@@ -212,11 +216,19 @@ def _finding(test: str, inquiry: _Inquiry, base: Observation, is_last: bool) -> 
     if base.is_blank:
         return _Finding(Outcome.NOT_DONE, _BLANK, is_excused=True)
     for each in inquiry.comparisons:
+        if each.newly_computed and _is_put_off(inquiry.pairs[0], first.timings.get(test)):
+            return _Finding(Outcome.NOT_DONE, _PUT_OFF, each.newly_computed)
         if each.newly_computed:
             return _Finding(Outcome.PASSED, _NEWLY_COMPUTED, each.newly_computed)
         if each.unstable:
             return _Finding(Outcome.PASSED, _UNSTABLE, each.unstable)
     return _Finding(Outcome.PASSED)
+
+
+def _is_put_off(pair: Pair, timing: Timing | None) -> bool:
+    old, new = pair[0].property_seconds, pair[-1].property_seconds
+    later = sum(new[name] for name in new.keys() - old.keys()) - _FORK_SECONDS
+    return timing is not None and later > max(timing.typical[0] - timing.typical[-1], 0) / 2
 
 
 def _remedy(test: str, difference: Difference) -> str:

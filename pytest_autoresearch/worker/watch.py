@@ -86,6 +86,7 @@ class Watch:
         self._reused: list[str] = []
         self._state: dict[str, str] = {}
         self._has_company = False
+        self._property_seconds: dict[str, float] = {}
         self._stored: StoredWork | None = None
         self.work_left: WorkLeft | None = None
 
@@ -129,7 +130,7 @@ class Watch:
 
     def observation(self) -> Observation:
         facts = (self._is_blank, callable(self._answer), self._state, self._reused)
-        return Observation(self._answers, *facts, self._has_company)
+        return Observation(self._answers, *facts, self._has_company, self._property_seconds)
 
     @contextmanager
     def _looking(self, call: Call, given: Given) -> Iterator[None]:
@@ -146,6 +147,7 @@ class Watch:
         given.flush_files()
         others = {**given.roots(), **printed, "files": self._written.contents(limits.size)}
         key = self._answer if callable(self._answer) else None
-        answer = look.look(as_answer(call.result), others, context.aliases, limits, key)
+        tell = self._property_seconds.update
+        answer = look.look(as_answer(call.result), others, context.aliases, limits, key, tell)
         self._answers.append(save(answer, context.scratch))
         self._is_blank |= call.may_be_blank and answer == before

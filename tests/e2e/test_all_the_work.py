@@ -57,6 +57,19 @@ def test_work_that_moves_into_a_stored_generator_is_no_gain_but_a_gain_beside_on
     project.rehearse(table(1000, 0)).expect(0, "keep", "improved")
 
 
+def test_work_that_moves_into_a_property_is_no_gain_but_a_gain_beside_one_is(project):
+    table = "class Table:\n    def __init__(self): {}\n    {}\n".format
+    tests = "import lib\ndef test_table(benchmark): benchmark(lib.Table)\n"
+    base = table("self.size = max(range(400_000))", "")
+    project.commit({"lib.py": base, "tests/test_lib.py": tests})
+    project.configure(other_inputs="off")
+    moved = project.rehearse(table("pass", "size = property(lambda _: max([*range(400_000)] * 4))"))
+    assert "has become a property" in moved.expect(0, "discard", "unchecked").entry["message"]
+    project.rehearse(table("pass", "size = property(lambda _: 399_999)")).expect(
+        0, "keep", "improved"
+    )
+
+
 def test_a_gain_is_not_kept_where_an_iterator_was_cut(project):
     endless = "import itertools, time\ndef items(): time.sleep({}); return itertools.count()\n"
     tests = (

@@ -1,6 +1,7 @@
 """Record what a call answered, without changing anything that the test can see."""
 
 import gc
+import marshal
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -26,8 +27,13 @@ def look(
     aliases: Mapping[str, str],
     limits: Limits,
     key: Callable[[Any], Any] | None = None,
+    tell_seconds: Callable[[dict[str, float]], None] = lambda _: None,
 ) -> bytes:
-    """The bytes of an `Answer`."""
+    """The bytes of an `Answer`. What its properties took is told apart, as it never repeats."""
+
+    def with_code() -> bytes:
+        return marshal.dumps((reader.run_code().to_bytes(), dict(reader.property_seconds)))
+
     # Reading makes many small objects. A collection would go through the test's heap, and in the
     # child it would run the finalizers of the test's garbage a second time.
     was_collecting = gc.isenabled()
@@ -40,8 +46,10 @@ def look(
                 wait()
             if waits:
                 reader.fetch_from_devices()
-            if found := call_in_child(lambda: reader.run_code().to_bytes(), limits.seconds):
-                return found
+            if found := call_in_child(with_code, limits.seconds):
+                whole, seconds = marshal.loads(found)
+                tell_seconds(seconds)
+                return bytes(whole)
         return answer.to_bytes()
     except Exception as error:  # The test must not fail for it.
         failed = Node(unread=f"reading it raised {type(error).__name__}")

@@ -7,7 +7,7 @@ import math
 import os
 import re
 import types
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import partial
@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from pytest_autoresearch.model.answers import RESULT, SKIPPED, Answer, Node, Value
 from pytest_autoresearch.worker.answers import arrays, classes
 from pytest_autoresearch.worker.answers.forked import SideEffect
+from pytest_autoresearch.worker.calls import now
 
 TOO_LARGE = "it is past the limit of size"
 NEEDS_CODE = "the code that gives it hung or crashed, or there is no fork to run it in"
@@ -66,6 +67,7 @@ class Reader:
         self._queue: deque[tuple[Node, object, _Route]] = deque()
         self._code: deque[Callable[[], None]] = deque()
         self._stored = _Stored()
+        self.property_seconds = defaultdict[str, float](float)
         # By an array's id: the array, how many of its elements were fetched, and those.
         self._fetched: dict[int, tuple[object, int, Sequence[object]]] = {}
 
@@ -329,7 +331,9 @@ class Reader:
         self._left -= ITEM_BYTES * len(node.computed)
         for name in node.computed:
             try:
+                began = now()
                 held = getattr(value, name)
+                self.property_seconds[f"{node.kind}.{name}"] += now() - began
             except Exception as error:
                 node.attributes[name] = self._raised(error)
                 continue
