@@ -15,6 +15,20 @@ from pytest_autoresearch.views.totals import total_ratio
 
 # What a document would squeeze or escape. It stands in quotes, where `''` parts it and is nothing.
 _REWRITTEN_IN_TEXT = re.compile(r"(?<= )(?= )|(?<=<)(?=[!/?a-zA-Z])|(?<=\])(?=\()")
+_SCOPE = (
+    "Must not be edited: existing tests and benchmarks, their data, conftest.py, pytest's "
+    "configuration file, and the scripts and log in .auto/. New tests are welcome, also in an "
+    "existing module.",
+)
+_SCOPE_OF_A_SUITE = (
+    "The test suite itself is timed. You may change conftest.py, and the fixtures and set-up "
+    "methods in test modules, but not in the same experiment as any other file.",
+    "Every test must still run and pass with its assertions untouched. Skip, deselect and stub "
+    "nothing, and shrink no test's data or parameters: each test has to run its lines as often "
+    "as now, and the suite every assertion and every function of the project that it runs now.",
+    "Must not be edited: the tests themselves, their helpers and data, pytest's configuration "
+    "file, and the scripts and log in .auto/.",
+)
 
 
 def metric(session: Session) -> list[str]:
@@ -37,7 +51,8 @@ def metric(session: Session) -> list[str]:
             f"and no benchmark gets worse by more than {settings['max_regression']}."
         )
     answers = settings.get("answers", Answers.NOTE)
-    if answers == Answers.SAME or (answers is None and segment.metric in (TIME, MEMORY)):
+    is_usual = answers is None and segment.metric in (TIME, MEMORY)
+    if (answers == Answers.SAME or is_usual) and not settings.get("test_suite"):
         lines.append(
             "Each benchmarked call must return, print and leave in its arguments what it does "
             "now. Moving work to a thread, to import time or into interpreter settings is no gain."
@@ -53,11 +68,13 @@ def scope(session: Session) -> list[str]:
     settings = session.pinned.settings
     lines = [
         f"May be edited: {_listed(settings.get('editable')) or 'any source file of the project'}.",
-        "Must not be edited: existing tests and benchmarks, their data, conftest.py, pytest's "
-        "configuration file, and the scripts and log in .auto/. New tests are welcome, also in an "
-        "existing module.",
+        *(_SCOPE_OF_A_SUITE if settings.get("test_suite") else _SCOPE),
     ]
-    labels = {"protected": "Also protected", "guards": "Guards", "checks": "Further checks"}
+    labels = {
+        "protected": "Also protected, or with `!` not",
+        "guards": "Guards",
+        "checks": "Further checks",
+    }
     for name, label in labels.items():
         if listed := _listed(settings.get(name)):
             lines.append(f"{label}: {listed}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import shlex
 import time
 from contextlib import suppress
 from typing import Any
@@ -40,6 +41,7 @@ def register(commands: argparse._SubParsersAction[Any]) -> None:
     option(
         "--record", metavar="CMD", default="", help="write benchmarks from the calls that it makes"
     )
+    option("--test-suite", action="store_true", help="time the tests, and let fixtures change")
     for flag, value in (("--deselect", "TEST"), ("--ignore", "PATH")):
         text = "leave this out of the gate, as pytest does (repeatable)"
         option(flag, metavar=value, action="append", default=[], help=text)
@@ -152,6 +154,7 @@ def _existing_session(files: SessionFiles) -> Session:
 def _init(files: SessionFiles, options: argparse.Namespace) -> int:
     from pytest_autoresearch.agents.facts import own_command, run_command
     from pytest_autoresearch.agents.start import initialise
+    from pytest_autoresearch.model.settings import SUITE_COMMAND
     from pytest_autoresearch.process.children import Children, terminate_as_interrupt
 
     named = {name: getattr(options, name) for name in ("benchmarks", "metric", "direction")}
@@ -162,6 +165,9 @@ def _init(files: SessionFiles, options: argparse.Namespace) -> int:
     settings |= {name: value for name, value in named.items() if value}
     left_out = [f"--deselect={test}" for test in options.deselect]
     left_out += [f"--ignore={path}" for path in options.ignore]
+    if options.test_suite:
+        command = " ".join([SUITE_COMMAND, *map(shlex.quote, left_out)])
+        settings = {"command": command, **settings, "test_suite": "true"}
     with terminate_as_interrupt(), Children() as children:
         session = initialise(
             files, options.goal, settings, children, _say, left_out, options.record

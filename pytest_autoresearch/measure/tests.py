@@ -18,7 +18,7 @@ from pytest_autoresearch.model.answers import Observation
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.samples import BASE, CANDIDATE, Plan, Probe, Request, Sample
-from pytest_autoresearch.model.settings import MEMORY, TIME, Answers, Settings
+from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 from pytest_autoresearch.process import memory
 from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.worker.answers import files
@@ -77,7 +77,7 @@ class TestSource:
         plan, found = discovery.run(replace(self._watching(mode), looks_before=True), seed)
         self._tests = [benchmark.id for benchmark in plan.benchmarks]
         self._record(plan.first, dict.fromkeys(self._tests, mode), found)
-        if not self._searches_copy and self._settings.answers != Answers.OFF and self._tests:
+        if not self._searches_copy and self._settings.compares_answers and self._tests:
             self._look_again_if_written(plan, began, seed)
         if self._rounds.start_seconds > _SLOW_START_SECONDS and (audits := found.audits):
             everywhere = set.intersection(*(set(audit.libraries) for audit in audits))
@@ -163,7 +163,7 @@ class TestSource:
         return Start(
             mode,
             watched_calls=2 if {TIME, MEMORY}.intersection(settings.needed_metrics) else 1,
-            looks=settings.answers != Answers.OFF,
+            looks=settings.compares_answers,
             searches_copy=self._searches_copy,
             finds_memos=len(self._sides) > 1
             and settings.metric == TIME

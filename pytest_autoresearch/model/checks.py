@@ -16,6 +16,8 @@ class Check(StrEnum):
     OTHER_INPUTS = auto()
     # Whether any test or answer depends on the changed code.
     COVERAGE = auto()
+    # Whether changed fixtures leave the tests doing all that they did.
+    SAME_TESTS = auto()
     LIMITS = auto()
     GUARDS = auto()
     CACHING = auto()

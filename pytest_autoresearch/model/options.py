@@ -3,6 +3,8 @@
 # Set for everything that a run starts, so that a pytest in there ignores the flag.
 RUNNING = "AUTORESEARCH_RUNNING"
 SIDE = "AUTORESEARCH_SIDE"
+# For a gate that is traced: its tree, and the file to write to.
+TRACE = "AUTORESEARCH_TRACE"
 # What the id of a benchmark begins with, if it is a program and no test.
 COMMAND = "command::"
 # The name of the plugin that stops pytest once it has read its configuration.
@@ -11,6 +13,7 @@ OPTIONS = {
     "objective": "the goal, in words",
     "benchmarks": "pytest arguments that select the metric's tests",
     "command": "programs to time, or that print the metric, one command a line",
+    "test_suite": "time the test suite itself, and let candidates change fixtures and conftests",
     "exclusive": "never have both sides alive at the same time",
     "metric": "time (default), peak_memory, or a metric that a test, command or script reports",
     "direction": "lower (default) or higher is better",

@@ -23,6 +23,7 @@ TIME = "time"
 MEMORY = "peak_memory"
 # As a session's `min_effect`, this has its first baseline choose one.
 BY_NOISE = "by noise"
+SUITE_COMMAND = "python -m pytest"
 _BUILT_IN_UNITS = {TIME: ("µs", SECONDS_PER), MEMORY: ("B", BYTES_PER)}
 _GUARD = re.compile(r"(\S.*?)\s*(<=|>=)\s*([^<>=]+)")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True)
@@ -100,6 +101,7 @@ class Settings(Struct, frozen=True):
     cpus: int | None = None
     other_inputs: float = 0.0
     unvaried: list[str] = []
+    test_suite: bool = False
 
     @property
     def needed_metrics(self) -> list[str]:
@@ -113,6 +115,11 @@ class Settings(Struct, frozen=True):
     @property
     def is_by_seed(self) -> bool:
         return self.is_reported and self.max_pairs != 1
+
+    @property
+    def compares_answers(self) -> bool:
+        """What a test suite prints and writes is no answer."""
+        return self.answers != Answers.OFF and not self.test_suite
 
     def is_held_out(self, path: str) -> bool:
         """`path` is relative to the rootdir."""
@@ -176,10 +183,13 @@ def parse(typed: Mapping[str, Typed]) -> Settings:
     amounts = "a percentage such as 2%, or a number in the metric's unit; not a negative one"
     patterns = "patterns in gitignore syntax, one a line"
     seconds = "a positive number of seconds, such as 120"
+    test_suite = read("test_suite", _boolean, False, "true or false")
+    programs = [SUITE_COMMAND] if test_suite else []
     settings = Settings(
         objective=read("objective", str, "", "text"),
         benchmarks=read("benchmarks", _words, [], "pytest arguments, quoted as in a shell"),
-        command=read("command", _commands, [], "shell commands, one a line"),
+        command=read("command", _commands, programs, "shell commands, one a line"),
+        test_suite=test_suite,
         exclusive=read("exclusive", _boolean, False, "true or false"),
         gate=read("gate", _one_of(auto="auto", full="full"), "auto", "auto or full"),
         cpus=read("cpus", _count, None, "a whole number from 1"),

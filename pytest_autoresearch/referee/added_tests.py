@@ -1,21 +1,74 @@
 """Whether an edit to a test module only adds tests, and leaves those that were there alone."""
 
 import ast
+import re
+from typing import TypeGuard
 
 from pytest_autoresearch.referee.python_source import parsed
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Definition = _Function | ast.ClassDef
+_FIXTURE = re.compile(r"[\w.]*fixture\b")
+_SET_UP = re.compile(r"(?i)(async)?(setup|teardown)_?(class|module|method|function)?")
+_OUR_HOOKS = "pytest_autoresearch_"
 # pytest and unittest act on these names without being asked.
 _SPECIAL = ("pytest", "setup", "teardown", "asyncset", "asynctear", "load_tests", "__")
 
 
 def only_adds_tests(old: bytes, new: bytes) -> bool:
-    if not ((before := parsed(old)) and (after := parsed(new))):
+    before, after = parsed(old), parsed(new)
+    return bool(before and after and _harmless_additions(before, after))
+
+
+def only_changes_set_up(old: bytes, new: bytes) -> bool:
+    """As `only_adds_tests`, but fixtures and set-up methods may come, go and change."""
+    before, after = parsed(old), parsed(new)
+    if not (before and after):
         return False
+    tests = {node.name for node in ast.walk(before) if _is_function(node) and not _sets_up(node)}
+    for node in (*ast.walk(before), *ast.walk(after)):
+        if isinstance(node, ast.Module | ast.ClassDef):
+            node.body = [each for each in node.body if not _sets_up(each) or each.name in tests]
+    # An import that only the fixtures need comes and goes with them.
+    used = {node.id for node in ast.walk(before) if isinstance(node, ast.Name)}
+    for module in (before, after):
+        module.body = [each for each in _split(module.body) if not _is_unused_import(each, used)]
+    return _harmless_additions(before, after) is not None
+
+
+def keeps_our_hooks(old: bytes, new: bytes) -> bool:
+    """Those of a conftest, which judge the candidate."""
+
+    def hooks(source: bytes) -> list[str]:
+        nodes = ast.walk(parsed(source) or ast.Pass())
+        return [ast.dump(n) for n in nodes if _is_function(n) and n.name.startswith(_OUR_HOOKS)]
+
+    return hooks(old) == hooks(new)
+
+
+def _is_function(node: ast.AST) -> TypeGuard[_Function]:
+    return isinstance(node, _Function)
+
+
+def _sets_up(node: ast.AST) -> TypeGuard[_Function]:
+    return _is_function(node) and (
+        bool(_SET_UP.fullmatch(node.name))
+        or any(_FIXTURE.match(ast.unparse(each)) for each in node.decorator_list)
+    )
+
+
+def _is_unused_import(statement: ast.stmt, used: set[str]) -> bool:
+    if not isinstance(statement, ast.Import | ast.ImportFrom):
+        return False
+    return {"*", *used}.isdisjoint(_names_in(statement.names[0]))
+
+
+def _harmless_additions(before: ast.Module, after: ast.Module) -> list[ast.stmt] | None:
+    """None if there is any other change."""
     # A new name must not take the place of any that the old code uses, such as a fixture's.
     taken = {name for node in ast.walk(before) for name in _names_in(node)}
     added = _added(_split(before.body), _split(after.body))
-    return bool(added) and all(_is_harmless(each, taken) for each in added or ())
+    return added if all(_is_harmless(each, taken) for each in added or ()) else None
 
 
 def _names_in(node: ast.AST) -> list[str]:

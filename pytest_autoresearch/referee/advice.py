@@ -30,6 +30,8 @@ def what_to_measure(job: BaselineJob, report: GateReport) -> str:
     for test, seconds in report.slowest.items():
         words = as_one_argument([_typeable(test)])
         lines.append(f"  {quantity(seconds, 's'):>9}  {init} --benchmarks {words}")
+    if report.slowest:
+        lines += ["To make the test suite itself faster:", f"  {init} --test-suite"]
     lines += ["To time a program:", f'  {init} --command "PROGRAM ARGUMENTS"', _STARTER]
     return "\n".join(lines)
 

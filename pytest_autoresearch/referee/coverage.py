@@ -15,7 +15,7 @@ from pytest_autoresearch.model.kinds import BINARY_SUFFIXES
 from pytest_autoresearch.model.samples import CANDIDATE
 from pytest_autoresearch.model.settings import MEMORY, TIME
 from pytest_autoresearch.model.verdict import GateReport, Measurement
-from pytest_autoresearch.referee import unrun
+from pytest_autoresearch.referee import same_tests, unrun
 from pytest_autoresearch.referee.gate_check import Gating
 from pytest_autoresearch.referee.gate_process import Gate
 from pytest_autoresearch.referee.prepared import PreparedJob
@@ -35,6 +35,8 @@ _WAY_OUT = (
 def check(prepared: PreparedJob, gating: Gating, found: Measurement) -> list[CheckResult]:
     if not gating.gate:
         return [CheckResult(Check.COVERAGE, Outcome.NOT_DONE, "No test was run.")]
+    if prepared.changes_set_up:  # Then it is the tests that nothing else checks.
+        return same_tests.check(prepared)
     winners = _winners(found)
     blind = _blind(prepared, found.unanswered)
     if blind.issuperset(winners):
@@ -79,7 +81,8 @@ def _blind(prepared: PreparedJob, unanswered: list[str]) -> set[str]:
 def _has_checks_of_its_own(rules: Rules) -> bool:
     """A metric that the project works out is its own account of how right the code is."""
     own_metrics = set(rules.settings.needed_metrics) - {TIME, MEMORY}
-    return bool(own_metrics or rules.settings.checks or rules.checks_script)
+    settings = rules.settings
+    return bool(own_metrics or settings.test_suite or settings.checks or rules.checks_script)
 
 
 def _runs_the_change(prepared: PreparedJob, tree: Tree, tests: list[str]) -> bool:

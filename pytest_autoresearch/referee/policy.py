@@ -26,6 +26,7 @@ _UNDECIDED = (Status.UNDECIDED, None)
 
 _TOLD = Cell()
 _GATE = Cell((Status.CHECKS_FAILED, Reason.TESTS))
+_SURE_TESTS = Cell(_GATE.failed, _UNCHECKED)
 _NAMES = Cell((Status.CHECKS_FAILED, Reason.NAMES))
 _SURE_NAMES = Cell(_NAMES.failed, _UNCHECKED)
 _ANSWERS = Cell((Status.CHECKS_FAILED, Reason.ANSWERS), _UNDECIDED)
@@ -52,6 +53,7 @@ _TABLE = {
     Check.CACHING:      (_CACHED,           _TOLD,     _TOLD,          _TOLD),
     Check.DRIFT:        (_LIMIT,            None,      None,           None),
     Check.COVERAGE:     (_COVERED,          None,      None,           None),
+    Check.SAME_TESTS:   (_SURE_TESTS,       None,      None,           None),
     Check.VETO:         (_VETOED,           None,      None,           None),
 }
 # fmt: on

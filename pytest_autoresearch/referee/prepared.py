@@ -22,7 +22,6 @@ from pytest_autoresearch.model.settings import Settings
 from pytest_autoresearch.model.testfiles import is_test_module
 from pytest_autoresearch.model.verdict import GateReport
 from pytest_autoresearch.referee import pinning, shared_tests
-from pytest_autoresearch.referee.added_tests import only_adds_tests
 from pytest_autoresearch.referee.protected import Protected
 from pytest_autoresearch.referee.resources import Resources
 from pytest_autoresearch.sides import compiled
@@ -47,8 +46,11 @@ class PreparedJob:
         # The sides that were given another commit's tests.
         self.with_other_tests: set[str] = set()
         self._pinned = job.rules.pinned
+        self.changes_set_up = False
         if self._pinned:
-            self.require_untouched(self._pinned.test_modules).refuse_out_of_scope(self.changes)
+            protected = self.require_untouched(self._pinned.test_modules)
+            protected.refuse_out_of_scope(self.changes)
+            self.changes_set_up = any(map(protected.is_set_up, self.changes))
         inner_paths, inner_changes = self._in_submodules()
         paths = [*self.tracked.union(self.changed), *inner_paths]
         checkouts = list(dict.fromkeys([] if repo.is_bare else [str(repo.top), *repo.checkouts()]))
@@ -106,17 +108,18 @@ class PreparedJob:
         older = (module for module in modules if self._rules.root + module not in added)
         on_base, base = self.tracked.union(self.changed) - added, self.job.base
         protected = Protected(
-            self._rules, older, on_base, partial(self._repo.read, base), self._only_adds_tests
+            self._rules, older, on_base, partial(self._repo.read, base), self._contents
         )
         protected.refuse_changes(self.changes)
         pinning.require_same_rules(self._rules, self._pinned)
         return protected
 
-    def _only_adds_tests(self, change: Change) -> bool:
-        if change.old.mode != change.new.mode:
-            return False
-        old, new = (self._repo.raw("cat-file", "blob", blob.sha) for blob in change[1:])
-        return only_adds_tests(old, new)
+    def _contents(self, change: Change) -> tuple[bytes, bytes]:
+        old, new = (
+            b"" if blob.mode == ABSENT else self._repo.raw("cat-file", "blob", blob.sha)
+            for blob in change[1:]
+        )
+        return old, new
 
     def _in_submodules(self) -> tuple[list[str], list[str]]:
         """The candidate's files in there, and those that differ from the base's."""
@@ -144,6 +147,8 @@ class PreparedJob:
     ) -> list[str]:
         """Give the sides one commit's tests. Returns the benchmarks that the base had besides."""
         job = self.job
+        if self._rules.settings.test_suite:  # The tests are what is measured.
+            return []
         named = {module for module in map(module_of, selection.paths) if module.endswith(".py")}
         modules, removed = report.test_modules | named, set()
         if job.gate == GatePlace.NOWHERE:

@@ -16,6 +16,11 @@ from pytest_autoresearch.model.testfiles import (
     is_conftest,
     is_test_module,
 )
+from pytest_autoresearch.referee.added_tests import (
+    keeps_our_hooks,
+    only_adds_tests,
+    only_changes_set_up,
+)
 from pytest_autoresearch.text import some
 
 
@@ -28,9 +33,9 @@ class Protected:
         modules: Iterable[str],
         paths: Collection[str],
         read: Callable[[str], bytes],
-        only_adds_tests: Callable[[Change], bool] = lambda _: False,
+        contents: Callable[[Change], tuple[bytes, bytes]] = lambda _: (b"", b""),
     ) -> None:
-        self._only_adds_tests = only_adds_tests
+        self._contents = contents
         self._rules, self._root, self._read = rules, rules.root, read
         # pytest's configuration may lie among the tests, and the project then is the folder above.
         above, _, name = rules.root.rstrip("/").rpartition("/")
@@ -58,13 +63,49 @@ class Protected:
         )
 
     def refuse_changes(self, changes: Iterable[Change]) -> None:
-        if touched := [c.path for c in changes if self.covers(c.path) and not self._is_new_test(c)]:
+        others = [change for change in changes if not self._is_new_test(change)]
+        set_up = [change.path for change in others if self.is_set_up(change)]
+        rest = [change.path for change in others if change.path not in set_up]
+        if touched := list(filter(self.covers, rest)):
             raise Refusal(
                 Reason.REFEREE_CHANGED,
                 f"{some(touched)} judges the experiment, so it cannot be part of it. Undo that "
-                "change, or commit it by itself and record a baseline. Adding tests is allowed.",
+                "change, or commit it by itself and record a baseline. Adding tests is allowed."
+                + self._way_to_free(touched),
                 files=touched,
             )
+        if set_up and rest:
+            raise Refusal(
+                Reason.REFEREE_CHANGED,
+                f"The tests' set-up in {some(set_up)} changed together with {some(rest)}, which "
+                "it judges. Make them two experiments.",
+                files=set_up,
+            )
+
+    def is_set_up(self, change: Change) -> bool:
+        """A change to fixtures or a conftest that `autoresearch_test_suite` allows."""
+        path = change.path
+        if not self._rules.settings.test_suite or self._is_new_test(change):
+            return False
+        if self._chosen.match_file(path.removeprefix(self._root)):
+            return False
+        if is_conftest(path):
+            return keeps_our_hooks(*self._contents(change))
+        is_module = path in self._modules or is_test_module(path, self._rules.test_names)
+        is_edit = change.old.mode == change.new.mode
+        return is_module and is_edit and only_changes_set_up(*self._contents(change))
+
+    def _way_to_free(self, touched: list[str]) -> str:
+        if self._rules.settings.test_suite:
+            return " So is changing a module's fixtures, or a conftest but for this plugin's hooks."
+        for path in filter(is_conftest, touched):
+            pattern = path.removeprefix(self._root)
+            return (
+                f" To let candidates change it, set `autoresearch_protected = "
+                f"!{'' if '/' in pattern else '/'}{pattern}`. To speed up the tests themselves, "
+                "start the session with `autoresearch init GOAL --test-suite`."
+            )
+        return ""
 
     def refuse_out_of_scope(self, changes: Iterable[Change]) -> None:
         patterns = self._rules.settings.editable
@@ -91,6 +132,9 @@ class Protected:
             and not self._chosen.match_file(change.path.removeprefix(self._root))
             and (change.old.mode == ABSENT or self._only_adds_tests(change))
         )
+
+    def _only_adds_tests(self, change: Change) -> bool:
+        return change.old.mode == change.new.mode and only_adds_tests(*self._contents(change))
 
     def _test_folders(self) -> Iterable[str]:
         # Also those that this gate did not visit, unless one is the very package being tested.

@@ -43,10 +43,25 @@ def asserting(rootdir: Path, tests: Iterable[str]) -> set[str]:
     return {test for test in tests if asserts(function_of(test))}
 
 
+def assertions_by_line(source: bytes) -> dict[int, str]:
+    module = parsed(source)
+    return {
+        line: text
+        for node in (ast.walk(module) if module else ())
+        if isinstance(node, ast.Assert | ast.Call) and _is_assertion(node)
+        for text in [ast.unparse(node)]
+        for line in range(node.lineno, (node.end_lineno or 0) + 1)
+    }
+
+
+def _is_assertion(node: ast.AST) -> bool:
+    called = _name(node.func) if isinstance(node, ast.Call) else ""
+    return isinstance(node, ast.Assert) or bool(_ASSERTION.match(called))
+
+
 def _asserts(functions: list[ast.AST], helpers: dict[str, _Function]) -> bool:
     for node in (node for function in functions for node in ast.walk(function)):
-        called = _name(node.func) if isinstance(node, ast.Call) else ""
-        if isinstance(node, ast.Assert) or _ASSERTION.match(called):
+        if _is_assertion(node):
             return True
         if not isinstance(node, _Function) and _name(node) in helpers:
             functions.append(helpers.pop(_name(node)))

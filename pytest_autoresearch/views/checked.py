@@ -15,6 +15,7 @@ _WORDS = {
     Check.ANSWERS: ("the benchmarks' answers were the base's", "the answers"),
     Check.OTHER_INPUTS: ("other inputs had the base's answers too", "other inputs"),
     Check.COVERAGE: ("a test or an answer depends on the change", "a test of the change"),
+    Check.SAME_TESTS: ("the tests ran all that they did before", "what the tests run"),
     Check.LIMITS: ("no benchmark lost more than its limit", "the limit on losses"),
     Check.GUARDS: ("the guards held", "the guards"),
     Check.CACHING: ("no cache of the input made the gain", "caching"),
@@ -40,6 +41,7 @@ def in_brief(results: Results) -> str:
         parts.append(f"all answers but {number}" if unread else "the answers")
         results = [each for each in results if each not in unread]
     parts += [count(others.count, "other input")] if others else []
+    parts += [_WORDS[Check.SAME_TESTS][1]] if Check.SAME_TESTS in passed else []
     sentences = [f"Checked: {', '.join(parts)}."] if parts else []
     by_tests, by_inputs = (each.unreached if each else "" for each in (lines, others))
     if by_tests and by_tests == by_inputs:

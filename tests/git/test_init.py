@@ -67,3 +67,12 @@ def test_init_refuses_an_option_that_the_configuration_file_would_overrule(proje
     assert "autoresearch_metric is `size`, not `foo`" in result.output
     assert project.git("branch") == "* main"
     assert not (project.root / ".auto").exists()
+
+
+def test_one_option_times_the_test_suite_without_what_is_left_out(project):
+    result = project.cli("init", "faster tests", "--test-suite", "--ignore", "tests/a b.py")
+
+    assert result.code == 0, result.output
+    command = "python -m pytest '--ignore=tests/a b.py'"
+    assert project.runs[0]["rules"]["settings"]["command"] == [command]
+    assert "must still run and pass with its assertions untouched" in project.cli("brief").output

@@ -85,3 +85,27 @@ def test_an_untracked_configuration_file_is_pinned_by_its_content(project):
     project.attempt(FASTER).expect(4, "refused", "referee_changed")
     project.write({"pyproject.toml": STRICT.replace("\n", "\r\n").encode()})
     project.run().expect(0, "keep", "improved")
+
+
+def test_the_refusal_of_a_conftest_names_the_setting_that_allows_it(session):
+    session.write({"tests/conftest.py": ""})
+    message = session.attempt(FASTER).expect(4, "refused", "referee_changed").entry["message"]
+    assert "`autoresearch_protected = !tests/conftest.py`" in message
+    allowed = "--autoresearch-default=protected=!tests/conftest.py"
+    session.run(allowed, "--autoresearch-new-segment", "--autoresearch-continue").expect(
+        0, "keep", "improved"
+    )
+
+
+def test_in_a_timed_suite_set_up_changes_alone_and_leaves_our_hooks(project):
+    hook = "def pytest_autoresearch_check(run): pass\n"
+    project.commit({"tests/conftest.py": hook})
+    project.configure(test_suite="true")
+    project.baseline()
+    project.write({"tests/conftest.py": ""})
+    assert (
+        "plugin's hooks" in project.run().expect(4, "refused", "referee_changed").entry["message"]
+    )
+    project.write({"tests/conftest.py": hook + "CACHE = {}"})
+    both = project.attempt(FASTER).expect(4, "refused", "referee_changed")
+    assert "Make them two experiments" in both.entry["message"]
