@@ -141,7 +141,7 @@ class _Draft:
             tip = commit_tree(repo, tree, tip, message)
         facts["commit"] = tip if runs else commit_tree(repo, self.tree, tip, f"{facts['title']}\n")
         path = files.runtime / "pull-requests" / f"{facts['name'].partition('/')[2]}.md"
-        write_atomically(path, pull_request(facts, runs, self._base, lent))
+        write_atomically(path, pull_request(facts, runs, self._base, lent, self._session))
         facts["body"] = str(path)
 
 

@@ -8,7 +8,14 @@ from pytest_autoresearch.journal.session import Run, Session
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.cpus import machine
 from pytest_autoresearch.storage import Json
-from pytest_autoresearch.text import count, markdown, one_line, short, some
+from pytest_autoresearch.text import (
+    as_one_argument,
+    count,
+    markdown,
+    one_line,
+    short,
+    some,
+)
 from pytest_autoresearch.views import phrases
 from pytest_autoresearch.views.facts import run_facts
 from pytest_autoresearch.views.markdown_report import benchmark_table
@@ -83,7 +90,9 @@ def commit_message(run: Run, subject: str, session: Session, branch: Json | None
     return "\n\n".join([paragraphs[0], *map(_filled, filter(None, paragraphs[1:]))]) + "\n"
 
 
-def pull_request(branch: Json, runs: Sequence[Run], base: str, lent: str | None) -> str:
+def pull_request(
+    branch: Json, runs: Sequence[Run], base: str, lent: str | None, session: Session
+) -> str:
     """Markdown for `gh pr create --body-file`. `lent` is the commit that has the benchmarks."""
     told = (
         ": ".join(filter(None, (run.record.description.rstrip("."), _reason(run)))) for run in runs
@@ -104,6 +113,9 @@ def pull_request(branch: Json, runs: Sequence[Run], base: str, lent: str | None)
     blocks.append(markdown(branch["checked"]))
     if branch["benchmarks"]:
         source = f" --benchmarks-from {lent[:7]}" if lent else ""
+        # A reviewer's clone has no session to take this from.
+        if "benchmarks" in session.defaults:
+            source += f" --benchmarks={as_one_argument(session.pinned.settings['benchmarks'])}"
         blocks.append(
             f"Both commits ran side by side on {markdown(machine())}. "
             "The brackets are 99% intervals. To repeat it with pytest-autoresearch:"

@@ -1,6 +1,7 @@
 """`finalize` after real sessions, with the referee judging each branch."""
 
 import json
+import shlex
 import signal
 from pathlib import Path
 
@@ -174,7 +175,7 @@ def test_a_branch_ships_what_earns_its_gain_as_a_commit_for_each_keep(begun):
     upstream = begun.commit({"lex.py": STORE, "tests/test_cost.py": None})
     begun.git("switch", "-qc", "session")
     begun.commit({"tests/test_sum.py": tests})
-    begun.baseline()
+    begun.baseline("--autoresearch-default=benchmarks=-k 'sum or cost'")
     begun.write({"lex.py": CACHED})
     why = "--autoresearch-asi=learned=get_row() ran twice"
     begun.run("--autoresearch-note=Remember rows", why).expect(0, "keep", "improved")
@@ -193,6 +194,7 @@ def test_a_branch_ships_what_earns_its_gain_as_a_commit_for_each_keep(begun):
         "**cost -50.0% in test_sum.** +5 -3 lines in `lex.py`.",
     ]
     assert command.split()[:3] == ["autoresearch", "compare", upstream[:7]]
-    assert view_json(begun.root, *command.split()[1:])["ratio"] == pytest.approx(0.5)
+    assert command.endswith(""" --benchmarks='-k "sum or cost"'""")
+    assert view_json(begun.root, *shlex.split(command)[1:])["ratio"] == pytest.approx(0.5)
     [whole] = view_json(begun.root, "finalize", "--everything")["branches"]
     assert begun.git("diff", whole["name"], "session") == ""
