@@ -11,6 +11,7 @@ from pytest_autoresearch.model.ids import is_command
 from pytest_autoresearch.model.options import COMMAND
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
 from pytest_autoresearch.text import change, count, one_line, quantity, short, some
+from pytest_autoresearch.views.facts import segment_facts
 from pytest_autoresearch.views.totals import total_ratio
 
 # What a document would squeeze or escape. It stands in quotes, where `''` parts it and is nothing.
@@ -87,10 +88,11 @@ def standing(segment: Segment) -> str:
         return "No baseline is recorded yet."
     unit = one_line(segment.unit, 20)
     gain = f" ({change(best / baseline)})" if baseline > 0 and best > 0 and best != baseline else ""
+    about = "about " if segment_facts(segment)["is_best_derived"] else ""
     tried = [run for run in segment.runs if run.is_experiment]
     kept = sum(run.kept and not run.is_reverted for run in tried)
     return (
-        f"Baseline {quantity(baseline, unit)}, best {quantity(best, unit)}{gain}; "
+        f"Baseline {quantity(baseline, unit)}, best {about}{quantity(best, unit)}{gain}; "
         f"{count(len(tried), 'experiment')}, {kept} kept."
     )
 

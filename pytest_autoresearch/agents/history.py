@@ -7,6 +7,7 @@ from pytest_autoresearch.journal.records import Attempt
 from pytest_autoresearch.journal.session import Run, Segment, Session
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.text import as_number, change, one_line, quantity
+from pytest_autoresearch.views.facts import is_derived
 
 _FILLER = frozenset("a again an and by for in it of on the to try use using with".split())  # noqa: SIM905
 _SAME_DIRECTION = 0.75
@@ -104,7 +105,8 @@ def outcome(run: Run, segment: Segment) -> str:
     if (ratio := run.record.ratio) is not None:
         return f"{words}, {change(ratio)}"
     if run.value is not None:
-        return f"{words}, {quantity(run.value, one_line(segment.unit, 20))}"
+        about = "about " if is_derived(run) else ""
+        return f"{words}, {about}{quantity(run.value, one_line(segment.unit, 20))}"
     return words
 
 

@@ -6,6 +6,7 @@ import argparse
 import os
 import re
 import shlex
+import sys
 import time
 from contextlib import suppress
 from typing import Any
@@ -183,8 +184,11 @@ def _init(files: SessionFiles, options: argparse.Namespace) -> int:
 def _brief(files: SessionFiles, _options: argparse.Namespace) -> int:
     from pytest_autoresearch.agents import brief, hot_spots, mailbox, prompt
     from pytest_autoresearch.process.children import Children, terminate_as_interrupt
+    from pytest_autoresearch.views.concerns import misread
 
     session = _existing_session(files)
+    for warning in misread(files):
+        print(f"warning: {warning}", file=sys.stderr)
     with suppress(PermissionError):
         prompt.refresh(files)
     if hot_spots.is_renewable(files, session):

@@ -32,7 +32,7 @@ def segment_facts(segment: Segment) -> Json:
         "baseline": baseline,
         "best": best,
         "best_run": best_run and best_run.number,
-        "is_best_derived": bool(best_run and (_is_derived(best_run) or best_run.value != best)),
+        "is_best_derived": bool(best_run and (is_derived(best_run) or best_run.value != best)),
         "change": relative_change(baseline, best),
         "confidence": confidence(segment.runs, segment.direction),
         "stale": segment.stale,
@@ -66,7 +66,7 @@ def run_facts(run: Run) -> Json:
         "reverted": run.is_reverted,
         "description": record.description,
         "metric": run.value,
-        "is_derived": _is_derived(run),
+        "is_derived": is_derived(run),
         "change": relative_change(run.previous, run.value) if ratio is None else ratio - 1,
         **{key: getattr(record, key) for key in Change.__struct_fields__},
         "unconfirmed": record.unconfirmed,
@@ -77,7 +77,7 @@ def run_facts(run: Run) -> Json:
     }
 
 
-def _is_derived(run: Run) -> bool:
+def is_derived(run: Run) -> bool:
     """A time, or a noisy value, is logged as the last keep's, moved by the measured change."""
     record = run.record
     if not run.ours or run.previous is None or run.value is None:

@@ -61,6 +61,7 @@ def test_a_verdict_is_short_and_on_the_scale_of_its_table(session):
         shown = session.cli(*view).output
         assert shown.count(logged) == shown.count(f"~{logged}") > 0
         assert "~ is worked out" in shown
+    assert f"best about {logged}" in session.cli("brief").output
 
     session.commit({"lib.py": SLOWER})
     assert re.match(r"baseline \(.+ since the last keep\); recorded", session.baseline().verdict)
