@@ -17,7 +17,8 @@ DEFINITIONS = [
     "TABLE = {f'key{n}': n for n in range(40)}\n",
     "class Item:\n    def __init__(self, name):\n        self.name = name\n",
     "def step(prefix):\n    item = Item(prefix + '7')\n    return [TABLE[item.name], item]\n",
-    "def work(case):\n    for _ in repeat(None, STEPS[case]):\n        step('key')\n",
+    "def work(case):\n    for _ in repeat(None, STEPS[case]):\n        step('key')\n"
+    "    return case\n",
 ]
 # A 200 ns call has no room for 2% fewer steps, so every hundredth call makes them.
 TINY_DEFINITIONS = [

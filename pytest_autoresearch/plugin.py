@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Generator
@@ -68,8 +69,11 @@ def pytest_load_initial_conftests(
         from pytest_autoresearch.worker.parent import fork_from_here
 
         warm = fork_from_here()  # Before it is weighed down with what only this process needs.
+        gc.disable()  # Imports make many objects and little garbage.
         from pytest_autoresearch.run.supervisor import main
 
+        gc.freeze()
+        gc.enable()
         early_config.stash[_EXIT_CODE] = main(early_config, parser, args, warm)
     finally:
         sys.meta_path[:] = finders

@@ -34,8 +34,8 @@ class CombinedSource:
         self.last_request: Request | None = None
         self._untimed: set[str] = set()
 
-    def discover(self, seed: int, seconds: float = math.inf) -> Plan:
-        settings, plan = self._settings, self._tests.discover(seed, seconds)
+    def discover(self, seed: int, seconds: float = math.inf, watches: bool = True) -> Plan:
+        settings, plan = self._settings, self._tests.discover(seed, seconds, watches)
         values = plan.first.values
         lacking = {metric for metric in settings.needed_metrics if not values.get(metric)}
         if self.script and (settings.score_pattern or lacking - {TIME, MEMORY}):

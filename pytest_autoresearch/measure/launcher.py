@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from pytest_autoresearch.measure.warm import PARENT, Process, WarmParent
 from pytest_autoresearch.model.errors import Failure
@@ -100,6 +100,14 @@ class Origin(NamedTuple):
     hash_seed: int
 
 
+class Neighbour(Protocol):
+    """The gate, while it runs beside the pairs."""
+
+    def has_failed(self) -> bool: ...
+
+    def await_end(self) -> None: ...
+
+
 class Launcher:
     """Hands out workers. Forked ones share their parent's hash seed, so parents are replaced."""
 
@@ -118,6 +126,7 @@ class Launcher:
         self._successor: WarmParent | None = None
         # Off for a rough answer that is confirmed later, where new parents cost more than pairs.
         self.renews_parents = True
+        self.neighbour: Neighbour | None = None
         if self._first_parent:
             self._first_parent.preload(project.rules.plugins, project)
         self._starting = threading.Lock()
@@ -155,6 +164,8 @@ class Launcher:
 
     def await_quiet(self) -> None:
         """Let nothing of ours run on the other cores."""
+        if self.neighbour:
+            self.neighbour.await_end()
         if self._successor:
             self._successor.is_safe()
 

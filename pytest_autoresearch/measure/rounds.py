@@ -32,6 +32,10 @@ _WORTH_A_START = 2
 _ROUNDS_IN_ALL, _FEWEST_ROUNDS = 400, 5
 
 
+class GateFailed(Exception):
+    """The gate that ran beside the pairs is red, so they are given up."""
+
+
 @dataclass
 class Round:
     """Each list has an item for each side."""
@@ -161,6 +165,8 @@ class Rounds:
         for test, following in zip(order.starts, [*order.starts, None][1:], strict=False):
             if runs and time.monotonic() > self.deadline:
                 raise OutOfTime
+            if (gate := self._launcher.neighbour) and gate.has_failed():
+                raise GateFailed
             start = replace(order.starts[test], test=test, following=following)
             effort = Effort(cpu, rounds, order.stretches.get(test, 0.0), start.seconds)
             runs[test] = pair.run(start, self.paces.get(test), effort)

@@ -54,7 +54,7 @@ class SeedSource:
         """What the next runs are for, and how many there are likely to be."""
         self._stage, self._ahead = stage, runs
 
-    def discover(self, seed: int, seconds: float = math.inf) -> Plan:
+    def discover(self, seed: int, seconds: float = math.inf, watches: bool = True) -> Plan:
         (first,) = self.take([seed])
         benchmarks = self.used[list(self.trees)[-1], seed].benchmarks
         return Plan(first, benchmarks, lanes=self.pairs_at_once)

@@ -56,16 +56,23 @@ class TestSource:
         self._rounds = Rounds(launcher, sides, self._settings)
         self._forgetful: set[str] = set()
         self._tests: list[str] = []
-        self._pairs = 1
+        self._pairs, self._is_watched = 0, True
         self._confirmations = 0
         self._searches_copy = False
 
-    def discover(self, seed: int, seconds: float = math.inf) -> Plan:
+    def discover(self, seed: int, seconds: float = math.inf, watches: bool = True) -> Plan:
         self._rounds.deadline = time.monotonic() + seconds
         needed = self._settings.needed_metrics
         mode = Mode.TIME if TIME in needed else Mode.MEMORY if MEMORY in needed else Mode.ONCE
-        if len(self._sides) > 1 and self._settings.max_pairs != 1:
+        self._is_watched = watches
+        self._rounds.paces.clear()  # A watched call is repeated, however long it is.
+        if watches and len(self._sides) > 1 and self._settings.max_pairs != 1:
             self._launcher.prepare_successor()
+            if self._pairs > 1 and self._launcher.renews_parents:
+                self._launcher.replace_parent()
+        if watches and self._launcher.neighbour:  # What it writes would pass for a call's answer.
+            self._launcher.neighbour.await_end()
+        self._pairs += 1
         pinned = self._sides[0].project.rules.pinned
         if pinned and set(needed) <= {TIME, MEMORY}:
             self._rounds.self_contained = pinned.side_by_side
@@ -74,10 +81,11 @@ class TestSource:
         is_large = any(islice(files.stamps([str(self._sides[-1].top)]), _SMALL_COPY, None))
         self._searches_copy = mode == Mode.ONCE or bool(self._settings.command) or not is_large
         began = time.time_ns()
-        plan, found = discovery.run(replace(self._watching(mode), looks_before=True), seed)
+        start = replace(self._watching(mode), looks_before=True) if watches else Start(mode)
+        plan, found = discovery.run(start, seed)
         self._tests = [benchmark.id for benchmark in plan.benchmarks]
         self._record(plan.first, dict.fromkeys(self._tests, mode), found)
-        if not self._searches_copy and self._settings.compares_answers and self._tests:
+        if start.looks and not self._searches_copy and self._tests:
             self._look_again_if_written(plan, began, seed)
         if self._rounds.start_seconds > _SLOW_START_SECONDS and (audits := found.audits):
             everywhere = set.intersection(*(set(audit.libraries) for audit in audits))
@@ -194,7 +202,8 @@ class TestSource:
         # A metric that repeats exactly is decided on two pairs, which must not share a hash seed.
         pairs = self._pairs if self._settings.metric == TIME else self._pairs + 1
         self._pairs += 1
-        if len(self._sides) > 1 and self._tests and self._launcher.renews_parents:
+        is_for_a_proof = self._is_watched and len(self._sides) > 1 and self._tests
+        if is_for_a_proof and self._launcher.renews_parents:
             if pairs in _NEW_PARENT_AFTER:
                 self._launcher.replace_parent()
             elif pairs + 2 in _NEW_PARENT_AFTER:

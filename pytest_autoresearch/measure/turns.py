@@ -26,6 +26,8 @@ ROUNDS = 16
 LONG_CALL_SECONDS = 0.008
 # What one side spends in the rounds of one pair, where 16 rounds would take longer.
 SIDE_SECONDS = 0.016
+# By the wall clock most noise is within a pair, where more rounds cost less than more pairs.
+MORE_ROUNDS_IF_WAITING = 4
 SINGLE_CALL_SECONDS = 0.05
 WARMUP_SECONDS = 0.1
 # A stretch is long enough to meet a cost that comes once in this many calls.
@@ -136,7 +138,7 @@ class Turns:
 
         calls = max(1, int(min(calls, self._calls_left / ROUNDS)))
         batch_seconds = calls * turn_seconds
-        most = self._effort.rounds
+        most = self._effort.rounds * (MORE_ROUNDS_IF_WAITING if pace.waits else 1)
         count = min(most, math.ceil(SIDE_SECONDS * most / ROUNDS / batch_seconds))
         if pace.outside:
             count = max(count, min(_FEWEST_SHORT_ROUNDS, math.ceil(SIDE_SECONDS / pace.seconds)))

@@ -126,6 +126,7 @@ class OutOfTime(Exception):
 class Source(Protocol):
     """Given a number of `seconds`, it may end in OutOfTime after that."""
 
-    def discover(self, seed: int, seconds: float = math.inf) -> Plan: ...
+    def discover(self, seed: int, seconds: float = math.inf, watches: bool = True) -> Plan:
+        """Unless it `watches` the calls, its plan can serve no keep. It may then be asked again."""
 
     def samples(self, requests: Sequence[Request], seconds: float = math.inf) -> list[Sample]: ...

@@ -11,7 +11,7 @@ from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import ComparisonJob, Job, Policy
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason, Status
-from pytest_autoresearch.model.samples import OutOfTime, Source
+from pytest_autoresearch.model.samples import OutOfTime, Plan, Source
 from pytest_autoresearch.model.settings import TIME
 from pytest_autoresearch.model.verdict import Measurement, Verdict
 from pytest_autoresearch.referee import (
@@ -45,6 +45,14 @@ _OUT_OF_TIME = CheckResult(
 def needs_base(job: ComparisonJob) -> bool:
     """A single sample is held against the base's recorded one."""
     return not (policy.seeks_gain(job) and job.rules.settings.max_pairs == 1 and job.recorded)
+
+
+def may_discard_early(job: ComparisonJob) -> bool:
+    """Whether the calls are watched, and their answers read, only once the candidate may win."""
+    rules, settings = job.rules, job.rules.settings
+    is_timed = settings.needed_metrics == [TIME] and not rules.measure_script
+    is_plain = settings.max_pairs != 1 and not (settings.exclusive or rules.accept_neutral)
+    return policy.seeks_gain(job) and bool(rules.pinned) and is_timed and is_plain
 
 
 def measure_alone(
@@ -88,9 +96,12 @@ def _decide(
     both_sides: Callable[[], Source],
 ) -> Verdict:
     source, settings = sampler.source, job.rules.settings
-    plan = sampler.findings.plan
-    if job.rules.pinned:
-        pinning.require_same_benchmarks(job.rules.pinned, {each.id for each in plan.benchmarks})
+    _require_same_benchmarks(job, sampler.findings.plan)
+    if may_discard_early(job) and sampler.discards_early():
+        findings = sampler.findings
+        results = [*limits.check(findings, settings), *findings.plan.checks]
+        return policy.apply(job, _unchecked(job, findings), results)
+    _require_same_benchmarks(job, plan := sampler.findings.plan)
     compared = answers.compare_first(job, plan, source, progress)
     unmeasured = Verdict(Status.PASS, None, "", notes=plan.notes)
     failed = [each for each in plan.checks if each.outcome == Outcome.FAILED]
@@ -106,20 +117,28 @@ def _decide(
     cached = caching.check(sampler, settings, policy.counts(job, Check.CACHING))
     is_cached = any(each.outcome == Outcome.FAILED for each in cached)
     moved = moved_costs.check(sampler, settings, policy.counts(job, Check.MOVED_COSTS), is_cached)
-    verdict = Verdict(
-        *_gain(job, findings),
-        headline(findings, job),
-        notes=[*plan.notes, *(carried_over(findings) if policy.seeks_gain(job) else ())],
-        measurement=_measurement(findings, job.recorded.metric if job.recorded else None),
-    )
     results = [*limits.check(findings, settings), *plan.checks, *moved, *cached]
-    verdict = policy.apply(job, verdict, results)
+    verdict = policy.apply(job, _unchecked(job, findings), results)
     if policy.counts(job, Check.ANSWERS):
         if not policy.stands(verdict):
             compared = _decided(compared)
         elif answers.left_to_compare(compared):
             compared = answers.compare_whole(job, plan, both_sides(), progress, compared)
     return policy.apply(job, verdict, compared)
+
+
+def _require_same_benchmarks(job: ComparisonJob, plan: Plan) -> None:
+    if job.rules.pinned:
+        pinning.require_same_benchmarks(job.rules.pinned, {each.id for each in plan.benchmarks})
+
+
+def _unchecked(job: ComparisonJob, findings: Findings) -> Verdict:
+    return Verdict(
+        *_gain(job, findings),
+        headline(findings, job),
+        notes=[*findings.plan.notes, *(carried_over(findings) if policy.seeks_gain(job) else ())],
+        measurement=_measurement(findings, job.recorded.metric if job.recorded else None),
+    )
 
 
 def _decided(compared: list[CheckResult]) -> list[CheckResult]:
@@ -151,7 +170,8 @@ def _discover(
         seed = recorded.seed
     seconds = settings.max_time if settings.max_time and needs_base(job) else math.inf
     try:
-        return Sampler(source, settings, rule, seed, clock, progress, job.spreads, seconds)
+        watches = not may_discard_early(job)
+        return Sampler(source, settings, rule, seed, clock, progress, job.spreads, seconds, watches)
     except Refusal as refusal:
         if refusal.reason == Reason.NO_BENCHMARKS and pinned:
             if settings.metric == TIME:

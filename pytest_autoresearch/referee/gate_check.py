@@ -1,7 +1,7 @@
 """When the gate runs, where, and how much of it."""
 
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from pytest_autoresearch.measure.pairing import refuse_leaks
@@ -39,9 +39,32 @@ class Gating:
         is_long = pinned is not None and (pinned.gate_seconds or 0) > LONG_GATE_SECONDS
         # Most candidates lose, and need not wait for a long gate to be told so.
         self.comes_last = is_long and job.rules.settings.gate == "auto"
+        # The benchmarks touch nothing outside their process, and so cannot meet a short gate.
+        self.can_run_beside = bool(
+            pinned
+            and not (is_long or pinned.hooks or self._sides.is_built)
+            and pinned.side_by_side.keys() >= set(pinned.benchmarks)
+            and len(self._launcher.leases.cpus) > 1
+            and job.rules.settings.cpus != 1
+        )
+        self._begun: Gate | None = None
         # Of the whole gate, once it has passed.
         self.gate: Gate | None = None
         self.report = GateReport()
+
+    @contextmanager
+    def beside(self, changed: ChangedLines | None) -> Iterator[None]:
+        """Start the gate that `check` finishes. Meanwhile the terminal is its own."""
+        resources, progress = self._resources, self._resources.progress
+        self._launcher.neighbour = self._begun = gate = self._open(changed)
+        resources.progress = lambda phase: None if gate.is_running() else progress(phase)
+        try:
+            yield
+        except KeyboardInterrupt:
+            gate.interrupt()
+            raise
+        finally:
+            self._launcher.neighbour, resources.progress = None, progress
 
     def check(self, changed: ChangedLines | None = None) -> list[CheckResult]:
         """A red gate raises its Failure, which carries the result."""
@@ -64,13 +87,13 @@ class Gating:
         return [CheckResult(Check.GATE, Outcome.PASSED, evidence, commands, count=tests)]
 
     def _pass_whole(self, changed: ChangedLines | None) -> tuple[Gate, GateReport]:
-        gate = self._open(changed)
+        gate = self._begun or self._open(changed)
         report = gate.wait()
         try:
             self._require_green(gate, report)
         except blame.Flaky:
-            # A test with a budget of time can fail for being traced, which is our doing.
-            if not (changed and gate.fails_by_tracing(report.culprits)):
+            # A test with a budget of time can fail for being traced or crowded, by our doing.
+            if not (self._begun or (changed and gate.fails_by_tracing(report.culprits))):
                 raise
             gate.close()
             gate = self._open(None)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -69,6 +70,7 @@ class Gate:
         self._read_up_to = 0
         self._events: list[Message] = []
         self._timed_out = False
+        self._reading = threading.Lock()  # Each lane of pairs may ask how it is doing.
         self._began = time.monotonic()
         self._process = launcher.start_pytest(
             ["-p", "pytest_autoresearch.worker.gate_plugin", *args, *tree.pytest_args("gate")],
@@ -80,14 +82,33 @@ class Gate:
 
     def wait(self) -> GateReport:
         try:
-            self._await(GateEnded, self._began + self._timeout)
+            self.await_end()
         except KeyboardInterrupt:
-            # Let pytest tear its fixtures down, as it would after Ctrl-C.
-            if not self._process.has_ended():
-                interrupt(self._process.pid)
-                self._process.has_ended(within=2)
+            self.interrupt()
             raise
         return self._report()
+
+    def interrupt(self) -> None:
+        """Let pytest tear its fixtures down, as it would after Ctrl-C."""
+        if not self._process.has_ended():
+            interrupt(self._process.pid)
+            self._process.has_ended(within=2)
+
+    def is_running(self) -> bool:
+        with self._reading:
+            self._read()
+            return not (self._all(GateEnded) or self._process.has_ended())
+
+    def has_failed(self) -> bool:
+        """So far, without waiting."""
+        is_running = self.is_running()
+        if self._all(Broken) or any(each.failed for each in self._all(Tested)):
+            return True
+        return not (is_running or self._all(GateEnded))
+
+    def await_end(self) -> None:
+        with self._reading:
+            self._await(GateEnded, self._began + self._timeout)
 
     def again(self, tree: Tree, only: list[str] | None, like: Fault) -> GateReport:
         """Run tests once more, with as much around them as a fault `like` that one needs."""
@@ -141,7 +162,8 @@ class Gate:
 
     def _await(self, kind: type[Message], until: float) -> None:
         while not self._process.has_ended():
-            if any(isinstance(event, kind) for event in self._read()):
+            self._read()
+            if self._all(kind):
                 return
             if time.monotonic() > until:
                 self._timed_out = True
@@ -149,15 +171,13 @@ class Gate:
             time.sleep(_POLL_SECONDS if time.monotonic() - self._began < 5 else 0.05)
         self._read()
 
-    def _read(self) -> list[Message]:
-        """The events that are new."""
+    def _read(self) -> None:
         with (self._folder / "events").open("rb") as source:
             source.seek(self._read_up_to)
             # In one read, or the rest of a line that is being written would count as a line.
             lines = [line for line in source.read().splitlines(True) if line.endswith(b"\n")]
         self._read_up_to += sum(map(len, lines))
-        self._events += (events := list(map(protocol.decode, lines)))
-        return events
+        self._events += map(protocol.decode, lines)
 
     def _all(self, kind: type[Event]) -> list[Event]:
         return [event for event in self._events if isinstance(event, kind)]

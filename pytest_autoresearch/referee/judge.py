@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import cached_property
 
 from msgspec import structs
 
 from pytest_autoresearch import passwords
+from pytest_autoresearch.measure.rounds import GateFailed
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import (
@@ -31,6 +33,7 @@ from pytest_autoresearch.referee import (
     profiled_workers,
     unrun,
 )
+from pytest_autoresearch.referee.decision import may_discard_early
 from pytest_autoresearch.referee.dependencies import Dependencies
 from pytest_autoresearch.referee.gate_check import Gating
 from pytest_autoresearch.referee.measuring import measure
@@ -39,6 +42,7 @@ from pytest_autoresearch.referee.resources import Resources
 from pytest_autoresearch.sides import cache
 from pytest_autoresearch.storage import converted
 from pytest_autoresearch.text import some
+from pytest_autoresearch.worker.protocol import ChangedLines
 
 # Each gets the verdict so far, which still stands.
 Checks = dict[Check, Callable[[Verdict], list[CheckResult]]]
@@ -78,7 +82,7 @@ class _Comparison:
         self._job, self._prepared, self._dependencies = job, prepared, Dependencies(prepared)
         prepared.launcher.renews_parents = not (job.search and job.search.expected)
         prepared.sides.lay_out({CANDIDATE: job.candidate, BASE: job.base})
-        if job.rules.settings.max_pairs != 1:
+        if job.rules.settings.max_pairs != 1 and not may_discard_early(job):
             prepared.launcher.prepare_successor()
         # In CI a red gate is red, whoever is to blame.
         self._gating = Gating(prepared, blames=policy.seeks_gain(job))
@@ -115,12 +119,21 @@ class _Comparison:
         }
         if job.gate != GatePlace.NOWHERE:
             self._dependencies.before_the_gate()
-        measured = self._measure_first() if gating.comes_last else None
-        if measured and not policy.stands(measured):
-            return policy.apply(job, measured, [gating.skip()])
-        verdict = self._checked(measured or Verdict(Status.PASS, None, ""), before_measuring)
-        if policy.stands(verdict) and not measured:
-            verdict = policy.apply(job, self._measure(), verdict.checks)
+        measured: Verdict | Failure | Refusal | None = None
+        if gating.comes_last:
+            gating.pass_those_that_failed_lately(job.failed_lately)
+            if isinstance(measured := self._measure_first(), Exception):
+                raise measured
+            if measured and not policy.stands(measured):
+                return policy.apply(job, measured, [gating.skip()])
+        elif gating.can_run_beside and may_discard_early(job):
+            with gating.beside(self._changed_lines):
+                measured = self._measure_first()
+        verdict = self._checked(Verdict(Status.PASS, None, ""), before_measuring)
+        if policy.stands(verdict):
+            if isinstance(measured, Exception):
+                raise measured
+            verdict = policy.apply(job, measured or self._measure(), verdict.checks)
         return self._checked(verdict, after_measuring)
 
     def _checked(self, verdict: Verdict, checks: Checks) -> Verdict:
@@ -130,13 +143,16 @@ class _Comparison:
         return verdict
 
     def _gate(self, _: Verdict) -> list[CheckResult]:
-        job, prepared = self._job, self._prepared
-        if job.gate == GatePlace.NOWHERE:
+        if self._job.gate == GatePlace.NOWHERE:
             return []
+        return self._gating.check(self._changed_lines)
+
+    @cached_property
+    def _changed_lines(self) -> ChangedLines | None:
+        job, prepared = self._job, self._prepared
         if not policy.cell(job, Check.COVERAGE):
-            return self._gating.check()
-        changed = unrun.changed_lines(prepared.resources.repo, prepared.changes, job.rules)
-        return self._gating.check(changed)
+            return None
+        return unrun.changed_lines(prepared.resources.repo, prepared.changes, job.rules)
 
     def _selection(self) -> Selection:
         return self._job.selection or Selection.of(self._gating.report.benchmarks)
@@ -152,15 +168,15 @@ class _Comparison:
             return unmeasured
         return policy.apply(job, measure(job, self._prepared, selection, removed), results)
 
-    def _measure_first(self) -> Verdict | None:
+    def _measure_first(self) -> Verdict | Failure | Refusal | None:
         """None where measuring fails, since the gate tells better whose fault that is."""
-        self._gating.pass_those_that_failed_lately(self._job.failed_lately)
         try:
             return self._measure()
-        except (Failure, Refusal) as error:
-            if error.reason in (Reason.TIMEOUT, Reason.ANSWERS, Reason.INTERRUPTED):
-                raise
+        except GateFailed:
             return None
+        except (Failure, Refusal) as error:
+            is_final = error.reason in (Reason.TIMEOUT, Reason.ANSWERS, Reason.INTERRUPTED)
+            return error if is_final else None
 
     def _other_inputs(self, _: Verdict) -> list[CheckResult]:
         from pytest_autoresearch.referee import other_inputs  # Which no loser waits for.

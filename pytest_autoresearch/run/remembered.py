@@ -13,7 +13,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 import msgspec
 
@@ -137,6 +136,8 @@ def _installed(top: Path) -> dict[str, Stamp | None]:
         found[hashlib.sha256(f"{each.version} {record}".encode()).hexdigest()] = None
         origin = json.loads(each.read_text("direct_url.json") or "{}")
         if origin.get("dir_info", {}).get("editable"):
+            from urllib.request import url2pathname  # Which brings in ssl and http.
+
             folder = Path(url2pathname(urlsplit(origin["url"]).path))
             folders |= {folder, folder / "src"}
     # That is on the path only where pytest was started as a script.

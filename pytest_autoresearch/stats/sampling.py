@@ -5,6 +5,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import stdev
 
@@ -21,8 +22,9 @@ from pytest_autoresearch.model.samples import (
 )
 from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 from pytest_autoresearch.stats import suspicion
-from pytest_autoresearch.stats.evidence import SCORE, Pair, Series
+from pytest_autoresearch.stats.evidence import Pair, Series
 from pytest_autoresearch.stats.rule import Decision, Reading, Rule
+from pytest_autoresearch.stats.stopping import GainRule
 from pytest_autoresearch.text import change
 
 Recorded = Mapping[str, Mapping[str, float]]
@@ -36,6 +38,8 @@ _STRETCH_BUDGET, _STRETCH_SHARE = 1.0, 0.15
 _LEAST_SECONDS = 5.0
 # Where a pair is this quick, one more before the first look costs little and halves the interval.
 _QUICK_PAIR_SECONDS = 0.3
+# Most candidates lose within so many pairs, which therefore do not watch the calls.
+_EARLY_PAIRS = 3
 
 
 @dataclass
@@ -116,13 +120,13 @@ def seeds_from(seed: int) -> Iterator[int]:
         yield chance.randrange(1, 2**31)
 
 
-def _first_look(rule: Rule, plan: Plan, spreads: Mapping[str, float]) -> int:
+def _is_quick(plan: Plan) -> bool:
+    return sum(each.seconds for each in plan.benchmarks) < _QUICK_PAIR_SECONDS
+
+
+def _first_look(rule: Rule, plan: Plan) -> int:
     """It depends on what a pair costs, and never on what one showed."""
-    if rule.metric != TIME:
-        return rule.first_look
-    if sum(each.seconds for each in plan.benchmarks) < _QUICK_PAIR_SECONDS:
-        return rule.first_look + 1
-    return rule.first_look - 1 if SCORE in spreads else rule.first_look
+    return rule.first_look + (rule.metric == TIME and _is_quick(plan))
 
 
 class Sampler:
@@ -138,17 +142,43 @@ class Sampler:
         progress: Callable[[str], None],
         spreads: Mapping[str, float],
         seconds: float,
+        watches: bool = True,
     ) -> None:
-        """The first pair is given up after `seconds`."""
+        """The first pair gets `seconds`. Unless it `watches`, `discards_early` is next."""
         self.source, self._settings = source, settings
         self._clock, self._progress = clock, progress
         self._seeds = itertools.islice(seeds_from(seed), 1, None)
-        self._began, self._deadline = clock(), math.inf
+        self._began = clock()
         self._totals: dict[str, Pair] = {}
         progress("measuring")
-        plan = source.discover(seed, max(seconds, _LEAST_SECONDS))
-        self._rule = replace(rule, limits=plan.limits, first_look=_first_look(rule, plan, spreads))
+        first_seed = seed if watches else next(self._seeds)
+        plan = source.discover(first_seed, max(seconds, _LEAST_SECONDS), watches)
+        self._rule = replace(rule, limits=plan.limits, first_look=_first_look(rule, plan))
         self.findings = Findings(self._rule, plan, seed, spreads=spreads)
+        self._deadline = self._began + (settings.max_time or rule.patience(clock() - self._began))
+
+    def discards_early(self) -> bool:
+        """If not, a pair watches the calls, and `compare` goes on from the pairs so far."""
+        findings, rule, plan = self.findings, self._rule, self.findings.plan
+        assert isinstance(rule, GainRule)
+        findings.add(plan.first)
+        # The watching pair is the last that may come before the first look.
+        last = min(_EARLY_PAIRS, rule.looks[0] - 1)
+        with suppress(OutOfTime):
+            while findings.scored and not rule.looks_like_a_gain(findings.evidence, plan.guards):
+                findings.decision = rule.early_discard(findings.evidence, plan.guards)
+                if findings.decision:
+                    return True
+                if findings.pairs >= last or self._clock() > self._deadline:
+                    break
+                # Lanes can share out one slow pair, which may be enough.
+                self._take_pairs(plan.wanted, last if _is_quick(plan) else findings.pairs + 1)
+        self._tell_progress(plan.wanted)
+        left = self._deadline - self._clock() if self._settings.max_time else math.inf
+        findings.plan = self.source.discover(findings.seed, max(left, _LEAST_SECONDS))
+        if findings.plan.wanted != plan.wanted:
+            self.findings = Findings(rule, findings.plan, findings.seed, spreads=findings.spreads)
+        return False
 
     def measure(self, least: int) -> Findings:
         """The present value of one tree."""
@@ -179,8 +209,6 @@ class Sampler:
         # A guard's metric may have come with the candidate.
         guards = tuple(each for each in self._rule.guards if findings.plan.wanted[each.metric])
         findings.rule = self._rule = replace(self._rule, guards=guards)
-        allowed = self._rule.patience(self._clock() - self._began)
-        self._deadline = self._began + (self._settings.max_time or allowed)
         decision = self._decide()
         while self._rule.needs_totals(decision) and (doubted := self._contradicted_by_totals()):
             findings.by_totals |= doubted
@@ -228,9 +256,8 @@ class Sampler:
                     wanted = found
                 elif final or findings.pairs >= rule.looks[0] or not rule.needs_proof(found):
                     return found
-            self._tell_progress(wanted)
             try:
-                self._take_pairs(wanted)
+                self._take_pairs(wanted, next(look for look in rule.looks if look > findings.pairs))
             except OutOfTime:
                 if findings.pairs < 2:
                     raise
@@ -244,10 +271,10 @@ class Sampler:
             told += f", {change(score.ratio) if score.ratio else f'{score.difference:+.4g}'} so far"
         self._progress(told)
 
-    def _take_pairs(self, wanted: Wanted) -> None:
+    def _take_pairs(self, wanted: Wanted, look: int) -> None:
         """As many as the source takes at once, but none past the next look."""
         findings, rule = self.findings, self._rule
-        look = next(look for look in rule.looks if look > findings.pairs)
+        self._tell_progress(wanted)
         count = min(look - findings.pairs, findings.plan.lanes)
         seconds = self._deadline - self._clock()
         if findings.pairs < 2:

@@ -23,6 +23,8 @@ from pytest_autoresearch.stats.rule import (
 _CLEAR_ODDS, _LEAST_SPREAD = 7, 0.02
 # Now and then one pair is far off, and alone it cannot show that.
 _LEAST_SPREAD_OF_ONE = 0.04
+# No gain is hidden behind a loss of this logarithm in one pair, or of half of it in each of two.
+_PLAIN_LOSS = 0.4
 # A quoted interval reaches at most this share of the gain to either side, and ten points.
 _QUOTED_SHARE = 0.25
 
@@ -80,6 +82,21 @@ class GainRule(Rule):
             return _wanted(self, set(each), guards.wanted)
         still_open = hopeful - set(look.winners) | suspects
         return _wanted(self, still_open, {}) or Decision(Reason.NO_EFFECT)
+
+    def early_discard(self, evidence: Evidence, unscored: Collection[str]) -> Decision | None:
+        """From the first pairs. It commits nothing, and so needs no proof."""
+        series, look = evidence[self.metric], _Look(self, evidence, unscored)
+        losses = [math.log(new / old) for old, new in series.score_pairs(look.scored)]
+        if not self.higher_is_better and min(losses) > _PLAIN_LOSS / len(losses):
+            return Decision(Reason.WORSE)
+        found = self.assess(evidence, unscored, final=False) if losses[1:] else None
+        return found if isinstance(found, Decision) and not found.improved else None
+
+    def looks_like_a_gain(self, evidence: Evidence, unscored: Collection[str]) -> bool:
+        """Whether more pairs are unlikely to end in an early discard."""
+        look = _Look(self, evidence, unscored)
+        has_a_winner = any(-look.each[s].loss > 3 * look.each[s].clear_gain for s in look.scored)
+        return has_a_winner or -look.score.loss > 2 * look.score.worth_finding
 
     def needs_proof(self, decision: Decision) -> bool:
         return decision.reason in KEPT_FOR

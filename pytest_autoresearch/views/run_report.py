@@ -184,7 +184,8 @@ def verdict_line(record: Judged, dry_run: bool) -> str:
         reason = "same commit" if record.same_commit else "open" if record.open else None
     deciding = record.benchmarks.get(record.decided_by or "")
     moved, interval = change_of(deciding or record)
-    measured = f" {moved}" + (f" [{interval}]" if interval else " unconfirmed") if moved else ""
+    unsure = " unconfirmed" if record.unconfirmed else ""
+    measured = f" {moved}" + (f" [{interval}]" if interval else unsure) if moved else ""
     if deciding and record.decided_by:
         measured += f" in {one_line(short(record.decided_by.rpartition('/')[2], 80))}"
     done = "dry run, tree untouched" if dry_run else _what_was_done(record)

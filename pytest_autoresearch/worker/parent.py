@@ -205,7 +205,7 @@ def fork_from_here() -> Forked | None:
         os.setsid()
         ours.close()
         atexit._clear()
-        gc.freeze()
+        _preload([_WORKER, *_LATE_IMPORTS], ())  # While the supervisor does its own imports.
         _exit_after(partial(_serve_forks, theirs))
     theirs.close()
     return Forked(pid, ours)

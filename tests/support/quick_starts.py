@@ -7,6 +7,7 @@ and so does a test that names an interpreter.
 import copy
 import functools
 import gc
+import math
 import os
 import runpy
 import signal
@@ -34,6 +35,7 @@ def apply():
     if "OTHER_INPUTS" not in os.environ:
         other_inputs.check = lambda *_: []
     turns.SIDE_SECONDS, turns.STRETCH_SECONDS = 0.006, 0.02
+    turns.MORE_ROUNDS_IF_WAITING = 1
     gate_process._POLL_SECONDS = 0.015
     _profile_briefly()
     _keep_one_parent()
@@ -93,8 +95,12 @@ def _repeat_clear_samples():
     """Where a pair has left no doubt, further ones of its kind would say the same."""
     discover, take = TestSource.discover, TestSource.samples
 
-    def discover_and_note(self, *args):
-        plan = discover(self, *args)
+    def discover_and_note(self, seed, seconds=math.inf, watches=True):
+        if plan := vars(self).pop("watched_early", None):
+            return plan
+        plan = discover(self, seed, seconds)
+        if not watches:
+            self.watched_early = plan
         self.first, self.clear = copy.deepcopy(plan.first), {}
         self.is_plain = all(benchmark.is_self_contained for benchmark in plan.benchmarks)
         return plan

@@ -42,10 +42,10 @@ class FakeSource:
         self._lingering = dict(lingering)
         self.requests = []
 
-    def discover(self, seed, seconds=math.inf):
+    def discover(self, seed, seconds=math.inf, watches=True):
         tests = dict.fromkeys(test for found in self._metrics.values() for test in found)
         first = self._sample(Request(seed, self._metrics))
-        first.observations.update(self._observations(False))
+        first.observations.update(self._observations(False) if watches else {})
         return Plan(first, [Benchmark(test, test in self._guards) for test in tests])
 
     def samples(self, requests, seconds=math.inf):

@@ -172,3 +172,31 @@ def test_a_branch_is_measured_until_its_gain_is_worth_quoting():
 
     (low, high), (rough_low, rough_high) = interval(Policy.FINALIZE), interval(Policy.CI)
     assert high / low < 1.1**2 < rough_high / rough_low
+
+
+def in_a_session(source, seed=1, **typed):
+    return judged(source, pinned=Pins(benchmarks=["b"]), seed=seed, **typed)
+
+
+def test_a_loser_is_never_watched_and_a_winner_always():
+    looks = []
+
+    def source(candidate):
+        return FakeSource(
+            time={"b": (100, candidate)}, observations=lambda _: looks.append(1) or {}
+        )
+
+    lost = in_a_session(source(200))
+    assert (lost.reason, lost.measurement.pairs, looks) == ("worse", 1, [])
+    assert (in_a_session(source(80)).status, looks) == ("keep", [1])
+
+
+def test_early_discards_lose_few_small_gains_and_keep_no_more_no_ops():
+    def kept(candidate):
+        verdicts = (
+            in_a_session(FakeSource(time={"b": (100, candidate)}), n) for n in range(1, 201)
+        )
+        return sum(each.status == "keep" for each in verdicts)
+
+    assert kept(98) >= 195
+    assert kept(100) <= 1
