@@ -16,6 +16,7 @@ from benchmarks import (
     profiles,
     results,
     training,
+    waiting,
 )
 
 PARTS = {
@@ -25,6 +26,8 @@ PARTS = {
     "catalogue": correctness.catalogue,
     "overhead": correctness.overhead,
     "verdicts": accuracy.verdicts,
+    "small": accuracy.small_gains,
+    "waiting": waiting.play,
     "variants": accuracy.variants,
     "peers": accuracy.peers,
     "ci": accuracy.ci_gate,

@@ -9,21 +9,21 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from benchmarks import referees
-from benchmarks.workloads import CONFIGURATION, Workload, calibrate, first_release
+from benchmarks.workloads import TIMING_ALONE, Workload, as_of, calibrate
 
 EFFECTS = (1.03, 1.0, 0.99, 0.98, 0.97, 0.95)
 # For each call length and suite size, the trials of each effect under each load.
 TRIALS = {
-    ("200 ns", 1): (2, 45, 2, 4, 4, 1),
-    ("200 ns", 4): (2, 25, 1, 3, 3, 1),
-    ("500 µs", 1): (3, 45, 3, 6, 6, 2),
-    ("500 µs", 4): (2, 25, 2, 4, 4, 1),
-    ("100 ms", 1): (2, 8, 1, 3, 3, 1),
-    ("500 µs", 50): (1, 3, 0, 1, 1, 0),
+    ("200 ns", 1): (2, 90, 0, 8, 2, 0),
+    ("200 ns", 4): (2, 30, 0, 4, 2, 0),
+    ("500 µs", 1): (2, 130, 0, 10, 2, 0),
+    ("500 µs", 4): (2, 40, 0, 6, 2, 0),
+    ("100 ms", 1): (1, 10, 0, 2, 1, 0),
 }
+# Gains, each judged with `min_effect` at half of it, on one benchmark of 500 µs under each load.
+SMALL_GAINS = {0.01: 16, 0.005: 10}
 # The peers take longer, so they get one benchmark of 500 µs.
-PYTEST_BENCHMARK_TRIALS = (8, 20, 8, 8, 8, 8)
-SLOW_PEER_TRIALS = (2, 5, 2, 2, 2, 2)
+PEER_TRIALS = (0, 10, 0, 10, 0, 0)
 CI_TRIALS = {"no-op": 100, "one 10% slower": 40}
 
 _SPIN = """\
@@ -64,7 +64,10 @@ def _in_lanes(load, play, items):
 
 def verdicts(scratch, scale, record):
     def play(load, call, size, effects):
-        workload, chance = Workload(scratch, call, size), random.Random(f"{load}{call}{effects}")
+        workload, chance = (
+            Workload(scratch, call, size, TIMING_ALONE).with_history(),
+            random.Random(),
+        )
         for effect in effects:
             workload.edit([effect] * size, chance)
             entry = referees.ours(workload)
@@ -85,28 +88,45 @@ def verdicts(scratch, scale, record):
             _in_lanes(load, lambda e, a=(load, *cell): play(*a, e), _effects(counts, scale))
 
 
+def small_gains(scratch, scale, record):
+    def play(load, gains):
+        setting = f"autoresearch_min_effect = {gains[0] * 50}%\n"
+        files = {"pytest.ini": TIMING_ALONE["pytest.ini"] + setting}
+        workload, chance = Workload(scratch, "500 µs", 1, files).with_history(), random.Random()
+        for gain in gains:
+            workload.edit([1 - gain], chance)
+            entry = referees.ours(workload)
+            record(
+                small_gain=gain, load=load, kept=entry["status"] == "keep", seconds=entry["seconds"]
+            )
+
+    for load in ("idle", "busy"):
+        for gain, count in SMALL_GAINS.items():
+            _in_lanes(
+                load,
+                lambda some, load=load: play(load, some),
+                [gain] * max(2, round(count * scale)),
+            )
+
+
 def variants(scratch, scale, record):
     """One benchmark of 500 µs in other ways, which take turns at the same edits."""
-    finer = {"pytest.ini": CONFIGURATION + "autoresearch_min_effect = 0.5%\n"}
     ways = {
         "Linux": {},
-        "a1eda30": {"env": first_release(scratch)},
+        "a1eda30": {"env": as_of(scratch, "a1eda30")},
         "Fork without affinity, as on macOS": {"env": {"AUTORESEARCH_PORTABLE": "fork"}},
         "Neither, as on Windows": {"env": {"AUTORESEARCH_PORTABLE": "1"}},
-        "`min_effect = 0.5%`": {"files": finer},
     }
 
     def play(load, effects):
         workloads = {name: Workload(scratch, "500 µs", 1, **how) for name, how in ways.items()}
         for number, effect in enumerate(effects):
             for name, workload in workloads.items():
-                gain = 0.99 if "min_effect" in name else effect
-                workload.edit([1.0 if effect == 1 else gain], random.Random(f"{load}{number}"))
+                workload.edit([effect], random.Random(f"{load}{number}"))
                 entry = referees.ours(workload)
                 facts = {key: entry[key] for key in ("interval", "seconds")}
-                truth = 1.0 if effect == 1 else gain
                 record(
-                    variant=name, load=load, truth=truth, kept=entry["status"] == "keep", **facts
+                    variant=name, load=load, truth=effect, kept=entry["status"] == "keep", **facts
                 )
 
     for load in ("idle", "busy"):
@@ -126,14 +146,8 @@ def peers(scratch, scale, record):
                 seconds = time.monotonic() - began
                 record(referee=referee, load=load, effect=effect, kept=kept, seconds=seconds)
 
-    trials = [
-        *((referees.by_pytest_benchmark, e) for e in _effects(PYTEST_BENCHMARK_TRIALS, scale)),
-        *(
-            (decide, effect)
-            for decide in (referees.by_pyperf, referees.by_codspeed, referees.by_asv)
-            for effect in _effects(SLOW_PEER_TRIALS, scale)
-        ),
-    ]
+    ways = (referees.by_pytest_benchmark, referees.by_pyperf, referees.by_codspeed, referees.by_asv)
+    trials = [(decide, effect) for decide in ways for effect in _effects(PEER_TRIALS, scale)]
     for load in ("idle", "busy"):
         _in_lanes(load, lambda some, load=load: play(load, some), trials)
 

@@ -4,13 +4,17 @@ import json
 import random
 import subprocess
 import sys
+from collections import defaultdict
 from statistics import median
 
 from benchmarks import referees
-from benchmarks.workloads import Workload, first_release, run
+from benchmarks.workloads import TIMING_ALONE, Workload, as_of, run
 
-# Call, benchmarks, runs of each kind, and the targets for a no-op and for a keep.
-SUITES = (("500 µs", 4, 10, 0.25, 0.4), ("100 ms", 4, 5, 0.7, 1.0))
+# By call: the runs of each kind, and the targets in floors for a no-op, a loss and a gain.
+SUITES = {"500 µs": (9, 2.5, 2, 3), "100 ms": (5, 3.5, 2.2, 4.5)}
+EDITS = {"no-op": 1.0, "twice as slow": 2.0, "20% gain": 0.8}
+# The last commit whose every verdict waited for the gate and took a proof's number of pairs.
+EARLIER = "fc017c8"
 _LONG_GATE = {"tests/test_slow.py": "import time\ndef test_slow(): time.sleep(30)\n"}
 
 _IDLE_PROBE = """\
@@ -23,36 +27,38 @@ print(time.perf_counter() - began)
 """
 
 
-def _against_plain(workload, suite, repeats, targets, record):
-    """Plain pytest, a no-op and a 20% gain, in turns."""
-    chance, plain, entries = random.Random(1), [], {"no-op": [], "keep": []}
+def _against_the_floor(workloads, suite, repeats, targets, record):
+    """The floor and each edit, in turns. A second workload is judged by the earlier commit."""
+    chance, floors, entries = random.Random(1), [], defaultdict(list)
     for _ in range(repeats):
-        workload.edit([1.0] * workload.size, chance)
-        plain.append(run(workload.folder, "-m", "pytest", check=True))
-        for name, effect in (("no-op", 1.0), ("keep", 0.8)):
-            workload.edit([effect] * workload.size, chance)
-            entries[name].append(referees.ours(workload))
-    seconds = median(each.seconds for each in plain)
-    for (name, found), target in zip(entries.items(), targets, strict=True):
-        ours = median(entry["seconds"] for entry in found)
-        figure = f"{ours / seconds:.2f}x ({ours:.1f} s against {seconds:.1f} s)"
-        record(cost=f"{suite}, {name}, against plain pytest", target=f"{target}x", figure=figure)
-    peak = max(entry["peak_mib"] for found in entries.values() for entry in found)
-    figure = f"{peak - max(each.peak_mib for each in plain):+.0f} MiB"
+        workloads[0].edit([1.0] * workloads[0].size, chance)
+        floors.append(run(workloads[0].folder, "-m", "pytest", "--benchmark-disable", check=True))
+        for name, effect in EDITS.items():
+            for workload in workloads:
+                workload.edit([effect] * workload.size, chance)
+                entries[name, workload].append(referees.ours(workload))
+    floor = median(each.seconds for each in floors)
+    for name, target in zip(EDITS, targets, strict=True):
+        now, *before = (median(e["seconds"] for e in entries[name, w]) for w in workloads)
+        figure = f"{now / floor:.2f} floors ({now:.2f} s against {floor:.2f} s)"
+        figure += "".join(f", and {seconds / floor:.2f} at {EARLIER}" for seconds in before)
+        record(cost=f"{suite}, {name}", target=target and f"{target} floors", figure=figure)
+    peak = max(entry["peak_mib"] for name in EDITS for entry in entries[name, workloads[0]])
+    figure = f"{peak - max(each.peak_mib for each in floors):+.0f} MiB"
     record(cost=f"Peak memory, {suite}", target="+50 MiB", figure=figure)
 
 
 def scale_up(scratch, _scale, record):
     """A long gate and large suites, once each."""
-    _against_plain(
-        Workload(scratch, "500 µs", 4, _LONG_GATE), "A 30 s gate", 1, (0.25, 1.1), record
+    _against_the_floor(
+        [Workload(scratch, "500 µs", 4, _LONG_GATE)], "A 30 s gate", 1, [""] * 3, record
     )
 
     def keep(workload, *flags):
         workload.edit([0.8] * workload.size, random.Random(1))
         return referees.ours(workload, *flags)["seconds"]
 
-    first = keep(Workload(scratch, "500 µs", 200, env=first_release(scratch)))
+    first = keep(Workload(scratch, "500 µs", 200, env=as_of(scratch, "a1eda30")))
     now = keep(Workload(scratch, "500 µs", 200))
     figure = f"{now / first:.2f}x ({now:.1f} s against {first:.1f} s)"
     record(cost="200 benchmarks, keep, against a1eda30", target="0.33x", figure=figure)
@@ -65,9 +71,12 @@ def scale_up(scratch, _scale, record):
 
 def play(scratch, scale, record):
     chance = random.Random(1)
-    for call, size, repeats, *targets in SUITES:
-        workload, repeats = Workload(scratch, call, size), max(1, round(repeats * scale))
-        _against_plain(workload, f"{size} × {call}", repeats, targets, record)
+    for call, (repeats, *targets) in SUITES.items():
+        ways = ({"files": TIMING_ALONE}, {"env": as_of(scratch, EARLIER)})
+        workloads = [Workload(scratch, call, 4, **way).with_history() for way in ways]
+        _against_the_floor(
+            workloads, f"4 × {call}", max(1, round(repeats * scale)), targets, record
+        )
 
     small, long_log = Workload(scratch, "500 µs", 4), Workload(scratch, "500 µs", 4)
     _lengthen_log(long_log, chance)
@@ -77,7 +86,7 @@ def play(scratch, scale, record):
     for _ in range(1 + max(1, round(7 * scale))):
         took = {}
         for workload in (small, long_log, large):
-            workload.edit([0.5] * 4, chance)
+            workload.edit([2.0] * 4, chance)
             took[workload] = referees.ours(workload)["seconds"]
         for workload, differences in extra.items():
             differences.append(took[workload] - took[small])

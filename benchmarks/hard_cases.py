@@ -18,22 +18,30 @@ def digest(_):
 def work(case):
     {body}
 """
-POOLED = "POOLS or POOLS.append({}PoolExecutor(2))\n    list(POOLS[0].map(digest, range(2)))"
+POOLED = "POOLS or POOLS.append({}PoolExecutor(2))\n    return list(POOLS[0].map(digest, range(2)))"
 RARE_SPIKE = """
 usual, CALLS = work, []
 def work(case):
     CALLS.append(case)
     for _ in range(100 if len(CALLS) % 200 == 0 else 1):
         usual(case)
+    return case
 """
-WAIT = "\nimport time\nusual = work\ndef work(case):\n    usual(case)\n    time.sleep(0.0005)\n"
+WAIT = """
+import time
+usual = work
+def work(case):
+    usual(case)
+    time.sleep(0.0005)
+    return case
+"""
 NEUTRAL = "--autoresearch-accept-neutral"
 
 
 def play(scratch, scale, record):
     chance = random.Random(1)
     one, four, fifty = (Workload(scratch, "500 µs", size) for size in (1, 4, 50))
-    serial = {"lib.py": HASHING.format(body="digest(0), digest(1)")}
+    serial = {"lib.py": HASHING.format(body="return [digest(0), digest(1)]")}
     hashing = Workload(scratch, "500 µs", 1, serial)
     cases = [
         (

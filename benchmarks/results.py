@@ -5,7 +5,7 @@ from statistics import fmean, median
 
 from tabulate import tabulate
 
-from benchmarks.accuracy import EFFECTS
+from benchmarks.accuracy import EFFECTS, SMALL_GAINS
 from benchmarks.referees import ASV, CODSPEED, MEDIAN, MINIMUM, OURS, PYPERF
 
 REFEREES = (OURS, MEDIAN, MINIMUM, PYPERF, CODSPEED, ASV)
@@ -99,7 +99,7 @@ def tables(trials):
         [name, target, *(_kept(trials, referee=referee, effect=effect) for referee in REFEREES)]
         for effect, (name, target) in ROWS.items()
     ]
-    held = (t["interval"][0] <= t["effect"] <= t["interval"][1] for t in ours)
+    held = (t["interval"][0] <= t["effect"] <= t["interval"][1] for t in ours if t["interval"])
     verdicts.append(["Interval holds the truth", "99%", _share(held)])
     alike = [t for t in trials if "referee" in t and (t.get("call"), t.get("size")) in _ALIKE]
     verdicts.append(
@@ -113,6 +113,11 @@ def tables(trials):
         ]
         for key in dict.fromkeys((t["load"], t["call"], t["size"]) for t in ours)
         for cell in [dict(zip(("load", "call", "size"), key, strict=True))]
+    ]
+    small = [
+        [f"{gain:.1%}", *(_kept(found, load=load) for load in ("idle", "busy")), _seconds(found)]
+        for gain in SMALL_GAINS
+        if (found := _where(trials, small_gain=gain))
     ]
     alarms = [
         [kind, _share(t["alarm"] for t in _where(trials, ci=kind))]
@@ -144,6 +149,7 @@ def tables(trials):
                 _variants(trials),
                 ["Way", "No-op kept", "Gain kept", "Width", "Holds the truth", "Median run"],
             ),
+            (small, ["Gain, of twice `min_effect`", "Kept idle", "Kept busy", "Median run"]),
             (alarms, ["CI gate, 50 benchmarks, busy", "Alarms"]),
             (cases, ["Edit", "Right verdict", "Given", "Median run"]),
             (_gains(trials), ["Edits", "Right verdict", "Given", OURS + " kept", MEDIAN + " kept"]),

@@ -28,6 +28,8 @@ TINY_DEFINITIONS = [
     "def work(case):\n    if next(TICKS):\n        step(case)\n    return TABLE['key7'] + case\n",
 ]
 CONFIGURATION = "[pytest]\npythonpath = .\ntestpaths = tests\naddopts = -p no:codspeed\n"
+# The search for other inputs has a time of its own, and cannot make a gain look larger.
+TIMING_ALONE = {"pytest.ini": CONFIGURATION + "autoresearch_other_inputs = off\n"}
 TESTS = """\
 import pytest
 from lib import work
@@ -89,13 +91,13 @@ class Finished:
     peak_mib: float
 
 
-def first_release(scratch):
-    """The environment in which this Python runs commit a1eda30 of the plugin."""
-    folder, top = scratch / "a1eda30", Path(__file__).parents[1]
+def as_of(scratch, commit):
+    """The environment in which this Python runs an earlier commit of the plugin."""
+    folder, top = scratch / commit, Path(__file__).parents[1]
     if not folder.exists():
         folder.mkdir()
         archive = subprocess.check_output(
-            ["git", "archive", "a1eda30", "pytest_autoresearch"], cwd=top
+            ["git", "archive", commit, "pytest_autoresearch"], cwd=top
         )
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
     return {"PYTHONPATH": str(folder)}
@@ -145,6 +147,15 @@ class Workload:
         run(self.folder, "-m", "pytest", "--autoresearch", check=True, env=env)
         self.log = self.folder / ".auto/log.jsonl"
         self.recorded = self.log.read_bytes()
+
+    def with_history(self):
+        """As in a session under way, whose last runs tell how noisy a pair is."""
+        for number in range(3):
+            self.edit([1.0] * self.size, random.Random(number))
+            run(self.folder, "-m", "pytest", "--autoresearch", env=self.env)
+            if self.git("rev-parse", "HEAD") == self.git("rev-parse", "base"):
+                self.recorded = self.log.read_bytes()
+        return self
 
     def git(self, *args):
         return subprocess.check_output(["git", *args], cwd=self.folder, text=True)

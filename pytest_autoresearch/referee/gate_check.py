@@ -46,6 +46,7 @@ class Gating:
             and pinned.side_by_side.keys() >= set(pinned.benchmarks)
             and len(self._launcher.leases.cpus) > 1
             and job.rules.settings.cpus != 1
+            and job.rules.settings.gate == "auto"
         )
         self._begun: Gate | None = None
         # Of the whole gate, once it has passed.
