@@ -127,6 +127,8 @@ def test_the_tutorial_leads_to_a_pull_request(tmp_path):
     assert remote.git("rev-parse", base, f"{head}~").split() == [start, start]
     assert remote.git("diff", "--name-only", base, head) == "visits.py"
     assert remote.git("show", f"{head}:visits.py") == fast.rstrip("\n")
-    assert "a confirmed gain" in project.read(request["--body-file"])
+    assert re.search(
+        r"time -\d+\.\d% .* in test_unique_speed", project.read(request["--body-file"])
+    )
 
     assert reader.unread == [("Next steps", [])]
