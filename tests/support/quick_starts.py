@@ -26,6 +26,7 @@ from pytest_autoresearch.measure.warm import WarmParent
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.referee import gate_process, other_inputs, profiled_workers
 from pytest_autoresearch.run import executors, queueing
+from pytest_autoresearch.worker import benchmark_internals
 from pytest_autoresearch.worker.parent import fork_from_here
 
 _MEASURING = {"bisect", "compare", "finalize", "history", "loop", "profile", "show", "try"}
@@ -37,6 +38,7 @@ def apply():
     turns.SIDE_SECONDS, turns.STRETCH_SECONDS = 0.006, 0.02
     turns.MORE_ROUNDS_IF_WAITING = 1
     gate_process._POLL_SECONDS = 0.015
+    benchmark_internals.skip_start_up()
     _profile_briefly()
     _keep_one_parent()
     _repeat_clear_samples()

@@ -6,8 +6,14 @@ import sysconfig
 import pytest_benchmark.plugin
 import pytest_start
 
-_LIBRARIES = "filelock pdb psutil pyflakes.checker encodings.unicode_escape tomllib"
-_OURS = "cli.main run.supervisor views.overview worker.benchmark_json worker.benchmarks"
+_LIBRARIES = """
+    email.parser encodings.unicode_escape filelock packaging.requirements pdb platformdirs psutil
+    pyflakes.checker tomllib
+"""
+_OURS = """
+    agents.loop agents.start agents.trying cli.main finalize.branches past.searches run.compare
+    run.supervisor views.details views.overview worker.benchmarks
+"""
 
 for _name in (*_LIBRARIES.split(), "quick_starts"):
     importlib.import_module(_name)

@@ -31,6 +31,8 @@ def run(arguments, cwd, env, merged=True):
 
 
 def _become(arguments, cwd, env, streams):
+    # The server passes over an ImportError, and every start would be slow without a word.
+    assert "warm_imports" in sys.modules, "see what `import warm_imports` raises"
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
