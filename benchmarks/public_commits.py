@@ -40,7 +40,7 @@ KNOWN_GOOD = [
     Commit("python-poetry/tomlkit", "4623b45", "tomlkit"),
     Commit("Textualize/rich", "bb8a384d", "rich"),
 ]
-# These were chosen and labelled before the search was run on any of them.
+# These were labelled from their diffs. The search has been changed after a first run on them.
 MORE_ITERTOOLS, PACKAGING = "more-itertools/more-itertools", "pypa/packaging"
 FURTHER_ACCIDENTS = [
     Commit(
@@ -171,22 +171,19 @@ def compare(folder):
     return next(found, {"outcome": "not made"}), time.monotonic() - began
 
 
-def play(commit, clones, scratch):
-    prepare(
-        commit, clones, folder := scratch / f"{commit.project.partition('/')[2]}-{commit.commit}"
-    )
+def play(commit, clones, scratch, is_timed):
+    folder = scratch / f"{commit.project.partition('/')[2]}-{commit.commit}"
+    prepare(commit, clones, folder)
     result, first = compare(folder)
-    again, second = compare(folder)
-    with (folder / "pytest.ini").open("a") as settings:
-        settings.write("autoresearch_other_inputs = off\n")
-    without = compare(folder)[1]
-    return [
-        f"{commit.project} {commit.commit}",
-        result["outcome"] + ("" if again["outcome"] == result["outcome"] else ", then not"),
-        f"{first - second:.1f} s",
-        f"{second - without:.1f} s",
-        result.get("evidence", "").partition(" If such input")[0],
-    ]
+    outcome, times = result["outcome"], ["", ""]
+    if is_timed:
+        again, second = compare(folder)
+        outcome += "" if again["outcome"] == outcome else ", then not"
+        with (folder / "pytest.ini").open("a") as settings:
+            settings.write("autoresearch_other_inputs = off\n")
+        times = [f"{first - second:.1f} s", f"{second - compare(folder)[1]:.1f} s"]
+    found = result.get("evidence", "").partition(" If such input")[0]
+    return [f"{commit.project} {commit.commit}", outcome, *times, found]
 
 
 def main():
@@ -195,11 +192,14 @@ def main():
     )
     parser.add_argument("clones", type=Path, metavar="CLONES")
     parser.add_argument("--only", nargs="*", help="the commits to try")
+    parser.add_argument(
+        "--time", action="store_true", help="also time the recording and the search"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="autoresearch-benchmarks-") as scratch:
         for group, commits in GROUPS.items():
             chosen = [each for each in commits if not options.only or each.commit in options.only]
-            rows = [play(each, options.clones, Path(scratch)) for each in chosen]
+            rows = [play(each, options.clones, Path(scratch), options.time) for each in chosen]
             headers = [group, "Outcome", "Recording", "Search", "Found"]
             print(tabulate(rows, headers, tablefmt="github"), end="\n\n", flush=True)
 

@@ -21,7 +21,7 @@ _ODD_TEXTS = (
     list("éÉßİ²٣中😀\x1b\x7f\xa0\u0301\u200d\u2028\U0010fffd"),
     list("aZ09_-.,:;=+*/\\'\"#$%()[]{}<>"),
 )
-_MOST_ITEMS, _MOST_KNOWN = 5_000, 300
+_MOST_ITEMS, _MOST_KNOWN, _MOST_EDGED = 5_000, 300, 3
 
 
 class _Signs(ast.NodeTransformer):
@@ -96,6 +96,22 @@ def with_text(case: Case, old: str, new: str) -> Case:
         if isinstance(site, ast.Constant) and site.value == old:
             site.value = new
     return _as_case(module, case)
+
+
+def at_the_edges(case: Case) -> Iterator[Case]:
+    """The usual suspects, which chance would take hundreds of tries to hit."""
+    module = _parsed(case)
+    for site in list(_sites(module))[-_MOST_EDGED:]:
+        value = _content(site)
+        edges: list[Any] = [value[:0], value[:1]] if isinstance(value, str | bytes | list) else []
+        if isinstance(value, str):
+            edges += [f"{value}\n", f" {value}", f"{value}É", f"{value}٣"]
+        elif type(value) in (int, float):
+            edges += map(type(value), (0, -1))
+        for edge in edges:
+            _put(site, edge)
+            yield _as_case(module, case)
+        _put(site, value)
 
 
 class Variations:

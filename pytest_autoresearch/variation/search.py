@@ -101,7 +101,7 @@ class Search:
         for parent in self._parents.draw(self._random, 4 * _BATCH):
             if len(batch) < _BATCH:
                 parent.children += 1
-                if case := self._variations.vary(parent.case):
+                if case := next(parent.first, None) or self._variations.vary(parent.case):
                     add(_Attempt(case, parent, parent.is_matched))
         return batch
 
