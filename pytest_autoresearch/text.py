@@ -13,7 +13,10 @@ from pytest_autoresearch.passwords import masked_text
 # Terminal controls, bidirectional overrides, and the surrogates that stand for undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # An underscore inside a word is plain. So is a colon, unless it begins an emoji or a link.
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:(?!:)|//)")
+# So are brackets, unless they make a link, a definition, a check box, a footnote or an alert.
+_MARKDOWN_SYNTAX = re.compile(
+    r"[\\`*|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:(?!:)|//)|\](?=[(\[:])|\[(?=[ xX]\]|[\^!])"
+)
 
 SECONDS_PER = {"ns": 1e-9, "µs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 BYTES_PER = {"B": 1.0, "kB": 1e3, "KiB": 2.0**10, "MB": 1e6, "MiB": 2.0**20, "GiB": 2.0**30}

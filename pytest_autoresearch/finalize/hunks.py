@@ -12,6 +12,7 @@ from itertools import pairwise
 # By path, a module before and after.
 Texts = Mapping[str, tuple[bytes, bytes]]
 _WORD = re.compile(rb"[^\W\d]\w*")
+_NEAR = 1
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,23 @@ def pieces_of(texts: Texts, hunks: Sequence[Hunk]) -> list[Piece]:
     return [frozenset(own) for own, _ in pieces]
 
 
+def is_prose(texts: Texts, hunks: Collection[Hunk]) -> bool:
+    """Whether they change nothing but comments, docstrings and layout."""
+    return all(_code(text) == _code(texts[path][1]) for path, text in without(texts, hunks).items())
+
+
+def explained_by(texts: Texts, prose: Hunk, hunks: Iterable[Hunk]) -> bool:
+    """Whether one of these is in its function, or right beside it."""
+    functions = _functions(texts[prose.path][1])
+    own = _around(prose, functions)
+    return any(
+        (own and _around(hunk, functions)[-1:] == own[-1:])
+        or max(hunk.new.start - prose.new.stop, prose.new.start - hunk.new.stop) <= _NEAR
+        for hunk in hunks
+        if hunk.path == prose.path
+    )
+
+
 def shares_state(texts: Texts, taken: Collection[Hunk], left: Collection[Hunk]) -> bool:
     """Whether the functions of the two call each other, or use one attribute or global."""
     state = _defined((new for _, new in texts.values()), only_state=True)
@@ -121,6 +139,15 @@ def _nodes(text: bytes) -> list[ast.AST]:
             return list(ast.walk(ast.parse(text)))
     except (SyntaxError, ValueError):
         return []
+
+
+def _code(text: bytes) -> str | bytes:
+    if not (nodes := _nodes(text)):
+        return text
+    for node in nodes:
+        if isinstance(node, ast.Module | ast.ClassDef | _Function) and ast.get_docstring(node):
+            del node.body[0]
+    return ast.dump(nodes[0])
 
 
 def _functions(text: bytes) -> list[_Function]:

@@ -6,6 +6,7 @@ from pytest_autoresearch.git.repo import ABSENT, Blob
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.journal.session import Run, Session
 from pytest_autoresearch.model import settings
+from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.ids import function_of, module_of
 from pytest_autoresearch.model.job import ComparisonJob, Policy
@@ -83,7 +84,7 @@ class BranchMeter:
             "message": verdict.message,
             "notes": verdict.notes,
             "checks": to_builtins(verdict.checks),
-            "checked": checked.of_one(verdict.checks),
+            "checked": checked.of_one([each for each in verdict.checks if not _goes_unsaid(each)]),
         }
         told["benchmarks"] = to_builtins(verdict.measurement.benchmarks)
         told["tests_passed"] = sum(verdict.gate.passed.values())
@@ -186,6 +187,11 @@ class BranchMeter:
             gate.call_after_run(verdict.as_result())
             gate.close()
         return verdict
+
+
+def _goes_unsaid(result: CheckResult) -> bool:
+    """A reviewer takes the first for granted, and sees the second in the table."""
+    return result.outcome == Outcome.PASSED and result.check in (Check.NAMES, Check.LIMITS)
 
 
 def _typed(pins: Pins) -> dict[str, settings.Typed]:

@@ -32,25 +32,34 @@ def trimmed(repo: Repo, base: str, tree: str, keeps: Iterable[Keep], trial: Tria
     texts, modes = _texts(repo, changes), {change.path: change.new.mode for change in changes}
     every = hunks.hunks_of(texts)
     doubtful = _doubtful(repo, hunks.pieces_of(texts, every), keeps)
-    dropped: set[Hunk] = set()
-    best, pending = tree, [doubtful]
+    prose = {hunk for piece in doubtful if hunks.is_prose(texts, piece) for hunk in piece}
+    code, dropped = set(every) - prose, set[Hunk]()
+    pending = [[piece for piece in doubtful if prose.isdisjoint(piece)]]
+
+    def tree_without(taken: set[Hunk]) -> str:
+        return repo.edit_tree(tree, _blobs(repo, hunks.without(texts, taken), modes))
+
     for _ in range(_MOST_TRIALS):
         # The gain has to come from somewhere.
-        while pending and (not pending[-1] or dropped.union(*pending[-1]) == set(every)):
+        while pending and (not pending[-1] or dropped.union(*pending[-1]) == code):
             pending += _halves(pending.pop())
         if not pending:
             break
         pieces = pending.pop()
         taken = dropped.union(*pieces)
-        smaller = repo.edit_tree(tree, _blobs(repo, hunks.without(texts, taken), modes))
-        verdict, own = trial(smaller), taken - dropped
+        verdict, own = trial(tree_without(taken)), taken - dropped
         if verdict and (
-            _is_shown_alike(verdict, own) or not hunks.shares_state(texts, own, set(every) - taken)
+            _is_shown_alike(verdict, own) or not hunks.shares_state(texts, own, code - taken)
         ):
-            best, dropped = smaller, taken
+            dropped = taken
         else:
             pending += _halves(pieces)
-    return Trimmed(best, [str(hunk) for hunk in every if hunk in dropped and hunk.marks])
+    # A comment goes or stays with the code that it explains.
+    left = code - dropped
+    dropped |= {hunk for hunk in prose if left and not hunks.explained_by(texts, hunk, left)}
+    return Trimmed(
+        tree_without(dropped), [str(hunk) for hunk in every if hunk in dropped and hunk.marks]
+    )
 
 
 def _halves(pieces: list[Piece]) -> list[list[Piece]]:

@@ -45,7 +45,8 @@ def finding(measured: Json) -> str:
             if has_figures
             else f"{meaning.capitalize()}."
         )
-    rows, metric, unit = measured["benchmarks"], measured["metric"], measured["unit"]
+    rows = {name: row for name, row in measured["benchmarks"].items() if not row["role"]}
+    metric, unit = measured["metric"], measured["unit"]
     shown = {name: row for name, row in rows.items() if _is_shown(row)}
     if len(rows) > 1 and (_is_shown(measured) or not shown):
         return f"{metric} {phrases.measured_change(measured, unit)} over {len(rows)} benchmarks."
@@ -78,7 +79,9 @@ def _reason(run: Run) -> str:
 def commit_message(run: Run, subject: str, session: Session, branch: Json | None) -> str:
     """The last commit also tells of its `branch`."""
     description, segment = one_line(run.record.description), session.segments[run.segment]
-    paragraphs = [one_line(subject) or description, description if subject else "", _reason(run)]
+    paragraphs = [one_line(subject) or description, description if subject else ""]
+    if reason := _reason(run):
+        paragraphs.append(f"Why: {reason.rstrip('.')}.")
     if run.record.reason != Reason.NEUTRAL and not (branch and len(branch["runs"]) == 1):
         change = phrases.measured_change(run_facts(run), segment.unit)
         paragraphs.append(f"Measured when it was made: {segment.metric} {change}.")

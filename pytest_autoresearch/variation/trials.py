@@ -115,7 +115,7 @@ class Trials:
             given = {n: names[n] for n in script.variables if not isinstance(names[n], Iterator)}
             printed = {"stdout": stdout.getvalue(), "stderr": stderr.getvalue()}
             answer = _Reader(self._prepare.aliases).read_all(result, given | printed)
-            shown = _BRIEF.repr(result) if shows else ""
+            shown = _BRIEF.repr(result).replace("\n", "\\n") if shows else ""
         return {
             "ending": Ending.RETURNED,
             "answer": base64.b64encode(answer).decode(),

@@ -88,3 +88,9 @@ def test_a_hunk_on_shared_state_goes_only_if_other_inputs_ran_it(shipped, search
 def test_clean_ups_stay_and_a_keep_of_one_piece_is_not_tried_again(shipped):
     final = edited(*GAIN, *RENAMES, COMMENT)
     assert shipped(edited(*GAIN), final, clean_ups=[1]) == (final, 0)
+
+
+def test_a_comment_takes_no_trial_and_stays_only_with_the_code_that_it_explains(shipped):
+    explains = ("def has(self, word):", 'def has(self, word):\n        """They are sorted."""\n')
+    elsewhere = ("def add(self, word):", 'def add(self, word):\n        """One more."""')
+    assert shipped(edited(*GAIN, explains, elsewhere)) == (edited(*GAIN, explains), 0)

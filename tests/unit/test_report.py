@@ -17,7 +17,7 @@ def test_markdown_has_the_summary_and_the_runs_of_each_segment(tmp_path):
     )
     text = markdown_of(tmp_path)
     assert "| 40 ms | 20 ms (run 2) | -50.0% (2.00x as fast) |" in text
-    assert r"| 2 | keep | 20 ms | -50.0% \[-51.0%, -49.0%\] | halve it |" in text
+    assert "| 2 | keep | 20 ms | -50.0% [-51.0%, -49.0%] | halve it |" in text
     assert "| 4 | crash | - | - | threads |" in text.partition("Segment 2")[2]
 
 
