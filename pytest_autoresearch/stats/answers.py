@@ -218,7 +218,8 @@ class _Comparer:
         again, differing = nodes[2].items if len(nodes) > 2 else (), 0
         for index, (one, other) in enumerate(zip(expected, found, strict=False)):
             kind = type(one)
-            if kind is type(other) and (
+            # Sides that answered alike share their nodes, which may still be unread.
+            if (kind is type(other) is not Node) and (
                 one == other or (kind is float and is_close(one, other, rel_tol=tolerance))
             ):
                 continue

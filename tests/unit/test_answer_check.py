@@ -106,6 +106,14 @@ def test_a_key_excuses_inputs_that_cannot_be_read_but_not_its_own_value(answerin
     assert (outcome(verdict), results(verdict)) == (KEPT, [("not_done", ["b"], True)])
 
 
+@pytest.mark.parametrize("inside", [lambda x: [x], lambda x: {"k": x}, lambda x: [{"k": (x,)}]])
+def test_what_is_unread_deep_in_an_answer_is_no_pass(answering, monkeypatch, inside):
+    assert outcome(judged(answering([inside([*LARGE, 1])], [inside([*LARGE, 2])]))) == WRONG
+    monkeypatch.delattr("os.fork")
+    for lazy in (iter([1]), type("Lazy", (), {"total": property(lambda _: 1)})()):
+        assert outcome(judged(answering([inside(lazy)], [inside(lazy)]))) == UNCHECKED
+
+
 def test_a_value_that_hangs_is_not_kept(answering, monkeypatch):
     for is_whole, limits in LIMITS.items():
         monkeypatch.setitem(LIMITS, is_whole, limits._replace(seconds=0.02))
