@@ -180,6 +180,8 @@ class Runner:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """An attempt that a plugin will repeat has neither failed nor passed."""
+        if self._has_ended and self._watch and self._watch.uses_up_answers:
+            return
         if report.failed:
             self._fail(Outcome.WRONG if self._is_wrong else Outcome.FAILED, report.longreprtext)
         elif report.skipped:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -89,6 +90,8 @@ class Watch:
         self._property_seconds: dict[str, float] = {}
         self._stored: StoredWork | None = None
         self.work_left: WorkLeft | None = None
+        # Whole answers are read in a pair of their own, which needs no more of the test.
+        self.uses_up_answers = start.reads_whole and not hasattr(os, "fork")
 
     @property
     def wants_single_call(self) -> bool:
@@ -148,6 +151,7 @@ class Watch:
         others = {**given.roots(), **printed, "files": self._written.contents(limits.size)}
         key = self._answer if callable(self._answer) else None
         tell = self._property_seconds.update
-        answer = look.look(as_answer(call.result), others, context.aliases, limits, key, tell)
+        result = as_answer(call.result)
+        answer = look.look(result, others, context.aliases, limits, key, tell, self.uses_up_answers)
         self._answers.append(save(answer, context.scratch))
         self._is_blank |= call.may_be_blank and answer == before

@@ -240,3 +240,16 @@ def test_small_losses_that_add_up_past_max_regression_are_discarded(project):
     project.commit({"README": "A commit of one's own does not forgive the losses."})
     project.baseline()
     project.attempt("COSTS = 60, 108").expect(10, "discard", "guard")
+
+
+def test_without_a_fork_an_iterator_is_compared_in_a_pair_of_its_own(project):
+    tests = "import lib\ndef test_rows(benchmark): assert sum(benchmark(lib.work, 5)) == 10"
+
+    def yielding(steps, rows):
+        return library(steps).replace("n * 2", f"iter({rows})")
+
+    files = {"conftest.py": "import os\ndel os.fork", "tests/test_lib.py": tests}
+    project.commit(files | {"lib.py": yielding(4000, [4, 6])})
+    project.baseline()
+    result = project.attempt(yielding(400, [6, 4])).expect(1, "checks_failed", "answers")
+    assert "result[0]: 4 != 6" in result.entry["message"]

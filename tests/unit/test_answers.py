@@ -515,6 +515,12 @@ def test_without_fork_an_iterator_is_left_alone(monkeypatch):
     assert list(rows) == [1]
 
 
+def test_code_that_runs_without_a_fork_may_not_write(tmp_path):
+    with pytest.raises(forked.SideEffect):
+        forked.call_here((tmp_path / "file").touch)
+    (tmp_path / "file").touch(exist_ok=False)
+
+
 def test_files_are_found_whoever_writes_them_and_a_database_by_its_rows(tmp_path):
     for name in ("same", "rewritten", "deleted"):
         (tmp_path / name).write_text("old")

@@ -7,6 +7,7 @@ import selectors
 import signal
 import stat
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -67,6 +68,21 @@ def call_in_child(function: Callable[[], bytes], timeout: float) -> bytes | None
                 os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
     return data[8:] if int.from_bytes(data[:8]) == len(data) - 8 else None
+
+
+def call_here(function: Callable[[], bytes]) -> bytes:
+    """Without a fork, what the function uses up is gone. Side effects are refused all the same."""
+    calling = {threading.get_ident()}
+
+    def refuse(event: str, arguments: tuple[Any, ...]) -> None:
+        if calling and threading.get_ident() in calling:
+            _refuse_side_effects(event, arguments)
+
+    sys.addaudithook(refuse)
+    try:
+        return function()
+    finally:
+        calling.clear()
 
 
 def _be_the_child(function: Callable[[], bytes], pipe: int, timeout: float) -> None:

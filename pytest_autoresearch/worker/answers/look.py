@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pytest_autoresearch.model.answers import RESULT, Answer, Node
-from pytest_autoresearch.worker.answers.forked import call_in_child
+from pytest_autoresearch.worker.answers.forked import call_here, call_in_child
 from pytest_autoresearch.worker.answers.reader import Reader
 from pytest_autoresearch.worker.unfinished import device_waits
 
@@ -28,6 +28,7 @@ def look(
     limits: Limits,
     key: Callable[[Any], Any] | None = None,
     tell_seconds: Callable[[dict[str, float]], None] = lambda _: None,
+    may_use_up: bool = False,
 ) -> bytes:
     """The bytes of an `Answer`. What its properties took is told apart, as it never repeats."""
 
@@ -46,7 +47,8 @@ def look(
                 wait()
             if waits:
                 reader.fetch_from_devices()
-            if found := call_in_child(with_code, limits.seconds):
+            found = call_here(with_code) if may_use_up else call_in_child(with_code, limits.seconds)
+            if found:
                 whole, seconds = marshal.loads(found)
                 tell_seconds(seconds)
                 return bytes(whole)
