@@ -34,13 +34,14 @@ class Worker:
         self.doing = "collecting the benchmarks"
         self.waiting_since: float | None = None
         self.stopped_after: float | None = None
+        self.is_dismissed = False
         # It may be waiting for a lock that the other side holds.
         self.may_be_blocked = False
         self._idle_since: tuple[float, float] | None = None
         self._channel = channel
 
     def send(self, order: Message) -> None:
-        with suppress(BrokenPipeError):  # The next `receive` tells why.
+        with suppress(OSError):  # The next `receive` tells why.
             self._channel.send(order)
 
     def receive(self) -> Message:
@@ -48,7 +49,8 @@ class Worker:
         try:
             return self._channel.receive()
         except EOFError:
-            how = describe_exit(self.close())
+            how = describe_exit(code := self.close())
+            self.process.has_crashed = code < 0 and not (self.stopped_after or self.is_dismissed)
             if self.stopped_after == _BLOCKED_SECONDS and self.may_be_blocked:
                 raise self.failure(Reason.TIMEOUT, f"stood still while {self.doing}") from None
             if self.stopped_after:
@@ -116,6 +118,7 @@ class Launcher:
         self._project = project
         self._timeout = project.rules.timeout
         self._by_lane: dict[int, list[Worker]] = {}
+        self._started: list[Process] = []
         self.leases = cpus.Leases(
             project.scratch.parents[1] / "cpus", cpus.usable() if can_pin() else []
         )
@@ -144,11 +147,13 @@ class Launcher:
             process, channel = self._first_parent.fork()
             channel.send(RunPytest(str(cwd), env, args, shown))
             channel.close()
+            self._started.append(process)
             return process
         silent = dict.fromkeys(() if shown else ("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         command = [*python(), "-m", "pytest", *args]
         started = self._children.start(command, cwd=cwd, env=env, **silent)
-        return Process.spawned(started, self._children)
+        self._started.append(process := Process.spawned(started, self._children))
+        return process
 
     def preload(self, libraries: list[str]) -> None:
         """Import slow libraries once, in the parent, and not in every worker."""
@@ -185,7 +190,7 @@ class Launcher:
 
     def _require_safe_parent(self) -> None:
         while self._parent and not self._parent.is_safe():
-            if not self._libraries:  # One of pytest's plugins runs a thread.
+            if not self._libraries:  # One of pytest's plugins runs a thread, or cannot fork.
                 self._retire_parent()
                 self._parent = None
             self._libraries = []
@@ -205,7 +210,11 @@ class Launcher:
             for side in random.sample(sides, len(sides))
         }
         self._by_lane[lane] = [started[side.name] for side in sides]
+        self._started += [worker.process for worker in started.values()]
         return self._by_lane[lane]
+
+    def crashed(self) -> list[Process]:
+        return [process for process in self._started if process.has_crashed]
 
     @property
     def _workers(self) -> list[Worker]:
@@ -216,8 +225,10 @@ class Launcher:
 
     def end_workers(self) -> None:
         """Their lanes notice, and close them."""
-        for pid in self.worker_ids():
-            reaper.end_tree(pid)
+        for worker in self._workers:
+            if worker.process.code is None:
+                worker.is_dismissed = True
+                reaper.end_tree(worker.process.pid)
 
     def _unused_parent(self) -> WarmParent | None:
         """The successor, so that the pairs which are timed keep to their own order of parents."""

@@ -32,6 +32,9 @@ class Process:
     def __init__(self, pid: int, reap: Callable[[bool], int | None], children: Children) -> None:
         self.pid = pid
         self.code: int | None = None
+        # By a signal that was none of ours, while we waited for its answer.
+        self.has_crashed = False
+        self.is_forked = False
         self._reap = reap
         self._children = children
         children.watch(pid)
@@ -94,10 +97,12 @@ class WarmParent:
         return cls(Forked(process.pid, ours), children)
 
     def check(self, project: Project) -> bool:
-        """Whether it is free of the project's code, and of threads."""
+        """Whether it has survived its own fork, and is free of the project's code and threads."""
         tree = Tree(project, "", project.scratch)
         self._pending = self._send(Check(tree.isolation()))
-        return self.is_safe()
+        with suppress(Refusal):
+            return self.is_safe()
+        return False
 
     def preload(self, modules: list[str], project: Project) -> None:
         self._pending = self._send(Preload(modules, project.imports.names))
@@ -125,7 +130,9 @@ class WarmParent:
                 return 1
             return code
 
-        return Process(pid, reap, self._children), Channel.over(replies[0], orders[1])
+        process = Process(pid, reap, self._children)
+        process.is_forked = True
+        return process, Channel.over(replies[0], orders[1])
 
     def _ask(self, request: Message, pipes: Sequence[int] = ()) -> Any:
         with self._turn:

@@ -252,6 +252,7 @@ class Gate:
             message = f"pytest did not accept its arguments or configuration. {said}"
             raise Refusal(Reason.BAD_SETTING, message)
         if not ended:
+            self._process.has_crashed = code < 0
             return Fault(Reason.ERROR, f"The gate died with {describe_exit(code)}{where}.")
         if died := [each for each in failed if each.died]:
             return Fault(Reason.ERROR, f"{died[0].test} took its process down.", died[0].output)

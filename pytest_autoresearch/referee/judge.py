@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec import structs
 
 from pytest_autoresearch import passwords
 from pytest_autoresearch.measure.rounds import GateFailed
+from pytest_autoresearch.measure.warm import Process
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.job import (
@@ -28,6 +29,7 @@ from pytest_autoresearch.referee import (
     by_seed,
     coverage,
     drift,
+    forks,
     names,
     policy,
     profiled_workers,
@@ -58,21 +60,35 @@ def judge(job: Job, resources: Resources) -> Verdict:
 
 def _verdict(job: Job, resources: Resources) -> Verdict:
     try:
-        with cache.in_use(resources.folder), closing(PreparedJob(job, resources)) as prepared:
-            match job:
-                case ComparisonJob():
-                    return _Comparison(job, prepared).verdict()
-                case SeedJob():
-                    return by_seed.carry_out(job, prepared)
-                case ProfileJob():
-                    return profiled_workers.profile(job, prepared)
-                case ExplanationJob():
-                    return profiled_workers.explain(job, prepared)
-                case DraftJob():
-                    from pytest_autoresearch.referee import benchmark_draft
+        with cache.in_use(resources.folder):
+            return forks.unless_to_blame(partial(_attempt, job), resources)
+    except (Failure, Refusal) as error:
+        return Verdict.of(error)
 
-                    return benchmark_draft.draft(job, prepared)
-            return baseline.measure(prepared)
+
+def _attempt(job: Job, resources: Resources, may_fork: bool) -> tuple[Verdict, list[Process]]:
+    with closing(PreparedJob(job, resources)) as prepared:
+        if not may_fork:
+            prepared.launcher.stop_forking()
+        return _carry_out(job, prepared), prepared.launcher.crashed()
+
+
+def _carry_out(job: Job, prepared: PreparedJob) -> Verdict:
+    try:
+        match job:
+            case ComparisonJob():
+                return _Comparison(job, prepared).verdict()
+            case SeedJob():
+                return by_seed.carry_out(job, prepared)
+            case ProfileJob():
+                return profiled_workers.profile(job, prepared)
+            case ExplanationJob():
+                return profiled_workers.explain(job, prepared)
+            case DraftJob():
+                from pytest_autoresearch.referee import benchmark_draft
+
+                return benchmark_draft.draft(job, prepared)
+        return baseline.measure(prepared)
     except (Failure, Refusal) as error:
         return Verdict.of(error)
 

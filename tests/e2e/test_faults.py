@@ -3,7 +3,17 @@
 import signal
 
 import pytest
-from projects import FASTER, SLOWER, TESTS, WITH_GATE_CLOCK, WRONG, is_running, library, wait_until
+from projects import (
+    FASTER,
+    SLOWER,
+    TESTS,
+    WITH_GATE_CLOCK,
+    WRONG,
+    is_running,
+    library,
+    wait_until,
+    with_plugins,
+)
 
 
 def hanging(marker, where):
@@ -52,6 +62,14 @@ def test_a_worker_that_segfaults_is_a_crash(session):
     result = session.attempt(library(top="import ctypes, os", body=body))
     assert "Segmentation fault" in result.expect(1, "crash", "error").entry["message"]
     assert session.read("lib.py") == library()
+
+
+def test_a_library_that_crashes_in_a_fork_is_not_the_candidates_fault(session, tmp_path):
+    (tmp_path / "system.py").write_text("import os\nPID = os.getpid()")
+    body = "if system.PID != os.getpid(): os.abort()"
+    env = with_plugins("system") | {"PYTHONPATH": str(tmp_path)}
+    result = session.attempt(library(400, body, "import os, system"), env=env)
+    assert "started afresh" in str(result.expect(0, "keep", "improved").entry["notes"])
 
 
 @pytest.mark.parametrize(
