@@ -17,6 +17,7 @@ from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.text import shell_words
+from pytest_autoresearch.worker.streams import UTF8_STREAMS
 
 PLACEHOLDER = "{prompt}"
 _GRACE_SECONDS = 2.0
@@ -80,7 +81,7 @@ def run_agent(
             process = children.start(
                 [word.replace(PLACEHOLDER, text) for word in words],
                 cwd=folder,
-                env=inherited | dict(variables),
+                env=inherited | UTF8_STREAMS | dict(variables),
                 stdin=subprocess.DEVNULL if as_argument else source,
                 stdout=sink,
                 stderr=subprocess.STDOUT,

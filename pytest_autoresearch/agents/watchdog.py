@@ -12,6 +12,7 @@ from pytest_autoresearch.agents.loop_state import killed_loop
 from pytest_autoresearch.journal import runtime
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.errors import AutoresearchError
+from pytest_autoresearch.process.children import own_group
 
 _MISSED_INTERVALS = 3
 _START_SECONDS = 30.0
@@ -59,7 +60,7 @@ def _restart(files: SessionFiles, trouble: str) -> str:
             stdin=subprocess.DEVNULL,
             stdout=sink,
             stderr=subprocess.STDOUT,
-            start_new_session=True,
+            **own_group(),
         )
     give_up = time.monotonic() + _START_SECONDS
     while not runtime.living_loop(files) and time.monotonic() < give_up:

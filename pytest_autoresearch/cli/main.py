@@ -1,6 +1,7 @@
 """Parse the command line, find the project, and turn errors into one message."""
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -20,6 +21,7 @@ from pytest_autoresearch.cli import (
 from pytest_autoresearch.journal.files import SessionFiles
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.text import printable
+from pytest_autoresearch.worker.streams import write_utf8
 
 ERROR = 4
 INTERRUPTED = 2
@@ -77,7 +79,13 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _is_closed_pipe(error: OSError) -> bool:
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+    return on_windows or isinstance(error, BrokenPipeError)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    write_utf8()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -86,11 +94,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise AutoresearchError(f"-C {options.folder}: there is no such folder.")
         code: int = options.handler(SessionFiles.find(options.folder), options)
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as `head`, has seen enough; keep the final flush from failing too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except (AutoresearchError, OSError) as error:
+        if isinstance(error, OSError) and _is_closed_pipe(error):
+            # The reader, such as `head`, has seen enough; keep the final flush from failing too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
         output = error.output if isinstance(error, Refusal) else ""
         print(printable(f"autoresearch: {error}\n{output}".strip()), file=sys.stderr)
         return ERROR

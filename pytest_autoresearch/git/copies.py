@@ -2,6 +2,10 @@
 
 import os
 import shutil
+import stat
+import sys
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_autoresearch.git.repo import Change, Repo, nul_separated
@@ -99,6 +103,15 @@ def _empty_repository(repo: Repo, folder: Path, index: Path) -> Path:
 
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path, ignore_errors=True)
+        shutil.rmtree(path, onerror=_remove_read_only)
     else:
+        _remove_read_only(os.unlink, str(path))
         path.unlink(missing_ok=True)
+
+
+def _remove_read_only(failed: Callable[..., object], path: str, *_: object) -> None:
+    """Windows refuses to, and git makes each of its objects so."""
+    if sys.platform == "win32" and failed in (os.unlink, os.rmdir) and not os.path.islink(path):
+        with suppress(OSError):
+            os.chmod(path, stat.S_IWRITE)
+            failed(path)

@@ -11,6 +11,7 @@ from pytest_autoresearch.model.outcomes import Reason
 # What git hands down to its hooks, and would point every command at the wrong place.
 HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _PLAIN = {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", "LANGUAGE": "C"}
+_OWN_GROUP_ON_WINDOWS = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
 class GitError(Refusal):
@@ -45,6 +46,7 @@ def start_git(
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=is_detached,
+            creationflags=_OWN_GROUP_ON_WINDOWS if is_detached else 0,
         )
     except FileNotFoundError:
         raise Refusal(Reason.GIT_STATE, "git was not found. Install it, on PATH.") from None

@@ -55,7 +55,7 @@ class Children:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             bufsize=0,
-            **_own_group(),
+            **own_group(),
         )
 
     def __enter__(self) -> Self:
@@ -85,13 +85,13 @@ class Children:
 
     def _tell(self, line: str) -> None:
         assert self._reaper.stdin
-        with suppress(BrokenPipeError, ValueError):
+        with suppress(OSError, ValueError):
             self._reaper.stdin.write(line.encode())
 
     def start(self, command: Sequence[str] | str, **options: Any) -> subprocess.Popen[bytes]:
         """Start a command in a process group of its own. A string goes through the shell."""
         process = subprocess.Popen(
-            command, shell=isinstance(command, str), **_own_group(), **options
+            command, shell=isinstance(command, str), **own_group(), **options
         )
         if sys.platform == "win32":
             self._jobs[process.pid] = _job_for(process)
@@ -140,7 +140,7 @@ class Children:
         return Finished(process.returncode, "\n".join(list(tail)), expired.is_set())
 
 
-def _own_group() -> dict[str, Any]:
+def own_group() -> dict[str, Any]:
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     return {"start_new_session": True}

@@ -49,7 +49,7 @@ def _listed() -> dict[str, Gpu]:
 def _ask_the_driver() -> str:
     with suppress(OSError, subprocess.SubprocessError):
         command = ["nvidia-smi", _QUERY, "--format=csv,noheader,nounits"]
-        return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+        return subprocess.run(command, capture_output=True, errors="replace", timeout=60).stdout
     return ""
 
 

@@ -14,9 +14,11 @@ from pytest_autoresearch.process.children import terminate_as_interrupt
 from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.referee.resources import open_resources
 from pytest_autoresearch.storage import to_json, write_atomically
+from pytest_autoresearch.worker.streams import write_utf8
 
 
 def main() -> None:
+    write_utf8()
     try:
         folder, *rest = sys.argv[1:]
         job = job_from_json(sys.stdin.buffer.read())

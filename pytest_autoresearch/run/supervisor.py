@@ -31,12 +31,14 @@ from pytest_autoresearch.run.flags import Flags, is_agents_turn, joined, mislead
 from pytest_autoresearch.views import run_report
 from pytest_autoresearch.views.progress import ProgressLine
 from pytest_autoresearch.worker.parent import Forked
+from pytest_autoresearch.worker.streams import write_utf8
 from pytest_autoresearch.workspace import settle
 
 _WHAT = "pytest --autoresearch"
 
 
 def main(config: pytest.Config, parser: pytest.Parser, args: list[str], warm: Forked | None) -> int:
+    write_utf8()
     typed = [os.fspath(arg) for arg in config.invocation_params.args]
     try:
         if misleads_pytest(typed):

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -60,7 +59,7 @@ def _claim_in(home: Path, repo: Repo, what: str, name: str) -> Iterator[Path]:
             yield folder
         finally:
             _clear(folder)
-            shutil.rmtree(temporary, ignore_errors=True)
+            copies.remove(Path(temporary))
 
 
 @contextmanager
@@ -114,8 +113,8 @@ def _clear(folder: Path) -> None:
         note.unlink()
     with suppress(FileNotFoundError):
         if (temporary := temporary_folder(folder / "scratch")).name.startswith(_PREFIX):
-            shutil.rmtree(temporary, ignore_errors=True)
-    shutil.rmtree(folder / "scratch", ignore_errors=True)
+            copies.remove(temporary)
+    copies.remove(folder / "scratch")
 
 
 def _prune(home: Path) -> None:
@@ -129,4 +128,4 @@ def _prune(home: Path) -> None:
                 with suppress(Refusal), locks.hold(owner.with_name("lock"), "A clean-up"):
                     _clear(owner.parent)
                     if is_spent:
-                        shutil.rmtree(owner.parent, ignore_errors=True)
+                        copies.remove(owner.parent)

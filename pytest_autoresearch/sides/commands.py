@@ -1,14 +1,18 @@
 """Run a build, a check or a script in a tree."""
 
 import codecs
+import os
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from pytest_autoresearch.model.errors import Failure
+from pytest_autoresearch.git.runner import run_git
+from pytest_autoresearch.model.errors import Failure, Refusal
 from pytest_autoresearch.model.kinds import as_utf8
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.process.children import Children, Finished
 from pytest_autoresearch.sides.tree import Tree
+from pytest_autoresearch.worker.streams import UTF8_STREAMS
 
 
 def plain_text(path: Path) -> bytes:
@@ -29,7 +33,7 @@ def run_in(
     return children.run(
         _bash(tree.top / command) if isinstance(command, Path) else command,
         cwd=tree.rootdir,
-        env={**tree.environment(), **(env or {})},
+        env={**tree.environment(), **UTF8_STREAMS, **(env or {})},
         timeout=timeout or tree.project.rules.timeout,
         on_line=on_line,
         on_start=on_start,
@@ -37,9 +41,23 @@ def run_in(
 
 
 def _bash(script: Path) -> list[str]:
+    bash = _bash_of_git(script) if sys.platform == "win32" else "bash"
     if script.is_file() and (text := plain_text(script)) != script.read_bytes():
-        return ["bash", "-c", text.decode(errors="surrogateescape"), str(script)]
-    return ["bash", str(script)]
+        return [bash, "-c", text.decode(errors="surrogateescape"), script.as_posix()]
+    return [bash, script.as_posix()]
+
+
+def _bash_of_git(script: Path) -> str:
+    """Given a bare `bash`, Windows starts WSL's launcher, whatever is on PATH."""
+    programs = Path(os.fsdecode(run_git(Path(), "--exec-path").strip()))
+    for folder in programs.parents[:3]:
+        if (bash := folder / "bin" / "bash.exe").is_file():
+            return str(bash)
+    raise Refusal(
+        Reason.BAD_SETTING,
+        f"{script.name} needs bash, and the git on PATH came without one. Install Git for Windows, "
+        "or use autoresearch_checks and autoresearch_command.",
+    )
 
 
 def failure_of(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_autoresearch.git import copies
 from pytest_autoresearch.model import kinds
 from pytest_autoresearch.model.job import Rules
 from pytest_autoresearch.sides import cache, large_inputs
@@ -104,7 +105,7 @@ class UntrackedFiles:
             if _make_way(copy, path):
                 _make_stand_in(top / path, copy / path)
                 placed.environments.append(path)
-        shutil.rmtree(folder / "spares", ignore_errors=True)
+        copies.remove(folder / "spares")
         return placed
 
     def _admits(self, path: str, placed: Placed) -> bool:
@@ -154,10 +155,10 @@ def take_back(copy: Path, folder: Path, mtimes: dict[str, int], again: bool = Fa
             continue
         if is_large_folder or (place.is_file() and (again or stamp[0] >= _WORTH_SPARING)):
             (spare := _spare(folder, path)).parent.mkdir(exist_ok=True)
-            shutil.rmtree(spare, ignore_errors=True)
+            copies.remove(spare)
             place.replace(spare)
         elif place.is_file():
-            place.unlink()
+            copies.remove(place)
         elif place.is_dir() and not any(place.iterdir()):
             place.rmdir()
 

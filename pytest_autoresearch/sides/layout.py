@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 import zlib
 from collections.abc import Mapping
@@ -111,7 +110,7 @@ class Sides:
             linked = [os.path.realpath(self._repo.top / path) for path in self._linked]
             linked += (str(slot.top / path) for path in slot.shared)
             temporary = cache.temporary_folder(self._project.scratch) / slot.folder.name
-            shutil.rmtree(temporary, ignore_errors=True)
+            copies.remove(temporary)
             temporary.mkdir(0o711, parents=True, exist_ok=True)
             side = Tree(
                 self._project,

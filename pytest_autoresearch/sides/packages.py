@@ -14,9 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pytest_autoresearch.git import copies
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.sides.cache import MOST_IDLE_DAYS
 from pytest_autoresearch.sides.pinned_versions import Pin, usual_name
+from pytest_autoresearch.worker.streams import UTF8_STREAMS
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -92,7 +94,8 @@ class Packages:
             command = [uv, "pip", "install", "--python", sys.executable, "--compile-bytecode"]
         command += ["--index-url", index] if index else []
         command += ["--quiet", "--no-deps", "--target", str(target), "--", requirement]
-        done = self._children.run(command, cwd=self._top, env=os.environ, timeout=_INSTALL_SECONDS)
+        env = os.environ | UTF8_STREAMS
+        done = self._children.run(command, cwd=self._top, env=env, timeout=_INSTALL_SECONDS)
         if done.code or done.timed_out:
             said = done.tail.strip().splitlines()[-1:] or [done.how]
             self._failures[requirement, index] = Unavailable(requirement, said[0].strip())
@@ -103,7 +106,7 @@ class Packages:
         for home in self._store.iterdir():
             with suppress(OSError):
                 if time.time() - home.stat().st_mtime > MOST_IDLE_DAYS * 86400:
-                    shutil.rmtree(home)
+                    copies.remove(home)
 
 
 def is_installed_as(name: str, pin: Pin) -> bool:

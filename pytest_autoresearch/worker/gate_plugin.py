@@ -49,6 +49,7 @@ from pytest_autoresearch.worker.protocol import (
     decode,
     encode,
 )
+from pytest_autoresearch.worker.streams import write_utf8
 
 SPEC_VARIABLE = "AUTORESEARCH_GATE"
 _BRIEF_SECONDS = 0.005
@@ -58,6 +59,7 @@ _FOLDER = Path(os.environ[SPEC_VARIABLE])
 _SPEC: GateSpec = decode((_FOLDER / "spec").read_bytes())
 isolation.enter(_SPEC.isolation)
 benchmark_internals.skip_start_up()
+write_utf8()
 if sys.platform == "win32":
     # Ctrl-Break is all that can be sent to one process group there.
     signal.signal(signal.SIGBREAK, signal.default_int_handler)

@@ -30,6 +30,7 @@ from pytest_autoresearch.worker.protocol import (
     decode,
     encode,
 )
+from pytest_autoresearch.worker.streams import write_utf8
 
 _WORKER = "pytest_autoresearch.worker.benchmarks"
 _LATE_IMPORTS = (*pytest_internals.LATE_IMPORTS, *benchmark_internals.LATE_IMPORTS)
@@ -90,11 +91,10 @@ def _preload(modules: Iterable[str], project_names: Collection[str]) -> None:
 
 
 def _can_fork_safely() -> bool:
-    """Whether no thread outlasts a fork. Some libraries, such as OpenBLAS, stop theirs for one."""
+    """Whether a child survives, and no thread outlasts the fork. OpenBLAS stops its own for one."""
     if (pid := os.fork()) == 0:
         os._exit(0)
-    os.waitpid(pid, 0)
-    return _thread_count() == 1
+    return os.waitpid(pid, 0)[1] == 0 and _thread_count() == 1
 
 
 def _exit_after(job: Callable[[], int]) -> NoReturn:
@@ -212,6 +212,7 @@ def fork_from_here() -> Forked | None:
 
 
 def main() -> None:
+    write_utf8()
     if len(sys.argv) > 1:
         _serve_forks(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, int(sys.argv[1])))
     _exit_after(partial(_obey, Channel.in_worker(os.dup(0), os.dup(1))))
