@@ -1,7 +1,20 @@
+import gc
+
 import pytest
 from projects import Project, isolate, made_once
 
 from pytest_autoresearch import passwords
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests' libraries stay for good, and each search for garbage would walk through them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -50,7 +50,7 @@ class Children:
         # On Windows, what stands in for a process group.
         self._jobs: dict[int, Any] = {}
         self._reaper = subprocess.Popen(
-            [sys.executable, "-P", reaper.__file__],
+            [sys.executable, "-P", "-S", reaper.__file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -1,4 +1,7 @@
-"""Loaded with `-p` into the gate: keeps benchmarks brief, reports what happened, calls hooks."""
+"""Loaded with `-p` into the gate: keeps benchmarks brief, reports what happened, calls hooks.
+
+PYTEST_DONT_REWRITE
+"""
 
 import os
 import signal

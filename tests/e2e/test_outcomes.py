@@ -68,7 +68,7 @@ def test_progress_shows_on_a_terminal_only(project):
     assert "\r" not in project.baseline().output
     ours, theirs = pty.openpty()
     shown = b""
-    with project.start("pytest", "--autoresearch", stdout=theirs):
+    with project.start("pytest", "--autoresearch", python=sys.executable, stdout=theirs):
         os.close(theirs)
         with open(ours, "rb", buffering=0) as terminal:
             while b"tree untouched" not in shown:

@@ -61,7 +61,8 @@ def test_an_installed_project_is_shadowed_in_the_gate_and_on_both_sides(
     project.commit({f"{folder}lib/__init__.py": choose, f"{folder}lib/core.py": library()})
     project.write({f"{folder}lib/fast.py": FASTER})
     project.git("add", "-A")
-    project.run("--autoresearch-dry-run", python=python).expect(0, "keep", "improved")
+    brief = "-oautoresearch_other_inputs=0.2"
+    project.run("--autoresearch-dry-run", brief, python=python).expect(0, "keep", "improved")
 
 
 def test_a_package_installed_under_another_name_is_refused(tmp_path):

@@ -13,6 +13,7 @@ from pathlib import Path
 from projects import Project
 
 PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
+MODULES = {"autoresearch": "pytest_autoresearch", "pytest": "pytest"}
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # Times, ratios and commit ids, which the page says will differ, and the padding around them.
 VARYING = re.compile(r"[-+]?[\d.]+%|\bx[\d.]+|[\d.]+ [nµm]s|(?<=revert )[0-9a-f]+|-{3,}")
@@ -42,9 +43,12 @@ class Reader:
         assert found == title
         return blocks
 
-    def follow(self, title):
-        """Go through the next section, and return what its last command printed."""
-        output = ""
+    def follow(self, title, afresh=False):
+        """Go through the next section, and return what its last command printed.
+
+        `afresh`, the shell starts the installed programs, and a run is spared nothing.
+        """
+        output, self.is_afresh = "", afresh
         for language, block in self.skip(title):
             if language == "python":
                 name = block.partition("\n")[0].removeprefix("# ")
@@ -66,19 +70,18 @@ class Reader:
         if words[0] == "gh":
             self.gh = words
             return ""
-        done = subprocess.run(
-            ["sh", "-c", command],
-            cwd=self.folder,
-            env=self.env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            timeout=240,
-        )
+        if words[0] in MODULES and not self.is_afresh:
+            process = Project(self.folder).start(MODULES[words[0]], *words[1:])
+        else:
+            streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
+            process = subprocess.Popen(
+                command, shell=True, cwd=self.folder, env=self.env, **streams
+            )
+        with process:
+            output = self.printed[command] = process.communicate(timeout=240)[0]
         promised = re.search(r"# exits with (\d+)$", command)
-        assert done.returncode == (int(promised[1]) if promised else 0), done.stdout
-        self.printed[command] = done.stdout
-        return done.stdout
+        assert process.returncode == (int(promised[1]) if promised else 0), output
+        return output
 
 
 def test_the_tutorial_leads_to_a_pull_request(tmp_path):
@@ -98,7 +101,7 @@ def test_the_tutorial_leads_to_a_pull_request(tmp_path):
     # Whole words only: the benchmark's own name holds the function's.
     assert re.search(r"\bunique\b", reader.follow("Find where the time goes"))
 
-    reader.follow("A change that is kept")
+    reader.follow("A change that is kept", afresh=True)
     kept, fast = project.head, project.read("visits.py")
     assert project.git("log", "--format=%s", f"{start}..") == "perf(autoresearch): Use a dict"
     assert "dict.fromkeys" in fast
@@ -112,7 +115,7 @@ def test_the_tutorial_leads_to_a_pull_request(tmp_path):
     assert "+    return list(set(visitors))" in reader.printed["git diff"]
     assert project.read("visits.py") == fast
 
-    reader.follow("See where you stand")
+    reader.follow("See where you stand", afresh=True)
     assert [(run["status"], run["reason"]) for run in project.runs] == [
         ("keep", "baseline"),
         ("keep", "improved"),

@@ -210,7 +210,9 @@ def test_watch_follows_the_running_experiment_and_restores_the_terminal(recorded
             assert len(seen) < 100_000, seen[-2000:]
         return seen
 
-    with recorded.start("pytest_autoresearch", "watch", stdout=terminal) as watch:
+    with recorded.start(
+        "pytest_autoresearch", "watch", python=sys.executable, stdout=terminal
+    ) as watch:
         os.close(terminal)
         try:
             assert b"fewer steps" in read_until(b"Ctrl-C")

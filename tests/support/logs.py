@@ -102,9 +102,8 @@ def long_session(runs, commit="0" * 40, benchmarks=4):
 def view(root, *args):
     """Run the `autoresearch` command, with its two streams apart."""
     command = ["pytest_autoresearch", *map(str, args)]
-    return subprocess.CompletedProcess(
-        command, *warm_python.run(command, root, dict(os.environ), merged=False)
-    )
+    with warm_python.Started(command, root, dict(os.environ), merged=False) as process:
+        return subprocess.CompletedProcess(command, process.wait(), *process.communicate())
 
 
 def view_json(root, *args):

@@ -178,23 +178,16 @@ class Project:
             and not skipped & set(path.relative_to(self.root).parts)
         }
 
-    def start(self, *args, env=None, cwd=None, python=sys.executable, **options):
-        """Start `python -m ARGS`, with the working folder kept off the import path."""
-        return subprocess.Popen(
-            [python, "-P", "-m", *map(str, args)],
-            cwd=cwd or self.root,
-            env=os.environ | (env or {}),
-            **{"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options,
-        )
-
-    def _finish(self, *args, env=None, cwd=None, python=None):
-        """Only a named `python` is started afresh."""
+    def start(self, *args, env=None, cwd=None, python=None, stdout=subprocess.PIPE):
+        """Start `python -P -m ARGS`. Only a named `python` starts afresh, and takes a `stdout`."""
+        args, cwd, env = list(map(str, args)), cwd or self.root, os.environ | (env or {})
         if not python:
-            arguments = list(map(str, args))
-            return Result(
-                *warm_python.run(arguments, cwd or self.root, os.environ | (env or {}))[:2]
-            )
-        with self.start(*args, env=env, cwd=cwd, python=python) as process:
+            return warm_python.Started(args, cwd, env)
+        streams = {"stdout": stdout, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen([python, "-P", "-m", *args], cwd=cwd, env=env, **streams)
+
+    def _finish(self, *args, **options):
+        with self.start(*args, **options) as process:
             try:
                 output = process.communicate(timeout=240)[0]
             finally:

@@ -60,7 +60,8 @@ def _skip_searches():
     search = plugins.load_setuptools_entrypoints
 
     def load_setuptools_entrypoints(self, group, name=None):
-        return 0 if "." in (name or "") else search(self, group, name)
+        is_module = name and ("." in name or Path(__file__).with_name(f"{name}.py").exists())
+        return 0 if is_module else search(self, group, name)
 
     _pytest.fixtures.dir = possible_fixtures
     pluggy._manager.dir = lambda plugin: [name for name in dir(plugin) if name[:7] == "pytest_"]

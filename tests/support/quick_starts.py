@@ -1,7 +1,7 @@
 """Spare a run the processes and interpreter starts that its test is not about.
 
-Git, pytest, the gate and the workers stay real. The `in_full` fixture goes without any of this,
-and so does a test that names an interpreter.
+Git, pytest, the gate and the workers stay real. With the `in_full` fixture a run takes every pair
+and parent, and a test that names an interpreter goes without any of this.
 """
 
 import copy
@@ -35,10 +35,12 @@ _MEASURING = {"bisect", "compare", "finalize", "history", "loop", "profile", "sh
 def apply():
     if "OTHER_INPUTS" not in os.environ:
         other_inputs.check = lambda *_: []
+    benchmark_internals.skip_start_up()
+    if "IN_FULL" in os.environ:
+        return
     turns.SIDE_SECONDS, turns.STRETCH_SECONDS = 0.006, 0.02
     turns.MORE_ROUNDS_IF_WAITING = 1
     gate_process._POLL_SECONDS = 0.015
-    benchmark_internals.skip_start_up()
     _profile_briefly()
     _keep_one_parent()
     _repeat_clear_samples()

@@ -9,6 +9,7 @@ import inspect
 import re
 import sys
 from contextlib import chdir
+from types import SimpleNamespace
 from unittest import mock
 
 from sources import FakeSource
@@ -87,6 +88,8 @@ class Gate:
 
 
 class Launcher:
+    leases = SimpleNamespace(cpus=[])
+
     def __init__(self, *_):
         pass
 

@@ -13,21 +13,47 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload([__name__, "warm_imports"])
 
 
-def run(arguments, cwd, env, merged=True):
-    """The exit code, standard output and standard error. `merged` sends both to the first."""
-    # The server finds what it preloads only this way.
-    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
-        forkserver.ensure_running()
-    with tempfile.TemporaryDirectory() as folder:
-        output, errors = Path(folder, "output"), Path(folder, "errors")
+class Started:
+    """What the tests use of a `Popen`. `merged` sends standard error to standard output."""
+
+    def __init__(self, arguments, cwd, env, merged=True):
+        # The server finds what it preloads only this way.
+        with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+            forkserver.ensure_running()
+        self._folder = tempfile.TemporaryDirectory()
+        output, errors = self._streams = [Path(self._folder.name, name) for name in "12"]
         errors.touch()
         streams = (output, output if merged else errors)
-        process = _CONTEXT.Process(target=_become, args=(arguments, cwd, env, streams))
-        process.start()
-        process.join(240)
-        process.kill()
-        process.join()
-        return process.exitcode, output.read_text(), errors.read_text()
+        self._process = _CONTEXT.Process(target=_become, args=(arguments, cwd, env, streams))
+        self._process.start()
+        self.pid, self.kill = self._process.pid, self._process.kill
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.wait()
+        self._folder.cleanup()
+
+    def poll(self):
+        return self._process.exitcode
+
+    returncode = property(poll)
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def wait(self, timeout=240):
+        self._process.join(timeout)
+        if self.poll() is None:
+            self.kill()
+            raise TimeoutError(self._streams[0].read_text())
+        return self.returncode
+
+    def communicate(self, timeout=240):
+        self.wait(timeout)
+        return [path.read_text() for path in self._streams]
 
 
 def _become(arguments, cwd, env, streams):
@@ -41,6 +67,5 @@ def _become(arguments, cwd, env, streams):
     sys.dont_write_bytecode = False
     sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
     sys.argv[:] = arguments
-    if not env.get("IN_FULL"):
-        sys.modules["quick_starts"].apply()
+    sys.modules["quick_starts"].apply()
     runpy.run_module(arguments[0], run_name="__main__")

@@ -212,13 +212,17 @@ def test_weighing_uses_nothing_up_and_passes_over_what_is_no_work_of_the_call():
 
 
 def test_a_stored_future_is_weighed_by_the_wait_for_it():
-    holder = SimpleNamespace()
+    asked = threading.Event()
+
+    class BegunWhenAwaited(Future):
+        def result(self, timeout=None):
+            asked.set()
+            return super().result(timeout)
+
     with ThreadPoolExecutor(1) as pool:
-        gate = threading.Event()
-        stored = StoredWork()
-        holder.job = pool.submit(lambda: gate.wait() and time.sleep(0.5))
-        gate.set()
-        assert (stored.weigh(None).seconds > 0.01, holder.job.done()) == (True, True)
+        pool.submit(lambda: asked.wait(60) and (time.sleep(0.02) or job.set_result(None)))
+        stored, job = StoredWork(), BegunWhenAwaited()
+        assert (stored.weigh(None).seconds > 0.01, job.done()) == (True, True)
 
 
 @pytest.mark.parametrize("library", ["torch", "cupy"])
