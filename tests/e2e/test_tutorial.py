@@ -84,7 +84,7 @@ class Reader:
         return output
 
 
-def test_the_tutorial_leads_to_a_pull_request(tmp_path):
+def test_the_tutorial_leads_to_a_pull_request(tmp_path, request):
     remote = Project(tmp_path / "remote.git")
     remote.root.mkdir()
     remote.git("init", "-q", "--bare")
@@ -123,15 +123,16 @@ def test_the_tutorial_leads_to_a_pull_request(tmp_path):
         ("checks_failed", "answers"),
     ]
 
+    request.getfixturevalue("in_full")  # Repeated pairs would give no interval.
     reader.follow("Open a pull request")
     assert reader.gh[:3] == ["gh", "pr", "create"]
-    request = dict(zip(reader.gh[3::2], reader.gh[4::2], strict=True))
-    base, head = request["--base"], request["--head"]
+    options = dict(zip(reader.gh[3::2], reader.gh[4::2], strict=True))
+    base, head = options["--base"], options["--head"]
     assert remote.git("rev-parse", base, f"{head}~").split() == [start, start]
     assert remote.git("diff", "--name-only", base, head) == "visits.py"
     assert remote.git("show", f"{head}:visits.py") == fast.rstrip("\n")
     assert re.search(
-        r"time -\d+\.\d% .* in test_unique_speed", project.read(request["--body-file"])
+        r"time -\d+\.\d% .* in test_unique_speed", project.read(options["--body-file"])
     )
 
     assert reader.unread == [("Next steps", [])]

@@ -93,6 +93,9 @@ class Launcher:
     def __init__(self, *_):
         pass
 
+    def crashed(self):
+        return []
+
     await_quiet = prepare_successor = close = __init__
 
 
