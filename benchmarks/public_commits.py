@@ -96,10 +96,10 @@ FURTHER_ACCIDENTS = [
         "from more_itertools import *; print(list(chunked_even([], 0)))",
     ),
     Commit(
-        "Textualize/rich",
-        "c3e0f7de",
-        "rich",
-        "from rich.segment import Segment; print(Segment('a')[0])",
+        MORE_ITERTOOLS,
+        "c6b7e0c",
+        "more_itertools",
+        "from more_itertools import *; print(list(map(list, partition(None, [0, 1]))))",
     ),
 ]
 FURTHER_GOOD = [

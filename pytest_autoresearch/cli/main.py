@@ -42,7 +42,7 @@ class _Parser(argparse.ArgumentParser):
         raise AutoresearchError(f"{message}. See `{self.prog} --help`.")
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="autoresearch",
         usage="%(prog)s [-C DIR] COMMAND ...",
@@ -89,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        options = _parser().parse_args(argv)
+        options = make_parser().parse_args(argv)
         if not options.folder.is_dir():
             raise AutoresearchError(f"-C {options.folder}: there is no such folder.")
         code: int = options.handler(SessionFiles.find(options.folder), options)
