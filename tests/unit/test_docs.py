@@ -1,6 +1,7 @@
 """The manual's links lead somewhere, and the README leads to every page."""
 
 import re
+import runpy
 from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -67,3 +68,10 @@ def test_broken_links_are_found(tmp_path):
         "[known]: other.md\n"
     )
     assert broken_links(page) == ["gone.md", "gone.png", "other.md#comment", "#bottom", "unknown"]
+
+
+def test_the_reference_is_what_the_code_generates():
+    generator = runpy.run_path(ROOT / "docs/generate_reference.py")
+    page = generator["PAGE"].read_text(encoding="utf-8")
+    assert "`--onto REF`" in page
+    assert generator["generated"](page) == page, "Run python docs/generate_reference.py"
