@@ -1,11 +1,13 @@
 """The first pair: which benchmarks both sides can run, and which collide with their twin."""
 
+import os
 import re
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from pytest_autoresearch.git.runner import run_git
 from pytest_autoresearch.measure import lanes
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import Pair, PairSetup, TestRun, open_pair, own_ids
@@ -18,6 +20,7 @@ from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE, Benchmark, Plan, Sample
 from pytest_autoresearch.sides.gate_writes import OutsideWrites
+from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.text import short, some
 from pytest_autoresearch.worker.protocol import Marker, Mode, Outcome, Start, Use, WorkLeft
 from pytest_autoresearch.worker.unfinished import MOST_ITEMS
@@ -277,6 +280,8 @@ class Discovery:
         stale: dict[str, list[str]] = {}
         for test, run in found.runs.items():
             base, candidate = run.replies[0].touched, run.replies[-1].touched
+            for path in _made_for_the_candidate(self._sides[-1], base, candidate):
+                stale.setdefault(path, []).append(test)
             for path in base | candidate:
                 uses = {base.get(path), candidate.get(path)}
                 if uses == {Use.WRITTEN_EARLIER} or (Use.READ in uses and made.has(path)):
@@ -287,10 +292,23 @@ class Discovery:
         if stale and len(self._sides) > 1:
             evidence = (
                 f"The benchmarks read {some(stale)}, which a run of the tests made, so a change to "
-                "how that is made was not measured. Keep it in `tmp_path`. If it is an input, "
+                "how that is made was not measured. Make it anew in `tmp_path`. If it is an input, "
                 "`touch` it."
             )
             self._not_measured(sorted({t for tests in stale.values() for t in tests}), evidence)
+
+
+def _made_for_the_candidate(
+    side: Tree, base: Mapping[str, Use], candidate: Mapping[str, Use]
+) -> list[str]:
+    """The files that it alone reads and an earlier process of this run wrote, as a cache is."""
+    names = set(map(os.path.basename, base))  # Each side has its own temporary folder.
+    alone = {path: use for path, use in candidate.items() if os.path.basename(path) not in names}
+    own = {path for path, use in alone.items() if use == Use.OWN_READ} - side.inputs
+    is_built = side.project.rules.settings.build or side.project.wheel_folder is not None
+    listing = b"" if is_built or not own else run_git(side.top, "ls-files", "-zo", "--", *own)
+    untracked = filter(None, os.fsdecode(listing).split("\0"))
+    return [*untracked, *(path for path, use in alone.items() if use == Use.WRITTEN_EARLIER)]
 
 
 def _has_more_left(base: WorkLeft | None, candidate: WorkLeft | None) -> bool:

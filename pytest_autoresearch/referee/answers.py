@@ -228,7 +228,8 @@ def _finding(test: str, inquiry: _Inquiry, first: Sample, is_last: bool) -> _Fin
 def _is_put_off(pair: Pair, timing: Timing | None) -> bool:
     old, new = pair[0].property_seconds, pair[-1].property_seconds
     later = sum(new[name] for name in new.keys() - old.keys()) - _FORK_SECONDS
-    return timing is not None and later > max(timing.typical[0] - timing.typical[-1], 0) / 2
+    saved = timing.typical[0] - timing.typical[-1] if timing else 0
+    return later > max(saved, 0) / 2
 
 
 def _remedy(test: str, difference: Difference) -> str:

@@ -38,3 +38,21 @@ def test_a_test_that_fails_only_beside_the_pairs_does_not_cost_a_keep(project, t
     project.write({"added.py": ""})
     project.attempt(f"import added\n{FASTER}", env=env).expect(0, "keep", "improved")
     assert not (marks / "armed").exists()
+
+
+MEMO = """
+import os, tempfile
+def work(n):
+    for folder in (tempfile.gettempdir(), os.path.dirname(__file__)):
+        if not os.path.exists(memo := os.path.join(folder, f"{len(folder)}-{n}.log")):
+            with open(memo, "w") as file: file.write(str(n * 2))
+        with open(memo) as file: found = int(file.read())
+    return found
+"""
+
+
+def test_an_answer_that_an_unwatched_pair_left_on_disk_is_no_gain(project, tmp_path):
+    project.commit({"lib.py": library(40_000)})
+    project.baseline(env=(env := {"TMPDIR": str(tmp_path)}))
+    message = project.attempt(MEMO, env=env).expect(10, "discard", "inconclusive").entry["message"]
+    assert (message.count("-5.log"), "a run of the tests made" in message) == (2, True)
