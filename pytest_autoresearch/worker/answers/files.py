@@ -81,7 +81,9 @@ def _rows(path: str) -> object:
     import sqlite3
 
     try:
-        with closing(sqlite3.connect(f"file:{quote(path)}?mode=ro", 0, uri=True)) as database:
+        with closing(
+            sqlite3.connect(f"file:{quote(path)}?mode=ro", timeout=0, uri=True)
+        ) as database:
             names = sorted(name.replace('"', '""') for (name,) in database.execute(_TABLES))
             return {name: database.execute(f'select * from "{name}"').fetchall() for name in names}
     except sqlite3.Error as error:
