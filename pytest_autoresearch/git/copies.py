@@ -23,6 +23,7 @@ def check_out(
 
     Given the tree that it `held`, edits to a few files cost no work on the others.
     """
+    is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     # Only the holder of the cache's lock gets here, so this is what a killed run left.
     index.with_name(index.name + ".lock").unlink(missing_ok=True)
@@ -30,7 +31,7 @@ def check_out(
     there = ("-C", str(folder), *_PLAIN_INDEX)
     if not (held and index.exists() and _apply_edits(repo, held, tree, there, env)):
         repo.run(*there, "read-tree", "--reset", "-u", "--no-recurse-submodules", tree, env=env)
-    if sweep:
+    if sweep and not is_new:
         for path in repo.fields(*there, "ls-files", "-z", "-o", "--directory", env=env):
             if not f"/{path}".endswith("/__pycache__/"):
                 remove(folder / path)

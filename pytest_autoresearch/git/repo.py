@@ -1,9 +1,11 @@
 """A repository, reached through git's own commands alone."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +34,7 @@ _OWN_IDENTITY = {
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "pytest-autoresearch"), ("EMAIL", "autoresearch@localhost"))
 }
+_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 ABSENT = "000000"
 GITLINK = "160000"
 SYMLINK = "120000"
@@ -62,6 +65,8 @@ class Repo:
             raise Refusal(Reason.GIT_STATE, f"{folder} is not a folder.")
         self.top = folder
         self._env: dict[str, str] = {}
+        # A run asks for the candidate's at several steps.
+        self._known_changes = lru_cache(4)(self._changes)
         asked = [arg for name in _USUAL_PATHS for arg in ("--git-path", name)]
         try:
             self.is_bare = may_be_bare and self.run("rev-parse", "--is-bare-repository") == "true"
@@ -154,6 +159,12 @@ class Repo:
         return self.raw("cat-file", "blob", f"{commit}:{path}")
 
     def changes(self, old: str, new: str) -> list[Change]:
+        if old == new:
+            return []
+        is_lasting = _OBJECT_ID.fullmatch(old) and _OBJECT_ID.fullmatch(new)
+        return list((self._known_changes if is_lasting else self._changes)(old, new))
+
+    def _changes(self, old: str, new: str) -> list[Change]:
         options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
         fields = self.fields("diff-tree", *options, old, new)
         found = []

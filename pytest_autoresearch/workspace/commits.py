@@ -25,8 +25,9 @@ def commit(
     Returns what git said if it failed.
     """
     # A relative `core.hooksPath` may lead to files that only the user's work tree has.
-    hooks = _hooks_folder(users)
-    config = () if hooks == _hooks_folder(repo) else ("-c", f"core.hooksPath={hooks}")
+    config: tuple[str, ...] = ()
+    if repo is not users and (hooks := _hooks_folder(users)) != _hooks_folder(repo):
+        config = ("-c", f"core.hooksPath={hooks}")
     with scratch_index() as env:
         index = Path(env["GIT_INDEX_FILE"])
         # Starting from the real index spares git reading every file again.
