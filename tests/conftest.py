@@ -26,7 +26,7 @@ def isolated_environment(monkeypatch, tmp_path):
 
 @pytest.fixture
 def in_full(isolated_environment, monkeypatch):
-    """Runs take every pair and start every process that a user's would."""
+    """Runs take every pair and start every parent that a user's would."""
     monkeypatch.setenv("IN_FULL", "1")
 
 

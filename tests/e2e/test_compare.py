@@ -86,7 +86,8 @@ def test_the_referee_gates_and_judges_two_commits_of_a_bare_clone_as_a_process(p
     project.root.rename(project.root.with_name("gone"))
 
     def verdict(candidate):
-        job = ComparisonJob(base, candidate, Rules(settings.parse({}), inifile="pytest.ini"))
+        brief = settings.parse({"other_inputs": "0.2"})
+        job = ComparisonJob(base, candidate, Rules(brief, inifile="pytest.ini"))
         command = [sys.executable, "-m", "pytest_autoresearch.referee", clone.root]
         return from_json(subprocess.check_output(command, input=to_json(job).encode()), Verdict)
 

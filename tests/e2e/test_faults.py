@@ -79,13 +79,15 @@ def test_a_library_that_crashes_in_a_fork_is_not_the_candidates_fault(session, t
         {"conftest.py": "import os\nassert 'BROKEN' not in os.environ"},
         {".auto/checks.sh": 'test -z "$BROKEN"'},
         {
+            # Beside the pairs, one failure would be put down to them.
+            "pytest.ini": "[pytest]\npythonpath = .\nautoresearch_gate = full\n",
             "tests/test_flaky.py": """
                 import os
                 def test_fails_once():
                     if (path := os.environ.get("BROKEN")) and not os.path.exists(path):
                         open(path, "w").close()
                         assert False
-            """
+            """,
         },
     ],
     ids=["test", "conftest", "check", "flaky test"],

@@ -39,7 +39,7 @@ def apply():
     if "IN_FULL" in os.environ:
         return
     turns.SIDE_SECONDS, turns.STRETCH_SECONDS = 0.006, 0.02
-    turns.MORE_ROUNDS_IF_WAITING = 1
+    turns.MORE_ROUNDS_IF_WAITING, turns.STRETCH_CALLS = 1, 10
     gate_process._POLL_SECONDS = 0.015
     _profile_briefly()
     _keep_one_parent()

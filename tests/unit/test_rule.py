@@ -5,7 +5,6 @@ import random
 from collections import Counter
 
 import pytest
-from scipy import stats
 
 from pytest_autoresearch.model.settings import Amount, Guard
 from pytest_autoresearch.stats.evidence import Estimate, Series
@@ -39,6 +38,8 @@ def shares(ratios, trials=600, spread=0.015, kind=GainRule, **rule):
 @pytest.mark.parametrize("freedom", [1, 2, 3, 8, 39, 134])
 @pytest.mark.parametrize("error_rate", [0.05, 0.0014, 1e-6])
 def test_critical_values_agree_with_scipy(error_rate, freedom):
+    from scipy import stats  # At the top, every worker would pay for it.
+
     expected = stats.t.isf(error_rate / 2, freedom)
     assert critical_value(error_rate, freedom) == pytest.approx(expected, rel=1e-6)
 
