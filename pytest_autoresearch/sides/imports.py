@@ -137,7 +137,8 @@ def _installed_from(checkouts: Sequence[str]) -> dict[str, str]:
         for record in Path(folder).glob("*.dist-info/direct_url.json"):
             origin = json.loads(record.read_bytes())
             source = unquote(urlparse(origin["url"]).path)
-            if sys.platform == "win32":
+            # Only before a drive: conda's packages name the Linux folder that they were built in.
+            if sys.platform == "win32" and source[2:3] == ":":
                 source = source.removeprefix("/")
             is_copy = "dir_info" in origin and not origin["dir_info"].get("editable")
             if is_copy and checkout_of(os.path.realpath(source), checkouts):

@@ -15,7 +15,7 @@ from pytest_autoresearch.cli import main as cli
 from pytest_autoresearch.git import copies
 from pytest_autoresearch.measure.launcher import Worker
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
-from pytest_autoresearch.sides import commands
+from pytest_autoresearch.sides import commands, imports
 from pytest_autoresearch.text import shell_words
 
 
@@ -70,6 +70,19 @@ def test_a_command_writes_utf8_to_a_pipe(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stderr", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert cli.main(["-C", str(tmp_path / "µ→"), "status"]) == cli.ERROR
     assert "µ→".encode() in pipe.detach().getvalue()
+
+
+def test_a_package_that_conda_built_on_linux_is_not_from_this_repository(tmp_path, monkeypatch):
+    (info := tmp_path / "pip-1.dist-info").mkdir()
+    (info / "direct_url.json").write_text('{"dir_info": {}, "url": "file:///home/conda/work"}')
+    (info / "METADATA").write_text("Name: pip")
+    (info / "RECORD").write_text("pip.py,,")
+    (tmp_path / "pip.py").touch()
+    monkeypatch.setattr(imports.site, "getsitepackages", lambda: [tmp_path])
+    monkeypatch.setattr(imports, "checkout_of", lambda path, tops: path.startswith(tops[0]))
+    monkeypatch.chdir(tmp_path)
+    assert imports._installed_from([str(tmp_path)]) == {}
+    assert imports._installed_from(["/home/conda"]) == {"pip": "pip"}
 
 
 def raising(error):
