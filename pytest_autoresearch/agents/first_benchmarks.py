@@ -2,7 +2,9 @@
 
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from pytest_autoresearch.git.repo import Repo
 from pytest_autoresearch.journal.files import SessionFiles
@@ -11,6 +13,7 @@ from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.model.job import DraftJob
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.pins import Pins
+from pytest_autoresearch.model.settings import parse
 from pytest_autoresearch.referee.judge import judge
 from pytest_autoresearch.referee.resources import open_resources
 from pytest_autoresearch.run.compare import Choice, comparison_job
@@ -25,7 +28,12 @@ def refuse_an_uncommitted_draft(files: SessionFiles, repo: Repo) -> None:
 
 
 def write(
-    files: SessionFiles, repo: Repo, command: str, args: Sequence[str], say: Callable[[str], object]
+    files: SessionFiles,
+    repo: Repo,
+    command: str,
+    args: Sequence[str],
+    settings: Mapping[str, str],
+    say: Callable[[str], object],
 ) -> str:
     """Returns what to tell the user. An empty `command` stands for the tests."""
     if taken := [path for path in (MODULE, DATA_FOLDER) if (files.root / path).exists()]:
@@ -37,7 +45,10 @@ def write(
 
     with open_resources(repo, "`autoresearch init`", progress) as resources:
         job = comparison_job(repo, files.root, Choice(), head, head, Pins(args=list(args)))
-        verdict = judge(job.as_kind(DraftJob, command=command, tests_from=None), resources)
+        holdout = job.rules.settings.holdout or parse(settings).holdout
+        rules = replace(job.rules, settings=replace(job.rules.settings, holdout=holdout))
+        draft = job.as_kind(DraftJob, command=command, rules=rules, tests_from=None)
+        verdict = judge(draft, resources)
     if not verdict.draft:
         raise Refusal(verdict.reason or Reason.ERROR, verdict.message, verdict.output)
     for path, text in verdict.draft.files.items():
@@ -47,11 +58,12 @@ def write(
 
 
 def _summary(draft: Draft, command: str) -> str:
-    workload = "the first tests spend" if draft.is_cut else "the tests spend"
+    workload = "the command spends" if command else "the tests spend"
+    cut = ", going by their first minute" if draft.is_cut else ""
     lines = [
         f"Wrote {MODULE}. Its functions take {sum(f.share for f in draft.functions):.0%} of the "
-        f"time that {'the command spends' if command else workload} in the project's code, and "
-        f"its very inputs {draft.share_of_inputs:.0%}:"
+        f"time that {workload} in the project's code{cut}. The few inputs that stand for them "
+        f"took {draft.share_of_inputs:.0%}."
     ]
     for each in draft.functions:
         held = f"{each.held_out} more held out" if each.held_out else "no other to hold out"

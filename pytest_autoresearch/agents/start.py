@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NoReturn
 
 from pytest_autoresearch.agents import discovery, facts, first_benchmarks, hot_spots, prompt
 from pytest_autoresearch.agents.pytest_run import run_pytest
@@ -47,7 +46,9 @@ def initialise(
     if recorded_command and (files.root / draft.MODULE).exists():
         say(f"Nothing is recorded, as {draft.MODULE} is there. To record anew, delete it.")
     elif recorded_command:
-        raise AutoresearchError(first_benchmarks.write(files, repo, recorded_command, [], say))
+        raise AutoresearchError(
+            first_benchmarks.write(files, repo, recorded_command, [], settings, say)
+        )
     refuse_conflicts(files.root, settings)
     previous = repo.branch()
     branch = _branch_to_resume(repo, session) or session_branch.name_for(repo, goal)
@@ -73,7 +74,13 @@ def initialise(
         if is_new:
             session_branch.abandon(repo, branch, previous)
         if is_open and isinstance(error, Refusal) and error.reason == Reason.NO_BENCHMARKS:
-            _draft_from_the_tests(files, repo, pytest_args, say, str(error))
+            cause, _, other_ways = str(error).partition("\n")
+            say(f"The project has no benchmarks. {other_ways}\n")
+            try:
+                told = first_benchmarks.write(files, repo, "", pytest_args, settings, say)
+            except AutoresearchError as failure:
+                told = f"{cause} {failure}"
+            raise AutoresearchError(told) from None
         raise
     if session.branch != branch:
         log.append(files.log, Init(branch=branch))
@@ -85,17 +92,6 @@ def initialise(
     for line in (*facts.metric(session)[:2], standing, *notes):
         say(line)
     return session
-
-
-def _draft_from_the_tests(
-    files: SessionFiles, repo: Repo, pytest_args: Sequence[str], say: Say, refusal: str
-) -> NoReturn:
-    cause, _, other_ways = refusal.partition("\n")
-    try:
-        told = first_benchmarks.write(files, repo, "", pytest_args, say)
-    except AutoresearchError as error:
-        told = f"{cause} {error}"
-    raise AutoresearchError(f"{told}\n\n{other_ways}".strip())
 
 
 def pending_changes(repo: Repo, session: Session) -> list[str]:

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 from dataclasses import dataclass, replace
 
 from pytest_autoresearch.drafting.timer import TimedCall
@@ -57,6 +58,23 @@ class Input:
         source = ast.unparse(call)
         return cls(recorded, data, setup, f"list({source})" if recorded.is_lazy else source)
 
+    @property
+    def variables(self) -> list[str]:
+        made = (ast.parse(line).body[0] for line in self.setup)
+        return [*self.data, *(ast.unparse(s.targets[0]) for s in made if isinstance(s, ast.Assign))]
+
+    def made_anew(self) -> "Input":
+        """For each call, also the values that are read from files."""
+        data, copies = dict[str, object](), []
+        for name, value in self.data.items():
+            is_mutable = not isinstance(value, str | bytes)
+            data[kept := f"{name}0" if is_mutable else name] = value
+            is_flat = is_mutable and not re.search(r"[\[{]", repr(value)[1:])
+            copies += [f"{name} = copy.{'copy' if is_flat else 'deepcopy'}({kept})"] * is_mutable
+        modules = [*self.recorded.modules, *["copy"] * bool(copies)]
+        recorded = replace(self.recorded, modules=modules)
+        return Input(recorded, data, [*copies, *self.setup], self.call, is_fresh=True)
+
     def source(self, *lines: str) -> str:
         data = (f"{name} = {value!r}" for name, value in self.data.items())
         return "\n".join([*data, *self.setup, *lines])
@@ -65,7 +83,7 @@ class Input:
 def repeatable(recorded: TimedCall, runner: Runner) -> Input | None:
     """If it gives one answer, and takes as much work, however often it runs."""
     input = Input.of(recorded)
-    call, setup = input.call, input.setup
+    call = input.call
 
     def trial(*lines: str) -> Trial | None:
         order = TryCases([input.source(*lines)], _SECONDS + 10 * recorded.seconds, 0, apart=False)
@@ -80,8 +98,12 @@ def repeatable(recorded: TimedCall, runner: Runner) -> Input | None:
     work = second.steps - idle.steps
     if work < (first.steps - idle.steps) * _LEAST_OF_THE_FIRST:
         return None  # The project remembers its result, or the time went into a set-up.
-    twice = trial(call, call)
-    if twice and twice.answer == second.answer and 2 * (twice.steps - second.steps) >= work:
+    given = f"[{', '.join(input.variables)}]"
+    before, after, twice = trial(given), trial(call, given), trial(call, call)
+    is_left_alone = before and after and before.answer == after.answer
+    is_alike = twice and twice.answer == second.answer and 2 * (twice.steps - second.steps) >= work
+    if is_left_alone and is_alike:
         return input
-    anew = trial(call, *setup, call)
-    return replace(input, is_fresh=True) if anew and anew.answer == second.answer else None
+    input = input.made_anew()
+    once, anew = trial(input.call), trial(input.call, *input.setup, input.call)
+    return input if once and anew and once.answer == anew.answer else None

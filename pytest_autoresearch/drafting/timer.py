@@ -63,6 +63,7 @@ class _Timer:
     ) -> None:
         spec: RecorderSpec = decode(os.environ[RECORDER_VARIABLE].encode())
         self._spec, self._until, self.is_cut = spec, monotonic() + spec.seconds, False
+        self.held_out = set(spec.held_out)
         self._names, self._secrets = PublicNames(spec.tree), Secrets(spec.secret_files)
         scratch, home = os.path.dirname(spec.output), os.path.expanduser("~") + os.sep
         self._places = (spec.tree, scratch, home, tempfile.gettempdir())
@@ -208,7 +209,8 @@ def pytest_configure(config: Any) -> None:
     class Hooks:
         @pytest.hookimpl(wrapper=True)
         def pytest_runtest_protocol(self, item: pytest.Item) -> Any:
-            sys.settrace(timer.trace)
+            if item.nodeid.partition("::")[0] not in timer.held_out:
+                sys.settrace(timer.trace)
             try:
                 return (yield)
             finally:

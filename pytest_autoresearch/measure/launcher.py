@@ -130,6 +130,7 @@ class Launcher:
         # Off for a rough answer that is confirmed later, where new parents cost more than pairs.
         self.renews_parents = True
         self.neighbour: Neighbour | None = None
+        self._waited = 0.0
         if self._first_parent:
             self._first_parent.preload(project.rules.plugins, project)
         self._starting = threading.Lock()
@@ -167,10 +168,19 @@ class Launcher:
         if self.renews_parents and self._parent and not self._successor:
             self._successor = self._new_parent()
 
+    def clock(self) -> float:
+        """It stands still while the gate is waited for, which is no time for measuring."""
+        return time.monotonic() - self._waited
+
+    def await_neighbour(self) -> None:
+        if self.neighbour:
+            began = time.monotonic()
+            self.neighbour.await_end()
+            self._waited += time.monotonic() - began
+
     def await_quiet(self) -> None:
         """Let nothing of ours run on the other cores."""
-        if self.neighbour:
-            self.neighbour.await_end()
+        self.await_neighbour()
         if self._successor:
             self._successor.is_safe()
 

@@ -2,7 +2,6 @@
 
 import math
 import random
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -163,7 +162,7 @@ class Rounds:
         rounds = max(_FEWEST_ROUNDS, min(ROUNDS, _ROUNDS_IN_ALL // (size or 1)))
         sides, runs = [worker.side for worker in pair.workers], dict[str, TestRun]()
         for test, following in zip(order.starts, [*order.starts, None][1:], strict=False):
-            if runs and time.monotonic() > self.deadline:
+            if runs and self._launcher.clock() > self.deadline:
                 raise OutOfTime
             if (gate := self._launcher.neighbour) and gate.has_failed():
                 raise GateFailed

@@ -61,7 +61,7 @@ class TestSource:
         self._searches_copy = False
 
     def discover(self, seed: int, seconds: float = math.inf, watches: bool = True) -> Plan:
-        self._rounds.deadline = time.monotonic() + seconds
+        self._rounds.deadline = self._launcher.clock() + seconds
         needed = self._settings.needed_metrics
         mode = Mode.TIME if TIME in needed else Mode.MEMORY if MEMORY in needed else Mode.ONCE
         self._is_watched = watches
@@ -70,8 +70,8 @@ class TestSource:
             self._launcher.prepare_successor()
             if self._pairs > 1 and self._launcher.renews_parents:
                 self._launcher.replace_parent()
-        if watches and self._launcher.neighbour:  # What it writes would pass for a call's answer.
-            self._launcher.neighbour.await_end()
+        if watches:  # What the gate writes would pass for a call's answer.
+            self._launcher.await_neighbour()
         self._pairs += 1
         pinned = self._sides[0].project.rules.pinned
         if pinned and set(needed) <= {TIME, MEMORY}:
@@ -123,7 +123,7 @@ class TestSource:
 
     def samples(self, requests: Sequence[Request], seconds: float = math.inf) -> list[Sample]:
         """All of them want the same benchmarks."""
-        self._rounds.deadline = time.monotonic() + seconds
+        self._rounds.deadline = self._launcher.clock() + seconds
         if requests[0].probe:
             return list(map(self._probe, requests))
         for _ in requests:

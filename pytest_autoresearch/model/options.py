@@ -21,7 +21,7 @@ OPTIONS = {
     "min_effect": "the smallest gain worth a commit, in % or the metric's unit (default 1%)",
     "max_regression": "how much worse one benchmark may get (default 5%)",
     "allow_caching": "accept gains that come only from remembering a repeated call",
-    "answers": "same, note or off: what a candidate's other answer in a benchmark costs it",
+    "answers": "same (a changed result fails), note (it is only told) or off",
     "tolerance": "the relative difference up to which two floats are one answer (default 1e-9)",
     "other_inputs": "seconds to search for an input with another answer (default 3), or off",
     "unvaried": "functions whose inputs that search leaves alone, one dotted name a line",

@@ -65,7 +65,7 @@ def _nothing(cause: str) -> Refusal:
 def _repeating(
     prepared: PreparedJob, tree: Tree, workloads: list[timer.Workload]
 ) -> Iterator[Repeatable]:
-    modules = sorted({m for each in workloads for call in each.calls for m in call.modules})
+    modules = sorted({"copy"}.union(*(call.modules for each in workloads for call in each.calls)))
     setup = Setup(prepared.resources.children, tree, Prepare(tree.isolation(), modules, {}, {}))
     try:
         with closing(Runner(setup, hash_seed=1)) as runner:

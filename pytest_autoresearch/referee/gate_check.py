@@ -26,6 +26,7 @@ _NOT_FINISHED = (
     "The gate was not finished, as the candidate had lost. "
     "To run all of it, set autoresearch_gate = full."
 )
+_MAY_NEED_QUIET = " If it only needs a quiet machine, set autoresearch_gate = full."
 
 
 class Gating:
@@ -92,10 +93,11 @@ class Gating:
         report = gate.wait()
         try:
             self._require_green(gate, report)
-        except blame.Flaky:
-            # A test with a budget of time can fail for being traced or crowded, by our doing.
-            if not (self._begun or (changed and gate.fails_by_tracing(report.culprits))):
-                raise
+        except blame.Flaky as flaky:
+            # A test with a budget of time can fail for being traced, which is our doing.
+            if not (changed and gate.fails_by_tracing(report.culprits)):
+                advice = _MAY_NEED_QUIET if self._begun else ""
+                raise Refusal(flaky.reason, f"{flaky}{advice}", flaky.output) from None
             gate.close()
             gate = self._open(None)
             self._require_green(gate, report := gate.wait())

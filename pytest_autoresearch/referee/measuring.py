@@ -101,7 +101,7 @@ def _compare(
     source = prepared.source([BASE, CANDIDATE], selection, excused)
     source.removed += removed
     try:
-        return decide(job, source, prepared.resources.progress)
+        return decide(job, source, prepared.resources.progress, prepared.launcher.clock)
     except Failure as failure:
         if failure.side == BASE:
             raise blame.base_fails(failure, "without the candidate's change") from None

@@ -96,7 +96,8 @@ def _result(
         function = example.case.functions[-1]
         evidence = (
             f"{example.sentence} If such input is outside that function's contract, set "
-            f"autoresearch_unvaried = {function}."
+            f"autoresearch_unvaried = {function}. Commit that, and record it with "
+            "--autoresearch-new-segment."
         )
         told = (Check.OTHER_INPUTS, Outcome.FAILED, evidence, [function], may_differ)
         return CheckResult(*told, counterexample=example)

@@ -44,10 +44,11 @@ class _TooLong(Unspellable):
 
 
 class Secrets:
-    """The passwords in the environment, and the words of these files that may be one."""
+    """The passwords in arguments and environment, and these files' words that may be one."""
 
     def __init__(self, files: Iterable[str]) -> None:
         passwords.learn_environment(os.environ)
+        passwords.learn([sys.argv, [value for value in os.environ.values() if "://" in value]])
         texts = (Path(file).read_text(errors="replace") for file in files)
         self._words = {word for text in texts for word in _SECRET_WORD.findall(text)}
 
@@ -89,7 +90,8 @@ class Speller:
         if kind in (str, bytes):
             value = value[:_HEAD_CHARACTERS] if self._cuts else value
             self._spend(len(value))
-            return repr(self._text(value) if kind is str else value)
+            text = self._text(value if kind is str else value.decode("latin-1"))
+            return repr(text if kind is str else value)
         if kind is float and not math.isfinite(value):
             return f"float('{value}')"
         if value is None or value is ... or kind in (bool, int, float, complex):
@@ -175,8 +177,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._file, self._names, self._text = file, names, text
 
     def persistent_id(self, value: object) -> None:
-        if type(value) is str:
-            self._text(value)
+        if type(value) in (str, bytes):
+            self._text(str(value))
         if self._file.tell() > _MOST_CHARACTERS:
             raise Unspellable
 

@@ -1,7 +1,5 @@
 """A loser is given up early, while the gate runs beside the first pairs."""
 
-import os
-
 import pytest
 from projects import FASTER, SLOWER, TESTS, library
 
@@ -9,15 +7,14 @@ from pytest_autoresearch.process import cpus
 
 pytestmark = pytest.mark.usefixtures("in_full")
 # The gate's first run ends only once a worker has imported the candidate.
-CROWDED = """
+BESIDE = """
 import os, pathlib, time
-def test_alone():
-    marks = pathlib.Path(os.environ["MARKS"])
-    if (marks / "armed").exists():
-        (marks / "armed").unlink()
-        while not list(marks.parent.glob("cache/*/*/*/project/__pycache__/added.*")):
+def test_beside():
+    if (armed := pathlib.Path(os.environ["ARMED"])).exists():
+        armed.unlink()
+        while not list(armed.parent.glob("cache/*/*/*/project/__pycache__/added.*")):
             time.sleep(0.01)
-        assert False, "too slow"
+        assert False
 """
 
 
@@ -28,16 +25,16 @@ def test_a_plain_loser_takes_one_pair_but_a_red_gate_still_counts_first(session)
 
 
 @pytest.mark.skipif(len(cpus.usable()) < 2, reason="with one CPU the gate runs first")
-def test_a_test_that_fails_only_beside_the_pairs_does_not_cost_a_keep(project, tmp_path):
-    os.mkdir(marks := tmp_path / "marks")
-    env = {"MARKS": str(marks)}
-    project.commit({"tests/test_lib.py": TESTS + CROWDED})
-    project.configure(other_inputs="off", timeout=60)
+def test_the_gate_runs_beside_the_pairs_and_a_failure_there_is_not_forgiven(project, tmp_path):
+    env = {"ARMED": str(armed := tmp_path / "armed")}
+    project.commit({"tests/test_lib.py": TESTS + BESIDE})
+    project.configure(timeout=60)
     project.baseline(env=env)
-    (marks / "armed").touch()
+    armed.touch()
     project.write({"added.py": ""})
-    project.attempt(f"import added\n{FASTER}", env=env).expect(0, "keep", "improved")
-    assert not (marks / "armed").exists()
+    refused = project.attempt(f"import added\n{FASTER}", env=env).expect(1, "refused", "base_fails")
+    assert "test_beside" in refused.entry["message"]
+    assert "autoresearch_gate = full" in refused.entry["message"]
 
 
 MEMO = """

@@ -26,6 +26,10 @@ SHOP = """
             spin(STEPS)
             self.items.append(item)
 
+    def order(items):
+        spin(STEPS)
+        items.sort()
+
     @functools.cache
     def remembered(n): return spin(STEPS)
     def lucky(n): return spin(STEPS) or random.random()
@@ -49,6 +53,8 @@ TESTS = f"""
     @pytest.mark.parametrize("text", [{LONG!r}, "it's " * 6, "three " * 6, os.getenv("PASSWORD")])
     def test_words(text): assert shop.words(text)
     def test_path(tmp_path): assert shop.words(str(tmp_path))
+    def test_secrets(): shop.words(os.getenv("PASSWORD").encode()), shop.words(os.getenv("DB"))
+    def test_order(): shop.order(list(range(50, 0, -1)))
     def test_pieces(): assert list(shop.pieces(iter([1, 2]))) == [1, 2]
     def test_basket(): shop.Basket().add("pear")
     def test_others():
@@ -57,10 +63,11 @@ TESTS = f"""
 FILES = {
     "shop.py": SHOP,
     "tests/test_shop.py": TESTS,
-    "pytest.ini": "[pytest]\npythonpath = .\n",
+    "tests/test_hidden.py": "import shop\ndef test_it(): shop.words('hidden ' * 9)",
+    "pytest.ini": "[pytest]\npythonpath = .\nautoresearch_holdout = test_hidden.py\n",
     ".gitignore": "__pycache__/\n",
 }
-ENV = {"PASSWORD": "correct-horse-42"}
+ENV = {"PASSWORD": "correct-horse-42", "DB": "postgres://app:horse9shoe@db.invalid/shop"}
 
 
 def written(project):
@@ -76,7 +83,8 @@ def test_the_tests_calls_become_benchmarks_that_are_read_committed_and_judged(tm
     source, files = project.read(MODULE), written(project)
     assert "list(shop.pieces(iter_1))" in source
     assert "        basket_1 = shop.Basket()" in source
-    for unfit in ("remembered", "lucky", "refuse", "horse", str(tmp_path)):
+    assert "        copy_1 = copy.copy(value_1)" in source
+    for unfit in ("remembered", "lucky", "refuse", "horse", "hidden", str(tmp_path)):
         assert not any(unfit.encode() in data for data in files.values()), unfit
     assert "is not committed" in project.cli("init", "faster", env=ENV).output
     assert written(project) == files

@@ -8,6 +8,7 @@ import importlib
 import inspect
 import re
 import sys
+import time
 from contextlib import chdir
 from types import SimpleNamespace
 from unittest import mock
@@ -88,6 +89,8 @@ class Gate:
 
 
 class Launcher:
+    clock = staticmethod(time.monotonic)
+
     leases = SimpleNamespace(cpus=[])
 
     def __init__(self, *_):
