@@ -175,7 +175,7 @@ def test_the_working_tree_runs_under_another_commits_benchmarks_and_keeps_its_gi
     page = library.root.with_name("flame.html")
     found = answer(library, "profile", "--benchmarks-from=HEAD~", "-k", "test_work", "-o", page)
     assert found["functions"][0]["name"] == "seek"
-    assert ">seek</a>" in page.read_text(encoding="utf-8")
+    assert ">seek · line 7: absent" in page.read_text(encoding="utf-8")
 
 
 def test_under_peak_memory_it_shows_what_is_held_at_the_peak(project):
@@ -204,7 +204,10 @@ def test_a_python_command_is_profiled_and_any_other_is_named(project, tmp_path):
     assert (result.code, "-k neither" in result.output) == (4, True)
 
 
-def test_a_regression_names_its_function_in_ci_in_compare_and_in_bisect(project, tmp_path):
+def test_a_regression_names_its_function_in_ci_in_compare_and_in_bisect(
+    project, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("EXPLAIN_LOSSES", "1")
     project.commit({"lib.py": BEFORE})
     env = {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
     result = project.propose({"lib.py": "\n" + AFTER}, env=env).expect(10, "regression", None)

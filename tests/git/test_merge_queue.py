@@ -1,6 +1,7 @@
 """The merge queue and `try`, in this process, with real git and a fake referee."""
 
 import errno
+import functools
 import os
 import re
 import shlex
@@ -23,6 +24,7 @@ from pytest_autoresearch.journal.standing import read_session
 from pytest_autoresearch.model.errors import AutoresearchError
 from pytest_autoresearch.model.proposal import Proposal
 from pytest_autoresearch.run import queueing
+from pytest_autoresearch.run.configuration import read_configuration
 from pytest_autoresearch.views.markdown_report import markdown_report
 from pytest_autoresearch.views.overview import overview
 from pytest_autoresearch.views.totals import totals
@@ -93,6 +95,12 @@ class Bench:
         return overview(self.files)
 
 
+def configuration_once(found, *place):
+    """No test here changes it, and reading it is a start of pytest."""
+    found[:] = found or [read_configuration(*place)]
+    return found[0]
+
+
 @pytest.fixture
 def bench(project, monkeypatch):
     project.commit(sizes(a=100, b=100, c=100) | {"README": "About\n"})
@@ -100,6 +108,7 @@ def bench(project, monkeypatch):
     # Reading pytest's configuration would load the stand-ins into this process.
     monkeypatch.setenv("PYTEST_PLUGINS", os.environ["PYTEST_PLUGINS"].partition(",stand_ins")[0])
     monkeypatch.setattr(queueing, "LocalExecutor", lambda *_: bench.referee)
+    monkeypatch.setattr(queueing, "read_configuration", functools.partial(configuration_once, []))
     return bench
 
 

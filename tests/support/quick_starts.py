@@ -23,9 +23,11 @@ from pytest_autoresearch.measure import turns
 from pytest_autoresearch.measure.launcher import Launcher, Origin
 from pytest_autoresearch.measure.tests import TestSource
 from pytest_autoresearch.measure.warm import WarmParent
+from pytest_autoresearch.past import measured_pairs
 from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.referee import gate_process, other_inputs, profiled_workers
-from pytest_autoresearch.run import executors, queueing
+from pytest_autoresearch.run import ci_gate, executors, queueing
+from pytest_autoresearch.run.why import Why
 from pytest_autoresearch.worker import benchmark_internals
 from pytest_autoresearch.worker.parent import fork_from_here
 
@@ -35,6 +37,8 @@ _MEASURING = {"bisect", "compare", "finalize", "history", "loop", "profile", "sh
 def apply():
     if "OTHER_INPUTS" not in os.environ:
         other_inputs.check = lambda *_: []
+    if "EXPLAIN_LOSSES" not in os.environ:
+        ci_gate.explain_losses = measured_pairs.explain_losses = lambda *_: Why([], [])
     benchmark_internals.skip_start_up()
     if "IN_FULL" in os.environ:
         return
@@ -113,12 +117,13 @@ def _repeat_clear_samples():
         kind = repr((request.wanted, bool(request.stretches), request.forget))
         if request.probe:
             return take(self, [request], *limit)[0]
-        if self.is_plain and not request.forget and _is_far_apart(self.first):
+        is_timed = "time" in self.first.values
+        if (self.is_plain or not is_timed) and not request.forget and _is_clear(self.first):
             return structs.replace(copy.deepcopy(self.first), setup=[0.0] * len(self._sides))
         if kind not in self.clear:
             (found,) = take(self, [request], *limit)
             is_exact = found.values == self.first.values
-            if not (is_exact or _is_far_apart(found)) or _spread(found.setup) > 0.02:
+            if not (is_exact or _is_clear(found)) or _spread(found.setup) > 0.02:
                 return found
             self.clear[kind] = found
         return copy.deepcopy(self.clear[kind])
@@ -131,9 +136,16 @@ def _spread(values):
     return max(values) - min(values)
 
 
-def _is_far_apart(sample):
-    times = sample.values["time"].values() if sample.values.keys() == {"time"} else ()
-    return bool(times) and all(len(each) == 1 or max(each) > 2.5 * min(each) for each in times)
+def _is_clear(sample):
+    """Its times are far apart, and all else is counted: what the tests draw is no whole number."""
+
+    def is_clear(metric, sides):
+        if metric == "time":
+            return len(sides) == 1 or max(sides) > 2.5 * min(sides)
+        return metric != "peak_memory" and all(value % 1 == 0 for value in sides)
+
+    found = [(metric, sides) for metric, by in sample.values.items() for sides in by.values()]
+    return bool(found) and all(is_clear(*each) for each in found)
 
 
 def _judge_in_this_process():

@@ -12,7 +12,7 @@ _LIBRARIES = """
 """
 _OURS = """
     agents.loop agents.start agents.trying cli.main finalize.branches past.searches run.compare
-    run.supervisor views.details views.overview worker.benchmarks
+    run.supervisor views.details views.listing views.overview worker.benchmarks
 """
 
 for _name in (*_LIBRARIES.split(), "quick_starts"):
