@@ -25,8 +25,14 @@ def isolated_environment(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def in_full(isolated_environment, monkeypatch):
-    """Runs take every pair and start every parent that a user's would."""
+def every_pair(isolated_environment, monkeypatch):
+    """Runs measure as much as a user's would."""
+    monkeypatch.setenv("EVERY_PAIR", "1")
+
+
+@pytest.fixture
+def in_full(every_pair, monkeypatch):
+    """They also start every parent and referee."""
     monkeypatch.setenv("IN_FULL", "1")
 
 

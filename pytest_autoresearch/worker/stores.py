@@ -18,10 +18,11 @@ _MOST_OBJECTS = 50_000
 
 def attributes(value: object) -> dict[str, Any]:
     """Not `vars`: lazy objects compute on any access."""
-    with suppress(AttributeError, TypeError):
-        if isinstance(found := object.__getattribute__(value, "__dict__"), dict):
-            return found
-    return {}
+    try:
+        found = object.__getattribute__(value, "__dict__")
+    except (AttributeError, TypeError):
+        return {}
+    return found if isinstance(found, dict) else {}
 
 
 def project_modules(tree: str) -> dict[str, ModuleType]:

@@ -5,7 +5,7 @@ from projects import FASTER, SLOWER, TESTS, library
 
 from pytest_autoresearch.process import cpus
 
-pytestmark = pytest.mark.usefixtures("in_full")
+pytestmark = pytest.mark.usefixtures("every_pair")
 # The gate's first run ends only once a worker has imported the candidate.
 BESIDE = """
 import os, pathlib, time

@@ -30,7 +30,7 @@ CONFTEST = """
     ],
 )
 def test_only_self_contained_benchmarks_run_in_several_pairs(
-    in_full, project, tmp_path, statement, setting, has_lanes
+    every_pair, project, tmp_path, statement, setting, has_lanes
 ):
     project.commit({"tests/test_lib.py": TESTS.format(statement), "tests/conftest.py": CONFTEST})
     env = {"SEEN": str(tmp_path / "seen")}

@@ -51,7 +51,7 @@ def every_200th_call(steps, spike):
     return library(steps, top="calls = []", body=body)
 
 
-def test_a_rare_slow_call_counts_in_the_total(project, in_full):
+def test_a_rare_slow_call_counts_in_the_total(project, every_pair):
     project.commit({"lib.py": library(8000)})
     result = project.rehearse(every_200th_call(4000, spike=5_000_000))
     assert "judged on totals" in result.expect(0, "discard", "worse").entry["message"]

@@ -33,7 +33,7 @@ def install(project, *options):
     lines = (f"import site; site.addsitedir({folder!r})\n" for folder in site.getsitepackages())
     (packages / "zz_outer.pth").write_text("".join(lines))
     python = home / "bin/python"
-    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--quiet"]
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--quiet", "--no-compile"]
     subprocess.run([python, "-m", "pip", "install", *offline, *options, project.root], check=True)
     return python
 

@@ -185,7 +185,7 @@ REMEMBERING = "if n not in KNOWN: KNOWN[n] = part(n)"
 )
 def test_a_cost_that_was_only_moved_is_no_gain(project, base, candidate, reason, told, request):
     if "payback" in told:
-        request.getfixturevalue("in_full")
+        request.getfixturevalue("every_pair")
     # At 20%, noise cannot pass for a gain once the cache is emptied.
     project.configure(min_effect="20%", max_regression="20%")
     project.commit({"lib.py": base})

@@ -123,7 +123,7 @@ def test_the_tutorial_leads_to_a_pull_request(tmp_path, request):
         ("checks_failed", "answers"),
     ]
 
-    request.getfixturevalue("in_full")  # Repeated pairs would give no interval.
+    request.getfixturevalue("every_pair")  # Repeated pairs would give no interval.
     reader.follow("Open a pull request")
     assert reader.gh[:3] == ["gh", "pr", "create"]
     options = dict(zip(reader.gh[3::2], reader.gh[4::2], strict=True))

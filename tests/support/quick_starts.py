@@ -1,7 +1,7 @@
 """Spare a run the processes and interpreter starts that its test is not about.
 
-Git, pytest, the gate and the workers stay real. With the `in_full` fixture a run takes every pair
-and parent, and a test that names an interpreter goes without any of this.
+Git, pytest, the gate and the workers stay real. The fixtures `every_pair` and `in_full` turn
+parts of this off, and a test that names an interpreter goes without any of it.
 """
 
 import copy
@@ -28,7 +28,7 @@ from pytest_autoresearch.process.children import Children
 from pytest_autoresearch.referee import gate_process, other_inputs, profiled_workers
 from pytest_autoresearch.run import ci_gate, executors, queueing
 from pytest_autoresearch.run.why import Why
-from pytest_autoresearch.worker import benchmark_internals
+from pytest_autoresearch.worker import benchmark_internals, benchmarks
 from pytest_autoresearch.worker.parent import fork_from_here
 
 _MEASURING = {"bisect", "compare", "finalize", "history", "loop", "profile", "show", "try"}
@@ -40,14 +40,16 @@ def apply():
     if "EXPLAIN_LOSSES" not in os.environ:
         ci_gate.explain_losses = measured_pairs.explain_losses = lambda *_: Why([], [])
     benchmark_internals.skip_start_up()
+    if "EVERY_PAIR" not in os.environ:
+        turns.SIDE_SECONDS, turns.STRETCH_SECONDS = 0.006, 0.02
+        turns.MORE_ROUNDS_IF_WAITING, turns.STRETCH_CALLS = 1, 10
+        benchmarks._scramble_heap = lambda _: []
+        _repeat_clear_samples()
     if "IN_FULL" in os.environ:
         return
-    turns.SIDE_SECONDS, turns.STRETCH_SECONDS = 0.006, 0.02
-    turns.MORE_ROUNDS_IF_WAITING, turns.STRETCH_CALLS = 1, 10
     gate_process._POLL_SECONDS = 0.015
     _profile_briefly()
     _keep_one_parent()
-    _repeat_clear_samples()
     if sys.argv[0] == "pytest_autoresearch":
         _fork_each_run()
     if _MEASURING.intersection(sys.argv[1:2]):
