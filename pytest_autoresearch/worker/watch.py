@@ -42,7 +42,7 @@ class WatchContext:
         self.tree, self.scratch = tree, scratch
         # The folders that are this side's own, each with a stand-in that suits both sides.
         self.aliases = {tree: "<project>", tempfile.gettempdir(): "<temporary>"}
-        self.output = Output()
+        self.output = Output(scratch)
         self.state = InterpreterState()
         self._modules: dict[str, ModuleType] = {}
         self._stores = Stores({}, {})

@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import sys
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from pytest_autoresearch.measure.launcher import Worker
 from pytest_autoresearch.model.errors import AutoresearchError, Refusal
 from pytest_autoresearch.sides import commands, imports
 from pytest_autoresearch.text import shell_words
+from pytest_autoresearch.worker import watch
 
 
 @pytest.fixture(autouse=True)
@@ -83,6 +85,13 @@ def test_a_package_that_conda_built_on_linux_is_not_from_this_repository(tmp_pat
     monkeypatch.chdir(tmp_path)
     assert imports._installed_from([str(tmp_path)]) == {}
     assert imports._installed_from(["/home/conda"]) == {"pip": "pip"}
+
+
+def test_the_files_that_take_a_calls_output_are_not_where_its_own_are_sought(tmp_path, monkeypatch):
+    folders = []
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir=None, **_: folders.append(dir))
+    watch.WatchContext(str(tmp_path / "tree"), scratch := str(tmp_path / "scratch"))
+    assert folders == [scratch, scratch]
 
 
 def raising(error):
