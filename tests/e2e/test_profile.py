@@ -7,7 +7,6 @@ import re
 import sys
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 LIBRARY = """\
 import threading, time
@@ -236,6 +235,8 @@ def test_show_says_why_and_the_brief_has_the_lines_of_the_newest_keep(project):
 
 
 def test_the_mcp_server_profiles_and_compares(project):
+    from mcp import Client, StdioServerParameters
+
     project.configure(max_time=0.1, max_pairs=1, answers="off")
     project.commit({"lib.py": BEFORE})
     project.commit({"lib.py": AFTER})

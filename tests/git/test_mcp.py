@@ -2,12 +2,13 @@ import asyncio
 import os
 import sys
 
-from mcp import Client, StdioServerParameters
 from projects import FASTER, WRONG, is_running, library, wait_until
 from scripted_agents import with_session
 
 
 def converse(project, conversation, *flags):
+    from mcp import Client, StdioServerParameters  # At the top, every worker would pay for it.
+
     async def connect():
         server = StdioServerParameters(
             command=sys.executable,

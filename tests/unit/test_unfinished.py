@@ -71,7 +71,7 @@ def test_a_coroutines_iterator_and_an_async_generator_are_drained():
     assert made == ["async"] * 3 + ["awaited"] * 3
     replayed, was_cut = unfinished.drained_and_replayed(items())
     assert (asyncio.run(collect(replayed)), was_cut) == ([None], False)
-    asyncio.get_event_loop_policy().set_event_loop(None)
+    asyncio.set_event_loop(None)
 
 
 def result_of(target, most_calls):
