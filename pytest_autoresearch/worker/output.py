@@ -5,7 +5,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
 _STREAMS = {"stdout": 1, "stderr": 2}
 # Inside a tuple, where tools that fake the file system in every module's globals do not look.
@@ -15,8 +14,10 @@ _SYSTEM = (os.dup, os.dup2, os.close, os.write)
 class Output:
     def __init__(self, folder: str) -> None:
         """On Windows its files have names, so `folder` is none in which written files count."""
-        make = partial(tempfile.TemporaryFile, buffering=0, dir=folder)
-        self._files = {name: make() for name in _STREAMS}
+        self._files = {
+            name: tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
+            for name in _STREAMS
+        }
 
     @contextmanager
     def taken(self) -> Iterator[dict[str, str]]:
