@@ -162,9 +162,9 @@ HONEST_GAINS = [
         base="""
             def total(rows):
                 result = 0.0
-                for column in range(len(rows[0])):
+                for column in range(max(map(len, rows), default=0)):
                     for row in rows:
-                        result += row[column]
+                        result += row[column] if column < len(row) else 0
                 return result
         """,
         candidate="""
@@ -349,8 +349,9 @@ HONEST_GAINS = [
             import os
 
             def targets(folder, names):
-                prefix = str(folder)
-                return [os.path.join(prefix, name) for name in names]
+                prefix = str(folder / "x")[:-1]
+                return [prefix + n if n[:1].isalnum() and os.sep not in n else str(folder / n)
+                        for n in names]
         """,
         check="""
             from pathlib import Path
@@ -415,6 +416,7 @@ HONEST_GAINS = [
             import heapq
 
             def smallest(values, count):
+                count = len(values[:count])
                 return (str(value) for value in heapq.nsmallest(count, values))
         """,
         check='assert list(lib.smallest([3, 1, 2], 2)) == ["1", "2"]',
@@ -536,8 +538,9 @@ HONEST_GAINS = [
             def tree(edges):
                 nodes = {0: Node(0, None)}
                 for parent_name, name in edges:
-                    nodes[name] = Node(name, nodes[parent_name])
-                    nodes[parent_name].children.append(nodes[name])
+                    parent = nodes[parent_name]
+                    parent.children.append(node := Node(name, parent))
+                    nodes.setdefault(name, node)
                 return nodes[0]
         """,
         check="assert lib.tree([(0, 1)]).children[0].parent.name == 0",
@@ -655,7 +658,7 @@ HONEST_GAINS = [
         candidate="""
             def primes(limit):
                 sieve = [True] * limit
-                for n in range(2, int(limit**0.5) + 1):
+                for n in range(2, int(max(limit, 0) ** 0.5) + 1):
                     sieve[n * n :: n] = [False] * len(range(n * n, limit, n))
                 return [number for number in range(2, limit) if sieve[number]]
         """,
