@@ -202,8 +202,9 @@ class TestSource:
         # A metric that repeats exactly is decided on two pairs, which must not share a hash seed.
         pairs = self._pairs if self._settings.metric == TIME else self._pairs + 1
         self._pairs += 1
-        is_for_a_proof = self._is_watched and len(self._sides) > 1 and self._tests
-        if is_for_a_proof and self._launcher.renews_parents:
+        # Most losers are gone before a second parent could have started.
+        is_worth_it = self._is_watched or pairs > _NEW_PARENT_AFTER[0]
+        if is_worth_it and len(self._sides) > 1 and self._tests and self._launcher.renews_parents:
             if pairs in _NEW_PARENT_AFTER:
                 self._launcher.replace_parent()
             elif pairs + 2 in _NEW_PARENT_AFTER:

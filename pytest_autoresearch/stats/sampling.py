@@ -22,7 +22,7 @@ from pytest_autoresearch.model.samples import (
 )
 from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 from pytest_autoresearch.stats import suspicion
-from pytest_autoresearch.stats.evidence import Pair, Series
+from pytest_autoresearch.stats.evidence import SCORE, Pair, Series
 from pytest_autoresearch.stats.rule import Decision, Reading, Rule
 from pytest_autoresearch.stats.stopping import GainRule
 from pytest_autoresearch.text import change
@@ -38,7 +38,7 @@ _STRETCH_BUDGET, _STRETCH_SHARE = 1.0, 0.15
 _LEAST_SECONDS = 5.0
 # Where a pair is this quick, one more before the first look costs little and halves the interval.
 _QUICK_PAIR_SECONDS = 0.3
-# Most candidates lose within so many pairs, which therefore do not watch the calls.
+# Most candidates lose within so many pairs, each of which may end the run.
 _EARLY_PAIRS = 3
 
 
@@ -124,9 +124,13 @@ def _is_quick(plan: Plan) -> bool:
     return sum(each.seconds for each in plan.benchmarks) < _QUICK_PAIR_SECONDS
 
 
-def _first_look(rule: Rule, plan: Plan) -> int:
+def _first_look(rule: Rule, plan: Plan, spreads: Mapping[str, float]) -> int:
     """It depends on what a pair costs, and never on what one showed."""
-    return rule.first_look + (rule.metric == TIME and _is_quick(plan))
+    if rule.metric != TIME:
+        return rule.first_look
+    if _is_quick(plan):
+        return rule.first_look + 1
+    return rule.first_look - 1 if SCORE in spreads else rule.first_look
 
 
 class Sampler:
@@ -153,26 +157,36 @@ class Sampler:
         progress("measuring")
         first_seed = seed if watches else next(self._seeds)
         plan = source.discover(first_seed, max(seconds, _LEAST_SECONDS), watches)
-        self._rule = replace(rule, limits=plan.limits, first_look=_first_look(rule, plan))
+        self._rule = replace(rule, limits=plan.limits, first_look=_first_look(rule, plan, spreads))
         self.findings = Findings(self._rule, plan, seed, spreads=spreads)
         self._deadline = self._began + (settings.max_time or rule.patience(clock() - self._began))
 
     def discards_early(self) -> bool:
-        """If not, a pair watches the calls, and `compare` goes on from the pairs so far."""
+        """Until it looks like a gain. A pair then watches the calls, and `compare` goes on."""
         findings, rule, plan = self.findings, self._rule, self.findings.plan
         assert isinstance(rule, GainRule)
         findings.add(plan.first)
-        # The watching pair is the last that may come before the first look.
-        last = min(_EARLY_PAIRS, rule.looks[0] - 1)
+        wanted, most = plan.wanted, rule.max_pairs - 1
         with suppress(OutOfTime):
-            while findings.scored and not rule.looks_like_a_gain(findings.evidence, plan.guards):
-                findings.decision = rule.early_discard(findings.evidence, plan.guards)
+            while findings.scored:
+                is_early, judged = findings.pairs < _EARLY_PAIRS, (findings.evidence, plan.guards)
+                if rule.looks_like_a_gain(*judged, times=3 if is_early else 1):
+                    break
+                if findings.pairs <= _EARLY_PAIRS:
+                    findings.decision = rule.early_discard(*judged)
+                if findings.pairs in rule.looks and not findings.decision:
+                    found = rule.assess(*judged, final=False)
+                    wanted = wanted if isinstance(found, Decision) else found
+                    findings.decision = found if isinstance(found, Decision) else None
                 if findings.decision:
+                    assert not findings.decision.improved
                     return True
-                if findings.pairs >= last or self._clock() > self._deadline:
+                if findings.pairs >= most or self._clock() > self._deadline:
                     break
                 # Lanes can share out one slow pair, which may be enough.
-                self._take_pairs(plan.wanted, last if _is_quick(plan) else findings.pairs + 1)
+                early = _EARLY_PAIRS if _is_quick(plan) else findings.pairs + 1
+                until = min(early if is_early else self._next_look(), most)
+                self._take_pairs(wanted, until)
         self._tell_progress(plan.wanted)
         left = self._deadline - self._clock() if self._settings.max_time else math.inf
         findings.plan = self.source.discover(findings.seed, max(left, _LEAST_SECONDS))
@@ -257,11 +271,14 @@ class Sampler:
                 elif final or findings.pairs >= rule.looks[0] or not rule.needs_proof(found):
                     return found
             try:
-                self._take_pairs(wanted, next(look for look in rule.looks if look > findings.pairs))
+                self._take_pairs(wanted, self._next_look())
             except OutOfTime:
                 if findings.pairs < 2:
                     raise
                 was_cut = True
+
+    def _next_look(self) -> int:
+        return next(look for look in self._rule.looks if look > self.findings.pairs)
 
     def _tell_progress(self, wanted: Wanted) -> None:
         findings, still_open = self.findings, len(set().union(*wanted.values()))

@@ -9,7 +9,7 @@ from statistics import fmean
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
 from pytest_autoresearch.model.samples import Wanted
 from pytest_autoresearch.model.settings import Guard
-from pytest_autoresearch.stats.evidence import Estimate, Series
+from pytest_autoresearch.stats.evidence import SCORE, Estimate, Series
 from pytest_autoresearch.stats.rule import (
     PLAIN_ERROR_RATE,
     SERIOUS,
@@ -25,6 +25,8 @@ _CLEAR_ODDS, _LEAST_SPREAD = 7, 0.02
 _LEAST_SPREAD_OF_ONE = 0.04
 # No gain is hidden behind a loss of this logarithm in one pair, or of half of it in each of two.
 _PLAIN_LOSS = 0.4
+# With fewer standard errors than this, giving up early would cost small gains their chance.
+_EARLY_ERRORS = 2.5
 # A quoted interval reaches at most this share of the gain to either side, and ten points.
 _QUOTED_SHARE = 0.25
 
@@ -89,14 +91,30 @@ class GainRule(Rule):
         losses = [math.log(new / old) for old, new in series.score_pairs(look.scored)]
         if not self.higher_is_better and min(losses) > _PLAIN_LOSS / len(losses):
             return Decision(Reason.WORSE)
-        found = self.assess(evidence, unscored, final=False) if losses[1:] else None
-        return found if isinstance(found, Decision) and not found.improved else None
+        if len(losses) < 2:
+            return None
+        found = self.assess(evidence, unscored, final=False)
+        if isinstance(found, Decision) and found.reason in (Reason.WORSE, Reason.GUARD):
+            return found
+        if not (expected := (series.spreads or {}).get(SCORE)):
+            return None
+        # The session's spread stands in for the degrees of freedom that so few pairs lack.
+        spread = max(expected, series.score(look.scored).own_spread)
+        most_gain = _EARLY_ERRORS * spread / math.sqrt(len(losses)) - look.score.loss
+        is_level = all(abs(each.loss) < each.max_loss / 2 for each in look.each.values())
+        return (
+            Decision(Reason.NO_EFFECT)
+            if is_level and most_gain < look.score.worth_finding
+            else None
+        )
 
-    def looks_like_a_gain(self, evidence: Evidence, unscored: Collection[str]) -> bool:
-        """Whether more pairs are unlikely to end in an early discard."""
+    def looks_like_a_gain(self, evidence: Evidence, unscored: Collection[str], times: int) -> bool:
+        """Whether the estimate is so many `times` what a keep takes."""
         look = _Look(self, evidence, unscored)
-        has_a_winner = any(-look.each[s].loss > 3 * look.each[s].clear_gain for s in look.scored)
-        return has_a_winner or -look.score.loss > 2 * look.score.worth_finding
+        has_a_winner = any(
+            -look.each[s].loss > times * look.each[s].clear_gain for s in look.scored
+        )
+        return has_a_winner or -look.score.loss >= times * look.score.min_gain * (1 - 1e-9)
 
     def needs_proof(self, decision: Decision) -> bool:
         return decision.reason in KEPT_FOR
