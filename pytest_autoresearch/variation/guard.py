@@ -1,6 +1,7 @@
 """Stop a made-up call before it writes, starts a process or uses the network."""
 
 import os
+import signal
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -51,12 +52,17 @@ class Guard:
 
             if own_descriptors:  # What the project opened as it was imported leads nowhere now.
                 detach_descriptors(own_descriptors)
+            # The error that this limit causes, as in making a semaphore, is not the call's answer.
+            signal.signal(signal.SIGXFSZ, self._note_stop)
             resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         sys.addaudithook(self._audit)
 
-    def _stop(self, *_: object, **__: object) -> NoReturn:
+    def _note_stop(self, *_: object) -> None:
         self.has_stopped = True
+
+    def _stop(self, *_: object, **__: object) -> NoReturn:
+        self._note_stop()
         raise Stop
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:

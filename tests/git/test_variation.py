@@ -142,6 +142,7 @@ def test_a_call_is_stopped_before_it_does_harm(sides, tmp_path):
             def pipe(path): os.mkfifo(path)
             def start(path): subprocess.run(["touch", path])
             def spawn(path): multiprocessing.get_context("spawn").Process().start()
+            def lock(path): multiprocessing.Lock()
             def send(path): socket.create_connection({server.getsockname()!r})
             def query(path): POOL[0].execute("delete from t").connection.commit()
             def unlink(path): C.unlink(path.encode())
@@ -152,7 +153,7 @@ def test_a_call_is_stopped_before_it_does_harm(sides, tmp_path):
             def read(path): return pathlib.Path(path).read_text()
         """
         calls = [f"lib.{name}({str(kept)!r})" for name in ("remove", "move", "unlink", "query")]
-        creating = ("write", "stubborn", "pipe", "start", "spawn", "send", "late")
+        creating = ("write", "stubborn", "pipe", "start", "spawn", "lock", "send", "late")
         calls += [f"lib.{name}({str(made)!r})" for name in creating]
         harmless = [f"lib.{name}({str(kept)!r})" for name in ("log", "read")]
         pairs = sides(library, library).run(calls + harmless)
