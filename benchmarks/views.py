@@ -68,10 +68,11 @@ def time_dashboard(project: Project) -> None:
             page.wait_for_function("() => document.querySelector('dialog[open] .diff')")
             painted()
             page.keyboard.press("Escape")
+            page.wait_for_function("() => !location.hash.includes('run=')")
 
         report("dashboard: load until drawn", load)
         report("dashboard: filter the table", search)
-        report("dashboard: open a run with its diff", open_run)
+        report("dashboard: open a run, and close it", open_run)
 
 
 def main() -> None:
