@@ -17,9 +17,9 @@ _NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 
 
 def check_out(
-    repo: Repo, tree: str, folder: Path, index: Path, sweep: bool, held: str | None = None
+    repo: Repo, tree: str, folder: Path, index: Path, spared_until: int = 0, held: str | None = None
 ) -> None:
-    """With `sweep`, also remove all that is not in the tree, apart from its bytecode.
+    """Of what is not in the tree, only bytecode stays, and older files than a time in ns.
 
     Given the tree that it `held`, edits to a few files cost no work on the others.
     """
@@ -31,9 +31,13 @@ def check_out(
     there = ("-C", str(folder), *_PLAIN_INDEX)
     if not (held and index.exists() and _apply_edits(repo, held, tree, there, env)):
         repo.run(*there, "read-tree", "--reset", "-u", "--no-recurse-submodules", tree, env=env)
-    if sweep and not is_new:
-        for path in repo.fields(*there, "ls-files", "-z", "-o", "--directory", env=env):
-            if not f"/{path}".endswith("/__pycache__/"):
+    if not is_new:
+        whole_folders = () if spared_until else ("--directory",)
+        for path in repo.fields(*there, "ls-files", "-z", "-o", *whole_folders, env=env):
+            if (
+                "/__pycache__/" not in f"/{path}"
+                and os.lstat(folder / path).st_ctime_ns > spared_until
+            ):
                 remove(folder / path)
 
 

@@ -1,14 +1,12 @@
 """The first pair: which benchmarks both sides can run, and which collide with their twin."""
 
-import os
 import re
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
-from pytest_autoresearch.git.runner import run_git
-from pytest_autoresearch.measure import lanes
+from pytest_autoresearch.measure import lanes, side_files
 from pytest_autoresearch.measure.launcher import Launcher
 from pytest_autoresearch.measure.pairing import Pair, PairSetup, TestRun, open_pair, own_ids
 from pytest_autoresearch.measure.rounds import Order, Round, Rounds
@@ -19,10 +17,8 @@ from pytest_autoresearch.model.ids import function_of, is_command, module_of
 from pytest_autoresearch.model.job import Selection
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.samples import CANDIDATE, Benchmark, Plan, Sample
-from pytest_autoresearch.sides.gate_writes import OutsideWrites
-from pytest_autoresearch.sides.tree import Tree
 from pytest_autoresearch.text import short, some
-from pytest_autoresearch.worker.protocol import Marker, Mode, Outcome, Start, Use, WorkLeft
+from pytest_autoresearch.worker.protocol import Marker, Mode, Outcome, Start, Use
 from pytest_autoresearch.worker.unfinished import MOST_ITEMS
 
 _NAMES_AN_EXCEPTION = re.compile(r"[\w.]+(: |$)|assert ")
@@ -84,7 +80,7 @@ class Discovery:
                 del found.runs[test]
         rounds.exclusive.update(test for test in again if test in found.runs)
         self._tell_of_sharing(found)
-        self._tell_of_made_files(found)
+        self._plan.checks.extend(side_files.check(self._sides, found, rounds.began))
         return self._plan, found
 
     def _together(self, start: Start, pair_setup: PairSetup) -> Round:
@@ -225,14 +221,18 @@ class Discovery:
                 "`list(itertools.islice(...))`."
             )
             self._not_measured([test], evidence)
-        if base is not candidate and _has_more_left(base.work_left, candidate.work_left):
-            evidence = (
-                f"{name} stores an iterator or a future whose work is not timed, and on the "
-                "candidate that may be more than on the base. Have the benchmark take its items, "
-                "or wait for it."
-            )
-            self._not_measured([test], evidence)
         is_traced = settings.MEMORY in self._sides[0].project.rules.settings.needed_metrics
+        if base is not candidate and (left := candidate.steps_left) != 0:
+            # Its time can be counted with the call's, and its memory cannot.
+            if left is None or (is_traced and left > 1.1 * (base.steps_left or 0) + 100):
+                evidence = (
+                    f"{name} stores an iterator or a future whose work cannot be measured, and "
+                    "may be more than on the base. Have the benchmark finish it, or say what "
+                    "counts with `@pytest.mark.autoresearch(answer=KEY)`."
+                )
+                self._not_measured([test], evidence)
+            elif run.timing:
+                self._plan.put_off[test] = []
         has_moved = candidate.starts_processes and not base.starts_processes
         if is_traced and has_moved and not is_command(test):
             evidence = (
@@ -273,53 +273,6 @@ class Discovery:
                 f"The benchmarks read the untracked {some(read)}, which every side gets as it was "
                 "before the run. If the project makes it, a change to that is not measured."
             )
-
-    def _tell_of_made_files(self, found: Round) -> None:
-        """Outside the copies, what one version of the project has made is there for any other."""
-        made = OutsideWrites(self._sides[0].project.scratch)
-        stale: dict[str, list[str]] = {}
-        for test, run in found.runs.items():
-            base, candidate = run.replies[0].touched, run.replies[-1].touched
-            for path in _made_for_the_candidate(self._sides[-1], base, candidate):
-                stale.setdefault(path, []).append(test)
-            for path in base | candidate:
-                uses = {base.get(path), candidate.get(path)}
-                if uses == {Use.WRITTEN_EARLIER} or (Use.READ in uses and made.has(path)):
-                    stale.setdefault(path, []).append(test)
-                if not uses.isdisjoint((Use.WRITTEN, Use.WRITTEN_EARLIER)):
-                    made.add(path)
-        made.save()
-        if stale and len(self._sides) > 1:
-            evidence = (
-                f"The benchmarks read {some(stale)}, which a run of the tests made, so a change to "
-                "how that is made was not measured. Make it anew in `tmp_path`. If it is an input, "
-                "`touch` it."
-            )
-            self._not_measured(sorted({t for tests in stale.values() for t in tests}), evidence)
-
-
-def _made_for_the_candidate(
-    side: Tree, base: Mapping[str, Use], candidate: Mapping[str, Use]
-) -> list[str]:
-    """The files that it alone reads and an earlier process of this run wrote, as a cache is."""
-    names = set(map(os.path.basename, base))  # Each side has its own temporary folder.
-    alone = {path: use for path, use in candidate.items() if os.path.basename(path) not in names}
-    own = {path for path, use in alone.items() if use == Use.OWN_READ} - side.inputs
-    is_built = side.project.rules.settings.build or side.project.wheel_folder is not None
-    listing = b"" if is_built or not own else run_git(side.top, "ls-files", "-zo", "--", *own)
-    untracked = filter(None, os.fsdecode(listing).split("\0"))
-    return [*untracked, *(path for path, use in alone.items() if use == Use.WRITTEN_EARLIER)]
-
-
-def _has_more_left(base: WorkLeft | None, candidate: WorkLeft | None) -> bool:
-    if not (base and candidate):
-        return False
-    # Steps repeat exactly. Seconds are from one rough look, and are all that compiled code shows.
-    return (
-        candidate.steps is None
-        or candidate.steps > 1.1 * (base.steps or 0) + 100
-        or candidate.seconds > 3 * base.seconds + 0.005
-    )
 
 
 def _is_self_contained(run: TestRun) -> bool:

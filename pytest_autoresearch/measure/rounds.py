@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -88,6 +89,7 @@ class Rounds:
         self.cases: dict[str, str] = {}
         self.paces: dict[str, Pace] = {}
         self.deadline = math.inf
+        self.began = time.time_ns()
 
     def run(self, orders: Sequence[Order]) -> list[Round]:
         """A test that fails is a Failure."""

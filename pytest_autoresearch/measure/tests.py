@@ -54,7 +54,8 @@ class TestSource:
         self._selection, self._excused = selection, excused
         self._settings = settings or sides[0].project.rules.settings
         self._rounds = Rounds(launcher, sides, self._settings)
-        self._forgetful: set[str] = set()
+        # The benchmarks whose calls take longer than at first, and why.
+        self._slowed: set[tuple[str, str]] = set()
         self._tests: list[str] = []
         self._pairs, self._is_watched = 0, True
         self._confirmations = 0
@@ -128,9 +129,11 @@ class TestSource:
             return list(map(self._probe, requests))
         for _ in requests:
             self._renew_parent()
-        for test in requests[0].forget.keys() - self._forgetful:
-            self._rounds.paces.pop(test, None)  # Its calls take longer now.
-            self._forgetful.add(test)
+        slowed = {(test, "forget") for test in requests[0].forget}
+        slowed |= {(test, "put_off") for test in requests[0].put_off}
+        for test, _ in slowed - self._slowed:
+            self._rounds.paces.pop(test, None)
+        self._slowed |= slowed
         samples, wanted = [Sample() for _ in requests], requests[0].wanted
         timed, traced = wanted.get(TIME, set()), wanted.get(MEMORY, set())
         rest = set().union(*(wanted[metric] for metric in wanted if metric not in (TIME, MEMORY)))
@@ -213,9 +216,14 @@ class TestSource:
     def _run_pairs(
         self, samples: Sequence[Sample], modes: Mapping[str, Mode], requests: Sequence[Request]
     ) -> None:
-        forget = requests[0].forget
+        forget, put_off = requests[0].forget, requests[0].put_off
         starts = {
-            test: Start(mode, finds_memos=bool(forget), forget=forget.get(test, []))
+            test: Start(
+                mode,
+                finds_memos=bool(forget),
+                forget=forget.get(test, []),
+                put_off=put_off.get(test) if mode == Mode.TIME else None,
+            )
             for test, mode in modes.items()
         }
         orders = [Order(starts, PairSetup(each.seed), each.stretches) for each in requests]

@@ -71,6 +71,8 @@ class Plan(Struct, frozen=True):
     notes: list[str] = []
     # What the first pair has already shown to fail, or to be beyond measuring.
     checks: list[CheckResult] = []
+    # The benchmarks whose call leaves work in stored iterators or futures, or in these properties.
+    put_off: dict[str, list[str]] = {}
     # How many pairs the source takes at once.
     lanes: int = 1
 
@@ -113,6 +115,8 @@ class Request(Struct, frozen=True):
     stretches: dict[str, float] = {}
     # By benchmark, the stores to empty before each call.
     forget: dict[str, list[str]] = {}
+    # As in the plan: the work that is done after each call, and timed with it.
+    put_off: dict[str, list[str]] = {}
     probe: Probe | None = None
     probed: set[str] = set()
     # For how long to wait for lingering work.

@@ -24,8 +24,6 @@ Pair = tuple[Observation, ...]
 _CONFIRMATIONS = 3
 # Where the candidate gives the base's value only at times, the base has to prove steady.
 _PAIRS_FOR_A_CHANGING_CANDIDATE = 10
-# Properties are read in a fork, which first has to copy the pages that they touch.
-_FORK_SECONDS = 0.0005
 _MARKER = "`@pytest.mark.autoresearch(answer=KEY)`"
 
 
@@ -168,11 +166,6 @@ _PRIVATE = (
     f"{_MARKER} with a function that picks what counts."
 )
 _UNSTABLE = "Left out of the answers of {tests}: what differs from run to run, such as {detail}."
-_NEWLY_COMPUTED = "{detail} in {tests} has become a property, whose reading was not timed."
-_PUT_OFF = (
-    "{detail} in {tests} has become a property, and reading it takes over half of what the call "
-    f"saves. Have the benchmark read it, or if callers need not, leave it out with {_MARKER}."
-)
 
 
 def _findings(
@@ -190,9 +183,12 @@ def _findings(
             prober.progress("confirming a difference in the answers")
         left = prober.pairs(tests)
     is_last = prober.probe == Probe.WHOLE_ANSWERS
-    return {
-        test: _finding(test, inquiry, plan.first, is_last) for test, inquiry in inquiries.items()
-    }
+    found = {test: _finding(test, each, plan.first, is_last) for test, each in inquiries.items()}
+    for test, timing in plan.first.timings.items():
+        is_whole = test in found and found[test].outcome == Outcome.PASSED
+        if is_whole and (names := _put_off(inquiries[test], timing)):
+            plan.put_off[test] = names
+    return found
 
 
 def _finding(test: str, inquiry: _Inquiry, first: Sample, is_last: bool) -> _Finding:
@@ -216,20 +212,17 @@ def _finding(test: str, inquiry: _Inquiry, first: Sample, is_last: bool) -> _Fin
     if base.is_blank:
         return _Finding(Outcome.NOT_DONE, _BLANK, is_excused=True)
     for each in inquiry.comparisons:
-        if each.newly_computed and _is_put_off(inquiry.pairs[0], first.timings.get(test)):
-            return _Finding(Outcome.NOT_DONE, _PUT_OFF, each.newly_computed)
-        if each.newly_computed:
-            return _Finding(Outcome.PASSED, _NEWLY_COMPUTED, each.newly_computed)
         if each.unstable:
             return _Finding(Outcome.PASSED, _UNSTABLE, each.unstable)
     return _Finding(Outcome.PASSED)
 
 
-def _is_put_off(pair: Pair, timing: Timing | None) -> bool:
-    old, new = pair[0].property_seconds, pair[-1].property_seconds
-    later = sum(new[name] for name in new.keys() - old.keys()) - _FORK_SECONDS
-    saved = timing.typical[0] - timing.typical[-1] if timing else 0
-    return later > max(saved, 0) / 2
+def _put_off(inquiry: _Inquiry, timing: Timing) -> list[str]:
+    """The properties that were attributes, or that one rough look shows to do far more now."""
+    old, new = (side.property_seconds for side in inquiry.pairs[0])
+    least = abs(timing.typical[0] - timing.typical[-1]) / 10
+    grown = {name for name in old if new.get(name, 0) > 3 * old[name] + least}
+    return sorted(grown.union(*(each.newly_computed for each in inquiry.comparisons)))
 
 
 def _remedy(test: str, difference: Difference) -> str:

@@ -124,7 +124,12 @@ def _decide(
             compared = _decided(compared)
         elif answers.left_to_compare(compared):
             compared = answers.compare_whole(job, plan, both_sides(), progress, compared)
-    return policy.apply(job, verdict, compared)
+    verdict = policy.apply(job, verdict, compared)
+    if not (plan.put_off and findings.decision and policy.stands(verdict) and not job.search):
+        return verdict
+    moved.append(moved_costs.count_work_put_off(sampler))
+    results = [*limits.check(findings, settings), *plan.checks, *moved, *cached, *compared]
+    return policy.apply(job, _unchecked(job, findings), results)
 
 
 def _require_same_benchmarks(job: ComparisonJob, plan: Plan) -> None:

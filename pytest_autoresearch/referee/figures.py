@@ -77,9 +77,11 @@ def _change(estimate: Estimate, rule: Rule) -> Change:
     margin = rule.margin(estimate) if estimate.pairs > 1 or estimate.noise else math.inf
     low, high = estimate.difference - margin, estimate.difference + margin
     interval = _ends(estimate.as_ratio(low), estimate.as_ratio(high))
+    # One that has room for a hundredth and for no change says nothing.
+    is_void = interval is not None and low < 0 < high and interval[0] < interval[1] / 100
     return Change(
         ratio=_rounded(estimate.ratio),
-        interval=interval if math.isfinite(margin) else None,
+        interval=interval if math.isfinite(margin) and not is_void else None,
         delta=None if estimate.logarithmic else _rounded(estimate.difference),
         delta_interval=None if estimate.logarithmic else _ends(low, high),
         spread=_rounded(estimate.spread or None, 2) if rule.metric != MEMORY else None,

@@ -4,8 +4,9 @@ import math
 from statistics import median
 
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
+from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.model.samples import Plan, Probe, Request
+from pytest_autoresearch.model.samples import OutOfTime, Plan, Probe, Request
 from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 from pytest_autoresearch.stats.evidence import Estimate
 from pytest_autoresearch.stats.rule import ERROR_RATE, PLAIN_ERROR_RATE
@@ -38,6 +39,21 @@ def check(
         return [_result(Outcome.PASSED)]
     found = _lingering(sampler, findings, settings)
     return found if found or not decision.is_keep else [_added_setup(sampler, findings, settings)]
+
+
+def count_work_put_off(sampler: Sampler) -> CheckResult:
+    """What a caller would have to do before it has the result is timed with the call."""
+    put_off = sampler.findings.plan.put_off
+    names = dict.fromkeys(f"`{name}`" for found in put_off.values() for name in found)
+    what = f"reading {some(names)}" if names else "finishing the stored iterators and futures"
+    way_out = "If callers need not, say what counts with `@pytest.mark.autoresearch(answer=KEY)`."
+    try:
+        sampler.compare_with_work_put_off()
+    except (Failure, OutOfTime):
+        evidence = f"In {some(put_off)}, the calls could not be timed along with {what}. {way_out}"
+        return CheckResult(Check.LIMITS, Outcome.NOT_DONE, evidence, list(put_off))
+    evidence = f"The time of {some(put_off)} includes {what}. {way_out}"
+    return _result(Outcome.PASSED, evidence if sampler.findings.put_off else "")
 
 
 def _result(outcome: Outcome, evidence: str = "") -> CheckResult:

@@ -85,7 +85,7 @@ def comparison_job(
                 Path(scratch, "tests").resolve(),
                 commit_of(repo, benchmarks_from or "HEAD"),
             )
-            copies.check_out(repo, origin, top, top.with_name("index"), sweep=False)
+            copies.check_out(repo, origin, top, top.with_name("index"))
         root = top / (repo.relative(files.root) if files else "")
         (root / pins.folder).mkdir(exist_ok=True, parents=True)
         configuration = read_configuration(root / pins.folder, pins.args)

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 import zlib
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -41,6 +42,7 @@ class _Contents(Struct, frozen=True):
     # The tree that was last built, and how.
     built: str | None = None
     recipe: list[str] = []
+    built_at: int = 0
     submodules: list[str] = []
 
 
@@ -129,9 +131,10 @@ class Sides:
                     self._build(side)
                 elif not has_a_build:
                     self._build_wheel(side)
-                slot.note(built=slot.contents.tree, recipe=self._recipe)
+                slot.note(built=slot.contents.tree, recipe=self._recipe, built_at=time.time_ns())
             drop_stale(slot.top, [*self._paths, *slot.contents.extras])
-            self._ready[name] = side
+            built_at = slot.contents.built_at if self.is_built else 0
+            self._ready[name] = replace(side, built_at=built_at)
         return self._ready[name]
 
     def ready(self) -> list[Tree]:
@@ -196,7 +199,7 @@ class Sides:
 
     def _keeps_its_build(self, slot: _Slot, tree: str) -> bool:
         """Build tools miss changed headers and flags, so only plain Python may have changed."""
-        built = slot.contents.built
+        built = slot.contents.built if slot.contents.built_at else None
         if not (
             built and slot.contents.recipe == self._recipe and self._repo.resolve(built, "tree")
         ):
@@ -234,13 +237,13 @@ class Sides:
         present = [each.path for each in inner if each.repo]
         for path in set(contents.submodules).difference(present):
             copies.remove(slot.top / path)
-        index = slot.folder / "index"
-        copies.check_out(self._repo, tree, slot.top, index, not keep_build, contents.tree)
+        index, spared = slot.folder / "index", contents.built_at if keep_build else 0
+        copies.check_out(self._repo, tree, slot.top, index, spared, contents.tree)
         copies.add_repository(self._repo, slot.top, index, self._head)
         for path, commit, repo in inner:
             if repo:
                 index = slot.folder / f"index-{zlib.crc32(os.fsencode(path)):08x}"
-                copies.check_out(repo, commit, slot.top / path, index, sweep=not keep_build)
+                copies.check_out(repo, commit, slot.top / path, index, spared)
         placed = self._inputs.place(slot.top, slot.folder, slot.was_laid_out)
         slot.shared = placed.shared
         slot.note(extras=placed.mtimes, tree=tree, submodules=present)

@@ -74,6 +74,8 @@ class Tree:
     inputs: frozenset[str] = frozenset()
     # Folders with the libraries that it pins at other versions than are installed.
     packages: list[str] = field(default_factory=list)
+    # When its build ended, in nanoseconds.
+    built_at: int = 0
 
     @property
     def rootdir(self) -> Path:

@@ -65,8 +65,8 @@ class Comparison:
     unstable: str = ""
     unstable_count: int = 0
     pairs_to_vary: int = 0
-    # The first attribute that the base stores, and the candidate works out when it is read.
-    newly_computed: str = ""
+    # By class and name, what the base stores and the candidate works out when it is read.
+    newly_computed: set[str] = field(default_factory=set)
 
 
 def compare(
@@ -190,10 +190,9 @@ class _Comparer:
             values = [_attribute(node, name) for node in nodes]
             if not _is_plainly_same(*values[:2]):
                 self._match(_Path(path, ".{}", name), values)
-        if candidate.computed != base.computed and not self._found.newly_computed:
-            stored = base.attributes.keys() - base.computed
-            if names := sorted(stored.intersection(candidate.computed)):
-                self._found.newly_computed = str(_Path(path, ".{}", names[0]))
+        if candidate.computed != base.computed:
+            names = (base.attributes.keys() - base.computed).intersection(candidate.computed)
+            self._found.newly_computed.update(f"{candidate.kind}.{name}" for name in names)
         for name in base.private:
             values = [node.private.get(name, _absent(node)) for node in nodes]
             self._private.append((self._root, _Path(path, ".{}", name), values))

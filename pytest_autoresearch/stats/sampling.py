@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from statistics import stdev
 
 from pytest_autoresearch.model.ids import function_of
-from pytest_autoresearch.model.outcomes import KEPT_FOR
+from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
 from pytest_autoresearch.model.samples import (
     OutOfTime,
     Plan,
@@ -58,6 +58,8 @@ class Findings:
     by_totals: set[str] = field(default_factory=set)
     # By benchmark, the stores that were emptied before each call.
     forgotten: dict[str, list[str]] = field(default_factory=dict)
+    # As in the plan, once that work is timed with the calls.
+    put_off: dict[str, list[str]] = field(default_factory=dict)
     # Seconds before the first repeat, in each pair that ran all benchmarks on compiled modules.
     setups: list[Pair] = field(default_factory=list)
     # The spread to expect of a time, by benchmark and for the score.
@@ -244,6 +246,20 @@ class Sampler:
                 findings.evidence, findings.pairs = evidence, pairs
         return findings.decision is decision
 
+    def compare_with_work_put_off(self) -> None:
+        """Decide again, with it. A pass keeps its figures, which are those of the calls."""
+        findings = self.findings
+        before = findings.evidence, findings.pairs
+        findings.put_off, decision = findings.plan.put_off, None
+        try:
+            decision = self._decide_afresh()
+        finally:
+            is_gain = isinstance(self._rule, GainRule)
+            if decision and (is_gain or decision.reason == Reason.GUARD or not decision.is_settled):
+                findings.decision = decision
+            else:
+                (findings.evidence, findings.pairs), findings.put_off = before, {}
+
     def sample_setup(self) -> None:
         """One more pair, for its set-up alone."""
         self._progress("measuring the set-up")
@@ -312,9 +328,9 @@ class Sampler:
     ) -> list[Sample]:
         """One for each set of benchmarks to stretch."""
         share = max(_STRETCH_BUDGET / (len(set().union(*stretched)) or 1), _STRETCH_SHARE)
-        forgotten = self.findings.forgotten
+        changes = (self.findings.forgotten, self.findings.put_off)
         requests = [
-            Request(next(self._seeds), wanted, dict.fromkeys(tests, share), forgotten)
+            Request(next(self._seeds), wanted, dict.fromkeys(tests, share), *changes)
             for tests in stretched
         ]
         samples = self.source.samples(requests, seconds)

@@ -78,7 +78,7 @@ def _batch(wall: float, before: tuple[float, float, int], after: tuple[float, fl
 _NOTHING = Batch(0.0, 0.0, waited=False)
 
 
-def _timed(work: Callable[[], object]) -> Batch:
+def timed(work: Callable[[], object]) -> Batch:
     clock, usage = _INSTRUMENTS
     before, start = usage(), clock()
     work()
@@ -121,7 +121,7 @@ class Call:
         self._last_kind: type | None = None
         self._seconds_for_looks = 0.0
         # An observer looks at the result before it is drained. What that took is added afterwards.
-        self._is_observed, self._drained = False, _NOTHING
+        self._is_observed, self._added = False, _NOTHING
         self._device_waits: list[Callable[[], object]] = []
         self.observer: Observer | None = None
         # A profiler, for the batches that come after so many calls.
@@ -164,7 +164,11 @@ class Call:
     def drain_after_the_look(self) -> None:
         """For the observer, once it has seen the result."""
         if self._is_observed and Work.ITERATORS in self._work and self.finishes:
-            self._drained = _timed(self._drain)
+            self.add(timed(self._drain))
+
+    def add(self, work: Batch) -> None:
+        """For the observer: this counts as part of the call that it has just seen."""
+        self._added = _sum(self._added, work)
 
     def batch(self, calls: int) -> Batch:
         wall, cpu, waited, left = 0.0, 0.0, False, calls
@@ -174,8 +178,8 @@ class Call:
             is_watched = self.observer and self.observer.wants_single_call
             loops = 1 if self.takes_single_turns or is_watched else left
             self._is_observed = bool(is_watched)
-            part = _sum(self._turn(functools.partial(make, loops)), self._drained)
-            self._is_observed, self._drained = False, _NOTHING
+            part = _sum(self._turn(functools.partial(make, loops)), self._added)
+            self._is_observed, self._added = False, _NOTHING
             wall, cpu, waited = wall + part.wall, cpu + part.cpu, waited or part.waited
             left -= loops
         if not is_recorded:
@@ -267,7 +271,7 @@ class Call:
             if is_new := self._look_for_work():
                 self._finish(drains=not self._is_observed)
 
-        rest = _timed(finish_what_is_new)
+        rest = timed(finish_what_is_new)
         self._seconds_for_looks -= rest.wall
         return _sum(batch, rest) if is_new else batch
 

@@ -16,6 +16,7 @@ from typing import Any
 from pytest_autoresearch.text import shell_words
 from pytest_autoresearch.worker import isolation
 from pytest_autoresearch.worker.calls import Call, now, work_clock
+from pytest_autoresearch.worker.other_memory import ChildrensPeak
 from pytest_autoresearch.worker.protocol import Audit, Batch, Isolation
 
 _SHELL_SYNTAX = re.compile(r"""[|&;<>()$`*?\[~#%]|^\w+=""")
@@ -25,6 +26,7 @@ _NOT_STARTED = (126, 127)
 # Starting and ending a process are waits too.
 _IDLE_SECONDS = 0.002
 _SAMPLE_SECONDS = 0.0005
+_OPENING = os.path.join(os.path.dirname(__file__), "opening")
 
 
 class CommandFailed(Exception):
@@ -46,22 +48,27 @@ class Command(Call):
         # Where a shell has nothing to do, its start is not timed.
         self._program = None if _SHELL_SYNTAX.search(line) else program
 
-    def audit(self) -> Audit:
-        """From one more run, in which any Python says what it imports."""
-        with tempfile.TemporaryFile() as errors:
-            env = self.env | {"PYTHONVERBOSE": "1"}
-            self._start(env, stdout=subprocess.DEVNULL, stderr=errors).wait()
-            errors.seek(0)
-            files = {
-                os.fsdecode(b"".join(found)).strip() for found in _IMPORTED.findall(errors.read())
-            }
-        return isolation.audit_files({_package_of(f): f for f in files}, self._side)
+    def audit(self) -> tuple[Audit, dict[str, bool]]:
+        """From one more run, in which any Python says what it imports, and what it opens."""
+        with tempfile.TemporaryDirectory() as folder:
+            said, opened = Path(folder, "said"), Path(folder, "opened")
+            opened.touch()
+            places = filter(None, (_OPENING, self.env.get("PYTHONPATH")))
+            env = self.env | {"PYTHONVERBOSE": "1", "PYTHONPATH": os.pathsep.join(places)}
+            with said.open("wb") as errors:
+                env["AUTORESEARCH_OPENED"] = str(opened)
+                self._start(env, stdout=subprocess.DEVNULL, stderr=errors).wait()
+            imported = _IMPORTED.findall(said.read_bytes())
+            uses = sorted(map(os.fsdecode, opened.read_bytes().split(b"\0")[:-1]))
+        files = {os.fsdecode(b"".join(found)).strip() for found in imported}
+        by_package = {_package_of(f): f for f in files if not f.startswith(_OPENING)}
+        return isolation.audit_files(by_package, self._side), {u[1:]: u[0] == "w" for u in uses}
 
     def peak_memory(self) -> int:
         """Of one run: the most that the program and its children had resident at one time."""
         import psutil
 
-        process, peak = self._start(self.env), 1
+        process, peak, exact = self._start(self.env), 1, ChildrensPeak()
         program = psutil.Process(process.pid)
         while process.poll() is None:
             with suppress(psutil.Error):
@@ -69,7 +76,7 @@ class Command(Call):
                 peak = max(peak, sum(each.memory_info().rss for each in family))
             time.sleep(_SAMPLE_SECONDS)
         self._note_exit(process.returncode)
-        return peak
+        return max(peak, exact.whole())
 
     def _start(self, env: dict[str, str], **streams: Any) -> subprocess.Popen[bytes]:
         command = [self._program, *self._words[1:]] if self._program else self._line

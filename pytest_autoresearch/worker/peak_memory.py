@@ -14,6 +14,7 @@ from typing import Any, cast
 from pytest_autoresearch.worker.calls import Call
 from pytest_autoresearch.worker.channel import Channel
 from pytest_autoresearch.worker.command import Command
+from pytest_autoresearch.worker.other_memory import ChildrensPeak, DevicesPeak
 from pytest_autoresearch.worker.protocol import Growth, SampleMemory
 
 # What memray may add to the resident size: a multiple of the peak, and a constant.
@@ -32,8 +33,13 @@ def peak_memory(call: Call, channel: Channel) -> int:
     if isinstance(call, Command):
         return call.once(lambda _: call.peak_memory())
     measure = _of_python if sys.platform == "win32" else _of_all_allocators
-    # Ratios need a positive value.
-    return max(call.once(lambda once: measure(once, channel)), 1)
+
+    def everywhere(once: Callable[[], None]) -> int:
+        children, devices = ChildrensPeak(), DevicesPeak()
+        own, sampled = measure(once, channel)
+        return own + max(sampled, children.beyond_the_parent()) + devices.grown()
+
+    return max(call.once(everywhere), 1)  # Ratios need a positive value.
 
 
 @contextmanager
@@ -56,7 +62,8 @@ def tracker(path: str) -> Any:
     return memray.Tracker(path, trace_python_allocators=True, file_format=layout)
 
 
-def _of_all_allocators(once: Callable[[], None], channel: Channel) -> int:
+def _of_all_allocators(once: Callable[[], None], channel: Channel) -> tuple[int, int]:
+    """The bytes of this process, and of its children."""
     import memray
 
     with tempfile.TemporaryDirectory() as folder:
@@ -68,10 +75,10 @@ def _of_all_allocators(once: Callable[[], None], channel: Channel) -> int:
         pooled, (grown,) = _newly_used(reserved), found
         allocated = memray.FileReader(path).metadata.peak_memory + pooled
     is_unexplained = grown.own > _OVERHEAD * allocated + _SLACK_BYTES
-    return (grown.own if is_unexplained else allocated) + grown.children
+    return grown.own if is_unexplained else allocated, grown.children
 
 
-def _of_python(once: Callable[[], None], channel: Channel) -> int:
+def _of_python(once: Callable[[], None], channel: Channel) -> tuple[int, int]:
     """Where memray is not to be had, other allocators show only in the size of the process."""
     gc.collect()
     tracemalloc.start()
@@ -84,7 +91,7 @@ def _of_python(once: Callable[[], None], channel: Channel) -> int:
         tracemalloc.stop()
     (grown,) = found
     is_unexplained = grown.own > _OVERHEAD * allocated + 2**20
-    return (grown.own if is_unexplained else allocated) + grown.children
+    return grown.own if is_unexplained else allocated, grown.children
 
 
 def _reserved_pages() -> Pages:

@@ -189,6 +189,9 @@ class Use(StrEnum):
     WRITTEN = auto()
     WRITTEN_EARLIER = auto()  # In this run, but not by a worker that is alive.
     READ = auto()
+    # Outside the copy, by a library in a folder of its own or by a command. Sides may share these.
+    READ_BY_A_PROGRAM = auto()
+    WRITTEN_BY_A_PROGRAM = auto()
     # Of a file in its own copy, by its path in there.
     OWN = auto()
     OWN_READ = auto()
@@ -216,6 +219,8 @@ class Start(Message):
     finds_memos: bool = False
     # The stores to empty before each call.
     forget: list[str] = field(default_factory=list)
+    # Unless None, each call's stored iterators are drained and these properties read, on the clock.
+    put_off: list[str] | None = None
     patience: float = 0.0
     # What to record of the calls, and for how long to go on making them.
     aspect: Aspect | None = None
@@ -260,17 +265,6 @@ class Growth(Message):
     children: int = 0
 
 
-class WorkLeft(Message):
-    """In iterators and futures that a call has stored. No steps if they could not be counted."""
-
-    steps: int | None
-    seconds: float
-
-    def plus(self, other: "WorkLeft") -> "WorkLeft":
-        steps = None if self.steps is None or other.steps is None else self.steps + other.steps
-        return WorkLeft(steps, self.seconds + other.seconds)
-
-
 class Finished(Message):
     outcome: Outcome = Outcome.PASSED
     output: str = ""
@@ -284,7 +278,8 @@ class Finished(Message):
     was_cut_short: bool = False
     # It returned an iterator that did not end.
     is_endless: bool = False
-    work_left: WorkLeft | None = None
+    # The steps that it left in stored iterators and futures. None if they found no end.
+    steps_left: int | None = 0
     starts_processes: bool = False
     touched: dict[str, Use] = field(default_factory=dict)
     # It showed no sign of using anything that another pair might use too.

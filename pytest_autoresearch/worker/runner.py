@@ -13,13 +13,14 @@ import pytest
 
 from pytest_autoresearch.model.options import COMMAND
 from pytest_autoresearch.worker import background, benchmark_internals, pytest_internals
-from pytest_autoresearch.worker.calls import Call
+from pytest_autoresearch.worker.calls import Call, now
 from pytest_autoresearch.worker.channel import Channel
 from pytest_autoresearch.worker.command import Command, CommandFailed
 from pytest_autoresearch.worker.items import answer_key, description_of
 from pytest_autoresearch.worker.peak_memory import peak_memory
 from pytest_autoresearch.worker.protocol import (
     Audit,
+    Batch,
     Collect,
     Finished,
     MakeCalls,
@@ -75,7 +76,7 @@ class Runner:
 
     def _begin(self, start: Start, test_file: str, answer: Any) -> None:
         self._start, self._finished = start, Finished()
-        is_watched = start.watched_calls or start.forget
+        is_watched = start.watched_calls or start.forget or start.put_off is not None
         self._watch = Watch(self._context, start, test_file, answer) if is_watched else None
         self._recorder: Recorder | None = None
         if start.aspect:  # Before the test's fixtures, which may fake files and clocks.
@@ -121,8 +122,9 @@ class Runner:
             return self._report(None)
         code, said = command.exit_code, _tail(order.errors, errors_before)
         self._finished = replace(self._finished, exit_code=code, output=said if code else "")
-        if order.is_first_pair:
-            found, before = command.audit(), self.of_commands
+        if self._touched:
+            (found, opened), before = command.audit(), self.of_commands
+            self._touched.add_opened(opened)
             self.of_commands = Audit(
                 before.loaded + found.loaded,
                 before.leaked | found.leaked,
@@ -153,7 +155,7 @@ class Runner:
             metrics=numbers({**getattr(fixture, "extra_info", {}), **self._recorded}),
             description=description_of(item, self._start.test, fixture) if is_first else None,
             observation=self._watch.observation() if self._watch else None,
-            work_left=self._watch.work_left if self._watch else None,
+            steps_left=self._watch.steps_left if self._watch else 0,
             touched=touched.by_test(fixtures) if touched else {},
             starts_processes=bool(touched and touched.starts_processes(fixtures)),
             is_self_contained=bool(touched and touched.is_self_contained(fixtures)),
@@ -205,7 +207,7 @@ class Runner:
             found = self._profile(call, self._recorder)
         elif start.mode == Mode.TIME:
             self._take_turns(call)
-            if self._watch and call.calls_made > start.watched_calls:
+            if self._watch and call.calls_made > start.watched_calls > 0:
                 self._watch.weigh_stored_work(call)  # Later calls may leave what early ones did.
         elif start.mode == Mode.LINGERING:
             found = background.lingering(call, start.patience)
@@ -246,13 +248,19 @@ class Runner:
         try:
             while not isinstance(order := self._channel.receive(), Release):
                 if isinstance(order, MakeCalls):
-                    self._channel.send(call.batch(order.calls))
+                    self._channel.send(self._batch(call, order.calls))
                 elif isinstance(order, Pin) and sys.platform == "linux":
                     cpus = cpus or os.sched_getaffinity(0)
                     os.sched_setaffinity(0, {order.cpu})
         finally:
             if cpus and sys.platform == "linux":
                 os.sched_setaffinity(0, cpus)
+
+    def _batch(self, call: Call, calls: int) -> Batch:
+        if self._start.put_off is None:
+            return call.batch(calls)
+        began, batch = now(), call.batch(calls)  # The search for that work takes long.
+        return replace(batch, outside=max(now() - began - batch.wall, 0.0))
 
 
 def _tail(path: str, start: int) -> str:

@@ -1,14 +1,13 @@
 """Work that a call leaves in iterators and futures which it stores, wherever that is.
 
-It cannot be timed: a later call may need such an iterator, or it may never end. So it is weighed
-in a forked copy, and the referee holds the two sides' amounts against each other.
+A later call may need such an iterator, or it may never end. So it is weighed in a forked copy, and
+done on the clock only in pairs of their own.
 """
 
 import gc
 import inspect
 import itertools
 import sys
-import time
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -18,10 +17,8 @@ from typing import Any
 
 from pytest_autoresearch.worker import unfinished
 from pytest_autoresearch.worker.answers.forked import call_in_child
-from pytest_autoresearch.worker.calls import now
-from pytest_autoresearch.worker.protocol import WorkLeft, decode, encode
+from pytest_autoresearch.worker.protocol import decode, encode
 
-_MOST_ITEMS = 100_000
 _MOST_SECONDS = 5.0
 # Compiled code takes no steps, and what it leaves must still be more than nothing.
 _STEPS_FOR_ANY_ITEM = 100
@@ -41,34 +38,33 @@ class StoredWork:
             id(each): weakref.ref(each) if type(each) is GeneratorType else each
             for each in _alive()
         }
-        self._total = WorkLeft(0, 0.0)
 
-    def weigh(self, result: object) -> WorkLeft:
-        """Off the clock, after a call. Returns the sum over all times that it was asked."""
-        self._total = self._total.plus(self._weigh(result))
-        return self._total
+    def weigh(self, result: object) -> int | None:
+        """Off the clock, after the call: its steps, or None if it finds no end."""
+        futures, iterators = self.left(result)
+        if not unfinished.await_held(futures):
+            return None
+        steps: int | None = 0
+        if iterators:
+            found = call_in_child(lambda: encode(_steps_to_drain(iterators)), _MOST_SECONDS)
+            steps = decode(found) if found else None
+        return None if steps is None else steps + _STEPS_FOR_ANY_ITEM * bool(futures)
 
-    def _weigh(self, result: object) -> WorkLeft:
+    def left(self, result: object) -> tuple[list[Any], list[Any]]:
+        """The futures, and the iterators."""
         if new := self._new():
             del new
             gc.collect()
             new = self._new()
-        began = now()
         futures = [each for each in new if unfinished.is_future(type(each))]
-        unfinished.await_held(futures)
-        waited = now() - began if futures else 0.0
         # What another iterator draws on is used only as far as that one goes.
         held = gc.get_referents(*new)
         held += gc.get_referents(*(each for each in held if type(each) is tuple))
-        skipped = set(map(id, [*futures, *held]))
+        skipped = set(map(id, [*futures, *held, *unfinished.iterators_in(result)]))
         iterators = [each for each in new if id(each) not in skipped and not _has_ended(each)]
         if _is_stream(type(result)):
             iterators.append(result)
-        if not iterators:
-            return WorkLeft(0, waited)
-        if not (found := call_in_child(lambda: encode(_drained(iterators)), _MOST_SECONDS)):
-            return WorkLeft(None, waited)
-        return WorkLeft(0, waited).plus(decode(found))
+        return list(itertools.filterfalse(unfinished.is_done, futures)), iterators
 
     def _new(self) -> list[Any]:
         def is_older(each: object) -> bool:
@@ -96,16 +92,22 @@ def _is_stream(kind: type) -> bool:
     return makes_items and not hasattr(kind, "__len__")
 
 
-def _drained(iterators: list[Any]) -> WorkLeft:
-    def drain() -> None:
-        for each in iterators:
-            with suppress(Exception):
-                source = each if type(each) is AsyncGeneratorType else iter(each)
-                unfinished.take(source, last, _MOST_ITEMS)
+def finish(futures: list[Any], iterators: list[Any]) -> tuple[bool, bool]:
+    """Returns whether there was any item, and whether an iterator was cut."""
+    unfinished.await_held(futures)
+    last, was_cut = deque[object](maxlen=1), False
+    for each in iterators:
+        with suppress(Exception):
+            source = each if type(each) is AsyncGeneratorType else iter(each)
+            was_cut |= unfinished.take(source, last, unfinished.MOST_ITEMS)
+    return bool(last), was_cut
 
-    last, began = deque[object](maxlen=1), time.process_time()
-    steps = steps_of(drain) + _STEPS_FOR_ANY_ITEM * len(last)
-    return WorkLeft(steps, time.process_time() - began)
+
+def _steps_to_drain(iterators: list[Any]) -> int | None:
+    found: list[bool] = []
+    steps = steps_of(lambda: found.extend(finish([], iterators)))
+    has_items, was_cut = found
+    return None if was_cut else steps + _STEPS_FOR_ANY_ITEM * has_items
 
 
 def steps_of(work: Callable[[], None]) -> int:

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import CodeType
 from typing import Any
@@ -64,6 +64,7 @@ class Touched:
         self._user = _IMPORT
         # Those that a library keeps for itself, and knows when to make anew.
         self._of_libraries: set[str] = set()
+        self._of_commands: set[str] = set()
         self._sharers: set[str] = set()
         self._starters: set[str] = set()
         self._private = (scratch, tempfile.gettempdir(), os.devnull, ":memory:")
@@ -97,6 +98,14 @@ class Touched:
         finally:
             self._user = outer
 
+    def add_opened(self, opened: Mapping[str, bool]) -> None:
+        """The files that a command has opened, and whether for writing."""
+        paths = self._by_user[_TEST]
+        for path, is_written in opened.items():
+            if path not in paths and not is_installed(path) and "__pycache__" not in path:
+                self._of_commands.add(path)
+                paths[path] = is_written
+
     def _add_words(self, words: Iterable[Any]) -> None:
         """Any word of a program's command line may name a file."""
         for word in words:
@@ -119,8 +128,11 @@ class Touched:
                         inside = os.path.relpath(path, self._tree).replace(os.sep, "/")
                         uses[inside] = Use.OWN if is_written else uses.get(inside, Use.OWN_READ)
                 elif use := self._use_of(real := os.path.realpath(path), is_written):
-                    if use != Use.WRITTEN and path in self._of_libraries:
-                        continue
+                    if path in self._of_commands or (
+                        use != Use.WRITTEN and path in self._of_libraries
+                    ):
+                        is_new = use == Use.WRITTEN
+                        use = Use.WRITTEN_BY_A_PROGRAM if is_new else Use.READ_BY_A_PROGRAM
                     uses[real] = Use.WRITTEN if uses.get(real) == Use.WRITTEN else use
         return uses
 

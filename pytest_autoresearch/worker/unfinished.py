@@ -47,7 +47,7 @@ def work_in(result: object) -> Work:
         found |= Work.ITERATORS
     if any(map(is_future, kinds)):
         found |= Work.FUTURES
-    elif _has_threads() and not all(map(_is_done, held_futures(result))):
+    elif _has_threads() and not all(map(is_done, held_futures(result))):
         found |= Work.HELD_FUTURES
     return found
 
@@ -71,15 +71,19 @@ def await_held(futures: list[Any]) -> bool:
     deadline = time.monotonic() + _HELD_SECONDS
     for future in futures if _has_threads() else ():
         _outcome(future, max(deadline - time.monotonic(), 0.0))
-    return all(map(_is_done, futures))
+    return all(map(is_done, futures))
 
 
 def drain(result: object) -> bool:
     """Returns whether an iterator was cut."""
     if is_iterator(type(result)):  # This is on the clock, and the usual case.
         return take(result, deque(maxlen=0), MOST_ITEMS)
-    iterators = of_kind(is_iterator, partial(_leaves, result))
-    return bool(sum(take(each, deque(maxlen=0), MOST_ITEMS) for each in iterators))
+    return bool(sum(take(each, deque(maxlen=0), MOST_ITEMS) for each in iterators_in(result)))
+
+
+def iterators_in(result: object) -> Iterator[Any]:
+    """Those that are drained with the call."""
+    return of_kind(is_iterator, partial(_leaves, result))
 
 
 def drained_and_replayed(result: object) -> tuple[object, bool]:
@@ -99,8 +103,8 @@ def as_answer(result: object) -> object:
     """A future that is done stands for what came of it."""
 
     def outcome(value: Any) -> object:
-        is_done = is_future(type(value)) and _is_done(value)
-        return (type(value), _outcome(value)) if is_done else value
+        has_outcome = is_future(type(value)) and is_done(value)
+        return (type(value), _outcome(value)) if has_outcome else value
 
     return _mapped(result, outcome) if any(map(is_future, _kinds(_leaves(result)))) else result
 
@@ -166,7 +170,7 @@ def _held_by(holder: object) -> Iterable[object]:
     return _parts(holder) if _has_parts(type(holder)) else gc.get_referents(holder)
 
 
-def _is_done(future: Any) -> bool:
+def is_done(future: Any) -> bool:
     return bool(future.ready() if hasattr(future, "ready") else future.done())
 
 

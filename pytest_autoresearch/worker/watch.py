@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -13,13 +14,14 @@ from pytest_autoresearch.model.answers import Observation
 from pytest_autoresearch.worker import background
 from pytest_autoresearch.worker.answers import look
 from pytest_autoresearch.worker.answers.files import WrittenFiles
-from pytest_autoresearch.worker.calls import Call
+from pytest_autoresearch.worker.answers.reader import Reader
+from pytest_autoresearch.worker.calls import Call, timed
 from pytest_autoresearch.worker.given import Given
 from pytest_autoresearch.worker.interpreter import InterpreterState
 from pytest_autoresearch.worker.memos import Memos
 from pytest_autoresearch.worker.output import Output
-from pytest_autoresearch.worker.protocol import Start, WorkLeft
-from pytest_autoresearch.worker.stored_work import StoredWork
+from pytest_autoresearch.worker.protocol import Batch, Start
+from pytest_autoresearch.worker.stored_work import StoredWork, finish
 from pytest_autoresearch.worker.stores import Stores, attributes, project_modules
 from pytest_autoresearch.worker.unfinished import as_answer
 
@@ -89,13 +91,15 @@ class Watch:
         self._has_company = False
         self._property_seconds: dict[str, float] = {}
         self._stored: StoredWork | None = None
-        self.work_left: WorkLeft | None = None
-        # Whole answers are read in a pair of their own, which needs no more of the test.
-        self.uses_up_answers = start.reads_whole and not hasattr(os, "fork")
+        self.steps_left: int | None = 0
+        # Both are done in a pair of their own, which needs no more of the test.
+        reads_in_place = start.reads_whole and not hasattr(os, "fork")
+        self.uses_up_answers = reads_in_place or start.put_off is not None
 
     @property
     def wants_single_call(self) -> bool:
-        return self._calls < self._start.watched_calls or bool(self._start.forget)
+        start = self._start
+        return self._calls < start.watched_calls or bool(start.forget) or start.put_off is not None
 
     @contextmanager
     def around(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[None]:
@@ -109,7 +113,9 @@ class Watch:
                 self._forgetters[name]()
         # Not of a first call that has a second, as it may make what later calls draw on.
         is_last = self._calls == min(start.watched_calls, call.most_calls or start.watched_calls)
-        if start.looks_before and call.finishes and is_last:
+        is_weighed = start.looks_before and call.finishes and is_last
+        # A marker's key says what counts of the call.
+        if (is_weighed or start.put_off is not None) and self._answer is True:
             self._stored = StoredWork()
         if start.looks and self._answer and self._calls <= start.watched_calls:
             with self._looking(call, given):
@@ -117,7 +123,9 @@ class Watch:
         else:
             yield
         call.drain_after_the_look()
-        if is_last:
+        if start.put_off is not None:
+            self._do_what_was_put_off(call, given, start.put_off)
+        elif is_last:
             self.weigh_stored_work(call)
         if self._memos and is_first:
             self._forgetters = self._memos.after_first_call()
@@ -128,8 +136,19 @@ class Watch:
             self._has_company = self._has_company or background.has_company()
 
     def weigh_stored_work(self, call: Call) -> None:
+        if self._stored and self.steps_left is not None:
+            steps = self._stored.weigh(call.result)
+            self.steps_left = None if steps is None else self.steps_left + steps
+
+    def _do_what_was_put_off(self, call: Call, given: Given, properties: list[str]) -> None:
         if self._stored:
-            self.work_left = self._stored.weigh(call.result)
+            call.add(timed(partial(finish, *self._stored.left(call.result))))
+        if properties:
+            reader = Reader({}, look.WHOLE.size)
+            reader.read(as_answer(call.result), given.roots())
+            whole = timed(reader.run_code)
+            seconds = sum(reader.property_seconds[name] for name in properties)
+            call.add(Batch(seconds, seconds * whole.cpu / whole.wall, whole.waited))
 
     def observation(self) -> Observation:
         facts = (self._is_blank, callable(self._answer), self._state, self._reused)

@@ -32,11 +32,11 @@ class Clone:
         if self.top.is_symlink() or self.top.is_file():
             self.top.unlink()
         inputs.take_back(self.top, self._folder, self._placed.mtimes)
-        copies.check_out(repo, tree, self.top, self._index, sweep=True)
+        copies.check_out(repo, tree, self.top, self._index)
         for path, inner_commit, inner in submodules(repo, commit):
             if inner:
                 (index := self._folder / "inner-index").unlink(missing_ok=True)
-                copies.check_out(inner, inner_commit, self.top / path, index, sweep=True)
+                copies.check_out(inner, inner_commit, self.top / path, index)
         if tree == repo.tree_of(commit):
             copies.add_repository(repo, self.top, self._index, commit)
         else:  # The history would show what is held out.

@@ -52,22 +52,46 @@ def test_work_that_moves_into_a_stored_generator_is_no_gain_but_a_gain_beside_on
 
     tests = "import lib\ndef test_table(benchmark): assert next(benchmark(lib.Table).rows) == 0\n"
     project.commit({"lib.py": table(8000, 0), "tests/test_lib.py": tests})
-    moved = project.rehearse(table(0, 1000)).expect(0, "discard", "inconclusive")
-    assert "stores an iterator" in moved.entry["message"]
+    moved = project.rehearse(table(0, 2000)).expect(0, "discard", "worse")
+    assert "includes finishing the stored iterators" in " ".join(moved.entry["notes"])
     project.rehearse(table(1000, 0)).expect(0, "keep", "improved")
 
 
+TABLE = "class Table:\n    def __init__(self): {}\n    {}\n".format
+TABLE_TESTS = "import lib\ndef test_table(benchmark): benchmark(lib.Table)\n"
+
+
+def test_ci_sees_a_little_more_compiled_work_in_a_stored_iterator(project):
+    def table(size):
+        return TABLE(f"self.rows = map(bool, map(sum, [range({size})] * 4))", "")
+
+    project.commit({"lib.py": table(2000), "tests/test_lib.py": TABLE_TESTS})
+    project.propose({"lib.py": table(20_000)}).expect(10, "regression", None)
+
+
+def test_a_stored_iterator_without_an_end_blocks_a_keep_until_a_key_leaves_it_out(project):
+    def table(steps):
+        return TABLE(
+            f"self.ids = map(abs, __import__('itertools').count()); max(range({steps}))", ""
+        )
+
+    project.commit({"lib.py": table(20_000), "tests/test_lib.py": TABLE_TESTS})
+    project.configure(answers="off", checks="true")
+    run = project.rehearse(table(2000)).expect(0, "discard", "inconclusive")
+    assert "stores an iterator" in run.entry["message"]
+    marked = "import pytest\npytestmark = pytest.mark.autoresearch(answer=type)\n" + TABLE_TESTS
+    project.commit({"lib.py": table(20_000), "tests/test_lib.py": marked})
+    project.rehearse(table(2000)).expect(0, "keep", "improved")
+
+
 def test_work_that_moves_into_a_property_is_no_gain_but_a_gain_beside_one_is(project):
-    table = "class Table:\n    def __init__(self): {}\n    {}\n".format
-    tests = "import lib\ndef test_table(benchmark): benchmark(lib.Table)\n"
-    base = table("self.size = max(range(400_000))", "")
-    project.commit({"lib.py": base, "tests/test_lib.py": tests})
-    project.configure(other_inputs="off")
-    moved = project.rehearse(table("pass", "size = property(lambda _: max([*range(400_000)] * 4))"))
-    assert "has become a property" in moved.expect(0, "discard", "unchecked").entry["message"]
-    project.rehearse(table("pass", "size = property(lambda _: 399_999)")).expect(
-        0, "keep", "improved"
-    )
+    text = "\n    def __str__(self): return str(self.size)"
+    base = TABLE("self._id, self.size = 1, max(range(4000))", text)
+    project.commit({"lib.py": base, "tests/test_lib.py": TABLE_TESTS})
+    lazy = "size = __import__('functools').cached_property(lambda _: {})" + text
+    moved = project.rehearse(TABLE("self._id = 1", lazy.format("max([*range(4000)] * 4)")))
+    assert "includes reading `Table.size`" in moved.expect(0, "discard", "worse").output
+    project.rehearse(TABLE("self._id = 1", lazy.format(3999))).expect(0, "keep", "improved")
 
 
 def test_a_gain_is_not_kept_where_an_iterator_was_cut(project):

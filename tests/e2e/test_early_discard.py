@@ -51,5 +51,5 @@ def work(n):
 def test_an_answer_that_an_unwatched_pair_left_on_disk_is_no_gain(project, tmp_path):
     project.commit({"lib.py": library(40_000)})
     project.baseline(env=(env := {"TMPDIR": str(tmp_path)}))
-    message = project.attempt(MEMO, env=env).expect(10, "discard", "inconclusive").entry["message"]
-    assert (message.count("-5.log"), "a run of the tests made" in message) == (2, True)
+    message = project.attempt(MEMO, env=env).expect(10, "discard", "unchecked").entry["message"]
+    assert (message.count("-5.log"), "Only the candidate uses" in message) == (2, True)

@@ -59,5 +59,5 @@ def test_git_lfs_files_travel_and_only_once(project, tmp_path, worker_has_lfs):
         (base, None, {"old": "old", "same": "same"}),
         (candidate, base, {"old": "changed", "same": "same", "new": "new"}),
     ]:
-        copies.check_out(theirs, commit, copy, tmp_path / "index", sweep=True, held=held)
+        copies.check_out(theirs, commit, copy, tmp_path / "index", held=held)
         assert {path.stem: path.read_text() for path in copy.glob("*.bin")} == expected

@@ -116,11 +116,12 @@ def _repeat_clear_samples():
         return plan
 
     def sample(self, request, *limit):
-        kind = repr((request.wanted, bool(request.stretches), request.forget))
+        kind = repr((request.wanted, bool(request.stretches), request.forget, request.put_off))
         if request.probe:
             return take(self, [request], *limit)[0]
         is_timed = "time" in self.first.values
-        if (self.is_plain or not is_timed) and not request.forget and _is_clear(self.first):
+        is_like_the_first = not (request.forget or request.put_off)
+        if (self.is_plain or not is_timed) and is_like_the_first and _is_clear(self.first):
             return structs.replace(copy.deepcopy(self.first), setup=[0.0] * len(self._sides))
         if kind not in self.clear:
             (found,) = take(self, [request], *limit)

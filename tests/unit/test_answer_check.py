@@ -1,5 +1,6 @@
 """What the answers of a first and of further pairs lead to, with fake sources."""
 
+import dataclasses
 import itertools
 import random
 import time
@@ -158,12 +159,26 @@ def test_a_candidate_may_not_make_a_steady_value_random(answering, later, expect
     assert outcome(judged(answering(["a"], lambda: [next(values)]))) == expected
 
 
-def test_an_attribute_that_became_a_property_is_told(answering):
+def test_an_attribute_that_became_a_property_is_timed_with_its_reading(answering):
     base, candidate = (type("Sum", (), m)() for m in ({}, {"total": property(lambda self: 5)}))
     base.total = 5
-    verdict = judged(answering([base], [candidate]))
-    assert outcome(verdict) == KEPT
-    assert "result.total in b has become a property" in verdict.notes[0]
+    verdict = judged(source := answering([base], [candidate]))
+    assert (outcome(verdict), source.requests[-1].put_off) == (KEPT, {"b": ["Sum.total"]})
+    assert "The time of b includes reading `Sum.total`" in verdict.notes[0]
+
+
+@pytest.mark.parametrize(("seconds", "put_off"), [(1e-4, {"b": ["Sum.total"]}), (2e-6, {})])
+def test_so_is_a_property_that_does_far_more_than_it_did(answering, seconds, put_off):
+    source = answering([5], [5])
+    observe = source._observations
+    source._observations = lambda is_whole: {
+        "b": tuple(
+            dataclasses.replace(side, property_seconds={"Sum.total": took})
+            for side, took in zip(observe(is_whole)["b"], (1e-6, seconds), strict=True)
+        )
+    }
+    judged(source)
+    assert source.requests[-1].put_off == put_off
 
 
 @pytest.mark.parametrize("count", [300, 4_000])

@@ -231,8 +231,8 @@ def test_how_an_attribute_is_stored_does_not_matter():
     for other in (slotted, computed, added, token(kind="Name")):
         assert difference(plain, other) is None
     assert difference(slotted, plain) is difference(computed, plain) is None
-    assert compared(plain, computed).newly_computed == "result.kind"
-    assert compared(computed, computed).newly_computed == ""
+    assert compared(plain, computed).newly_computed == {"Token.kind"}
+    assert compared(computed, computed).newly_computed == set()
 
 
 def test_keys_with_an_added_attribute_are_still_paired():

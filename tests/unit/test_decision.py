@@ -200,3 +200,9 @@ def test_early_discards_lose_few_small_gains_and_keep_no_more_no_ops():
 
     assert kept(98) >= 195
     assert kept(100) <= 1
+
+
+def test_an_interval_that_says_nothing_is_not_given():
+    ratios = itertools.cycle([2.0, 6.0])
+    source = FakeSource(time={"b": lambda _: (100, 100 * next(ratios))})
+    assert judged(source, max_pairs="2").measurement.interval is None

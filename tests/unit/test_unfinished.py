@@ -4,6 +4,7 @@ import asyncio
 import io
 import itertools
 import sqlite3
+import subprocess
 import sys
 import threading
 import time
@@ -13,9 +14,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_autoresearch.measure.discovery import _has_more_left
 from pytest_autoresearch.worker import unfinished
 from pytest_autoresearch.worker.calls import Call
+from pytest_autoresearch.worker.other_memory import DevicesPeak
 from pytest_autoresearch.worker.stored_work import StoredWork, steps_of
 
 
@@ -190,13 +191,16 @@ class Stream:
     ids=["an attribute", "deep down", "not in the result", "a stream"],
 )
 def test_the_work_in_a_stored_iterator_is_weighed(target):
-    assert 2000 < left_by(target).steps < 2500
+    assert 2000 < left_by(target) < 2500
 
 
 def test_a_little_compiled_work_in_a_stored_iterator_is_more_than_none():
-    done = left_by(lambda: SimpleNamespace(rows=iter([*map(sorted, ["ba"])])))
-    assert _has_more_left(done, left_by(lambda: SimpleNamespace(rows=map(sorted, ["ba"]))))
-    assert not _has_more_left(done, left_by(lambda: map(sorted, ["ba"])))
+    assert left_by(lambda: SimpleNamespace(rows=iter([*map(sorted, ["ba"])]))) == 0
+    assert left_by(lambda: SimpleNamespace(rows=map(sorted, ["ba"]))) > 100
+
+
+def test_a_stored_iterator_without_an_end_cannot_be_weighed():
+    assert left_by(lambda: SimpleNamespace(rows=map(abs, itertools.count()))) is None
 
 
 def test_weighing_uses_nothing_up_and_passes_over_what_is_no_work_of_the_call():
@@ -208,10 +212,10 @@ def test_weighing_uses_nothing_up_and_passes_over_what_is_no_work_of_the_call():
         lambda: next(older),
         lambda: zip(range(2), lazily(100), strict=False),
     ):
-        assert left_by(target).steps < 50
+        assert left_by(target) == 0
 
 
-def test_a_stored_future_is_weighed_by_the_wait_for_it():
+def test_a_stored_future_is_work_left_and_is_waited_for():
     asked = threading.Event()
 
     class BegunWhenAwaited(Future):
@@ -222,7 +226,7 @@ def test_a_stored_future_is_weighed_by_the_wait_for_it():
     with ThreadPoolExecutor(1) as pool:
         pool.submit(lambda: asked.wait(60) and (time.sleep(0.02) or job.set_result(None)))
         stored, job = StoredWork(), BegunWhenAwaited()
-        assert (stored.weigh(None).seconds > 0.01, job.done()) == (True, True)
+        assert (stored.weigh(None), job.done()) == (100, True)
 
 
 @pytest.mark.parametrize("library", ["torch", "cupy"])
@@ -253,3 +257,44 @@ def test_a_devices_queue_is_emptied_by_the_wall_clock(library, monkeypatch):
     for calls in (1, 3):
         batch = call.batch(calls)
         assert (batch.wall >= 0.01 * calls, batch.waited, queue) == (True, True, [])
+
+
+def test_the_peak_on_a_device_is_counted_from_what_was_there_before(monkeypatch):
+    """With stand-ins, as a test has no GPU."""
+    sizes, pool = [900, 100], [500]
+    cuda = SimpleNamespace(
+        is_initialized=lambda: True,
+        device_count=lambda: 2,
+        memory_reserved=lambda device: device,
+        reset_peak_memory_stats=lambda device: sizes.pop(0),
+        memory_allocated=lambda device: sizes[-1],
+        max_memory_allocated=lambda device: max(sizes),
+    )
+    blocks = SimpleNamespace(free_all_blocks=pool.clear, total_bytes=lambda: sum(pool))
+    runtime = SimpleNamespace(runtime=SimpleNamespace(CUDARuntimeError=OSError))
+    monkeypatch.setitem(sys.modules, "torch.cuda", cuda)
+    cupy = SimpleNamespace(cuda=runtime, get_default_memory_pool=lambda: blocks)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    peak = DevicesPeak()
+    sizes += [400, 100]
+    pool.append(20)
+    assert peak.grown() == 320
+
+
+SHORT_PEAK = """
+import os
+from pytest_autoresearch.worker.other_memory import ChildrensPeak
+if not os.fork():  # Or it would begin with the count of the test's process.
+    peak = ChildrensPeak()
+    os.system("true")
+    print(peak.whole())
+    if not os.fork():
+        os._exit(not b"x" * 2**26)
+    os.wait()
+    print(peak.beyond_the_parent() >> 20)
+"""
+
+
+def test_a_childs_peak_is_known_without_sampling_it():
+    small, large = map(int, subprocess.check_output([sys.executable, "-c", SHORT_PEAK]).split())
+    assert (small, 55 < large < 70) == (0, True)

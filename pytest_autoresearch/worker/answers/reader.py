@@ -66,6 +66,8 @@ class Reader:
         self._memo: dict[int, tuple[object, Node]] = {}
         self._queue: deque[tuple[Node, object, _Route]] = deque()
         self._code: deque[Callable[[], None]] = deque()
+        # They come first, as other code could do their work for them, and hide what it takes.
+        self._property_code: deque[Callable[[], None]] = deque()
         self._stored = _Stored()
         self.property_seconds = defaultdict[str, float](float)
         # By an array's id: the array, how many of its elements were fetched, and those.
@@ -73,7 +75,7 @@ class Reader:
 
     @property
     def needs_code(self) -> bool:
-        return bool(self._code)
+        return bool(self._code or self._property_code)
 
     def read(
         self, result: object, others: Mapping[str, object], key: Callable[[Any], Any] | None = None
@@ -103,8 +105,8 @@ class Reader:
 
     def run_code(self) -> Answer:
         """This uses iterators up, so call it in a process that is thrown away."""
-        while self._code:
-            self._code.popleft()()
+        while waiting := self._property_code or self._code:
+            waiting.popleft()()
             self._empty_queue()
         return self.answer
 
@@ -282,7 +284,8 @@ class Reader:
                 node.attributes[name] = self._value(public[name], route)
         if (node.computed or has_more) and not node.unread:
             node.unread = NEEDS_CODE
-            self._code.append(partial(self._run, node, value, layout, route))
+            waiting = self._property_code if node.computed else self._code
+            waiting.append(partial(self._run, node, value, layout, route))
 
     def _later(
         self, place: dict[str, Value], name: str, code: Callable[[], object], route: _Route
@@ -322,7 +325,8 @@ class Reader:
             except Exception as error:
                 node.unread = f"reading it as an array raised {type(error).__name__}"
         elif layout.is_iterable:
-            self._draw(node, value, route)
+            node.unread = NEEDS_CODE  # Its text is read before its items are used up.
+            self._code.append(partial(self._draw, node, value, route))
 
     def _properties(self, node: Node, value: object, route: _Route) -> None:
         if type(value) not in route.owners:
@@ -348,7 +352,7 @@ class Reader:
         is_mapping = all(hasattr(cls, name) for name in ("keys", "items", "__getitem__"))
         if is_mapping or issubclass(cls, Set):
             node.keys = keys
-        node.items = items
+        node.items, node.unread = items, ""
         try:
             source = value.items() if is_mapping else value
             if not (is_mapping or issubclass(cls, Iterable)):

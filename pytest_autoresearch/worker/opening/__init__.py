@@ -1,0 +1,1 @@
+"""On a command's import path, for one run."""
