@@ -30,6 +30,10 @@ MOST_LANES = 8
 _WORTH_A_START = 2
 # In a large suite the score averages the noise out, and what stays open is soon few.
 _ROUNDS_IN_ALL, _FEWEST_ROUNDS = 400, 5
+# In a small one, further rounds reduce the noise for less than further pairs would.
+_ROUNDS_WORTH_A_START = 64
+# For a `min_effect` of 1%. A smaller one gets up to so many times the rounds.
+_PRECISION, _MOST_FINENESS = 0.004, 4
 
 
 class GateFailed(Exception):
@@ -85,6 +89,8 @@ class Rounds:
         self.self_contained: dict[str, float] = {}
         self.lanes = min(len(launcher.leases.cpus) or 1, settings.cpus or MOST_LANES)
         self.start_seconds = 0.0
+        least = settings.min_effect.value if settings.min_effect.relative else 0.01
+        self._fineness = min(max(0.01 / (least or 0.001), 1), _MOST_FINENESS)
         # By test, the digest of its parameters.
         self.cases: dict[str, str] = {}
         self.paces: dict[str, Pace] = {}
@@ -162,6 +168,7 @@ class Rounds:
         """`size` is the number of benchmarks in the whole of which this order may be a shard."""
         pair.require({test: self.cases.get(test, "") for test in order.starts})
         rounds = max(_FEWEST_ROUNDS, min(ROUNDS, _ROUNDS_IN_ALL // (size or 1)))
+        rounds = round(max(rounds, _ROUNDS_WORTH_A_START / (size or 1)) * self._fineness)
         sides, runs = [worker.side for worker in pair.workers], dict[str, TestRun]()
         for test, following in zip(order.starts, [*order.starts, None][1:], strict=False):
             if runs and self._launcher.clock() > self.deadline:
@@ -169,7 +176,8 @@ class Rounds:
             if (gate := self._launcher.neighbour) and gate.has_failed():
                 raise GateFailed
             start = replace(order.starts[test], test=test, following=following)
-            effort = Effort(cpu, rounds, order.stretches.get(test, 0.0), start.seconds)
+            stretch, precision = order.stretches.get(test, 0.0), _PRECISION / self._fineness
+            effort = Effort(cpu, rounds, stretch, start.seconds, precision)
             runs[test] = pair.run(start, self.paces.get(test), effort)
             require_passed(test, runs[test], sides, excused)
         return Round(runs, pair.finish(), pair.setup_seconds, pair.import_seconds)

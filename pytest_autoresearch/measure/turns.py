@@ -35,6 +35,10 @@ STRETCH_CALLS = 210
 STRETCH_SECONDS = 0.05
 _SHORTEST = 1e-9
 _FEWEST_SHORT_ROUNDS = 5
+_ROUNDS_BETWEEN_LOOKS = 6
+# From the median deviation of normal noise to the standard error of a median.
+_ERROR_PER_DEVIATION = 1.86
+_SHARE_OF_A_CHANGE = 1 / 15
 
 
 class LeftEarly(Exception):
@@ -75,6 +79,8 @@ class Effort:
     stretch_seconds: float = 0.0
     # Go on for about this long a side in any case, for a profile's samples.
     least_seconds: float = 0.0
+    # Stop early once the ratio's standard error is below this.
+    precision: float = 0.0
 
 
 def _outside(batches: Sequence[Batch], calls: int) -> float:
@@ -95,6 +101,8 @@ class Turns:
         self._offer = offer
         self._calls_left: float = offer.most_calls or math.inf
         self._by_wall = not can_pin()
+        is_free = can_pin() and sys.platform == "linux"
+        self._cpus = sorted(os.sched_getaffinity(0)) if is_free else []
 
     def time(self, pace: Pace | None) -> tuple[Timing, Pace]:
         if pace is None:
@@ -138,7 +146,9 @@ class Turns:
 
         calls = max(1, int(min(calls, self._calls_left / ROUNDS)))
         batch_seconds = calls * turn_seconds
-        most = self._effort.rounds * (MORE_ROUNDS_IF_WAITING if pace.waits else 1)
+        most = self._effort.rounds
+        if pace.waits:
+            most = max(most, min(most, ROUNDS) * MORE_ROUNDS_IF_WAITING)
         count = min(most, math.ceil(SIDE_SECONDS * most / ROUNDS / batch_seconds))
         if pace.outside:
             count = max(count, min(_FEWEST_SHORT_ROUNDS, math.ceil(SIDE_SECONDS / pace.seconds)))
@@ -149,7 +159,10 @@ class Turns:
             count = 0
         count = max(count, math.ceil(self._effort.least_seconds / batch_seconds))
         count = int(min(count, self._calls_left / calls))
-        rounds = [self._round(calls, at_once) for _ in range(count)]
+        rounds = list[list[Batch]]()
+        may_stop = not (stretch_seconds or self._effort.least_seconds)
+        while len(rounds) < count and not (may_stop and self._is_precise(rounds)):
+            rounds.append(self._round(calls, at_once))
         if not rounds:
             calls, rounds = last[0], [last[1]]
 
@@ -173,6 +186,19 @@ class Turns:
         )
         needs_repeats = not alike or level < SINGLE_CALL_SECONDS
         return timing, Pace(level * max(ratios), waits, needs_repeats, _outside(rounds[-1], calls))
+
+    def _is_precise(self, rounds: list[list[Batch]]) -> bool:
+        """Whether the median ratio is known well enough, for its size or for the least effect."""
+        if len(rounds) < _ROUNDS_BETWEEN_LOOKS or len(rounds) % _ROUNDS_BETWEEN_LOOKS:
+            return False
+        if len(self._workers) == 1:
+            return len(rounds) >= ROUNDS
+        ratios = [math.log(self._cost(new) / self._cost(old)) for old, new in rounds]
+        middle = median(ratios)
+        deviation = median(abs(ratio - middle) for ratio in ratios)
+        error = _ERROR_PER_DEVIATION * deviation / math.sqrt(len(rounds))
+        is_fine = len(rounds) > _ROUNDS_BETWEEN_LOOKS and error < self._effort.precision
+        return is_fine or error < abs(middle) * _SHARE_OF_A_CHANGE
 
     def _at_once(self, pace: Pace) -> bool:
         return pace.seconds >= LONG_CALL_SECONDS and not self._by_wall
@@ -198,9 +224,11 @@ class Turns:
     def _round(self, calls: int, at_once: bool = False) -> list[Batch]:
         self._calls_left -= calls
         replies: dict[Worker, Message] = {}
+        # Threads stay where they once ran, and one side would keep the better places.
+        from_cpu = random.choice(self._cpus) if self._by_wall and self._cpus else None
         for group in [self._order] if at_once else [[worker] for worker in self._order]:
             for worker in group:
-                worker.send(MakeCalls(calls))
+                worker.send(MakeCalls(calls, from_cpu))
             replies |= {worker: worker.receive() for worker in group}
         if ended := {worker: r for worker, r in replies.items() if not isinstance(r, Batch)}:
             raise LeftEarly(ended)

@@ -3,7 +3,7 @@
 import codecs
 import re
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 FOLDER = ".auto"
 # A session's files in that folder, and their names in the older flat layout.
@@ -52,7 +52,8 @@ _MOST_KEY_BYTES = 2**15
 
 
 def suffix(path: str) -> str:
-    return PurePosixPath(path).suffix.lower()
+    stem, dot, ending = path.rpartition("/")[2].rpartition(".")  # A path object is too slow.
+    return f"{dot}{ending}".lower() if stem and ending else ""
 
 
 def has_a_binary(module: Path) -> bool:

@@ -35,13 +35,12 @@ class Pin(NamedTuple):
 
 def is_pin_file(path: str, root: str) -> bool:
     """Those of the project at `root`, and of any that it is a part of."""
+    if not (_LOCK.search(path) or _LIST.search(path) or path.endswith("pyproject.toml")):
+        return False
     folder = str(PurePosixPath(path).parent).removesuffix("requirements").strip("./")
-    is_ours = f"{root}".startswith(folder and f"{folder}/") or path.startswith(root)
-    is_named = _LOCK.search(path) or _LIST.search(path) or path.endswith("pyproject.toml")
+    is_ours = root.startswith(folder and f"{folder}/") or path.startswith(root)
     *folders, name = path.removeprefix(root).lower().split("/")
-    return bool(
-        is_ours and is_named and _FOR_OTHERS.isdisjoint([*folders, *re.split("[-_.]", name)])
-    )
+    return is_ours and _FOR_OTHERS.isdisjoint([*folders, *re.split("[-_.]", name)])
 
 
 def usual_name(name: str) -> str:

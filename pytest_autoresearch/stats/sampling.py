@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from statistics import stdev
+from statistics import fmean, stdev
 
 from pytest_autoresearch.model.ids import function_of
 from pytest_autoresearch.model.outcomes import KEPT_FOR, Reason
@@ -38,6 +38,7 @@ _STRETCH_BUDGET, _STRETCH_SHARE = 1.0, 0.15
 _LEAST_SECONDS = 5.0
 # Where a pair is this quick, one more before the first look costs little and halves the interval.
 _QUICK_PAIR_SECONDS = 0.3
+_PLAIN_CHANGE = 0.1
 # Most candidates lose within so many pairs, each of which may end the run.
 _EARLY_PAIRS = 3
 
@@ -127,10 +128,12 @@ def _is_quick(plan: Plan) -> bool:
 
 
 def _first_look(rule: Rule, plan: Plan, spreads: Mapping[str, float]) -> int:
-    """It depends on what a pair costs, and never on what one showed."""
+    """It depends on what a pair costs, and not on what one showed, unless no noise could."""
     if rule.metric != TIME:
         return rule.first_look
-    if _is_quick(plan):
+    timings = [each.typical for each in plan.first.timings.values()]
+    moved = fmean([math.log(each[-1] / each[0]) for each in timings] or [0.0])
+    if _is_quick(plan) and abs(moved) < max(_PLAIN_CHANGE, 10 * spreads.get(SCORE, math.inf)):
         return rule.first_look + 1
     return rule.first_look - 1 if SCORE in spreads else rule.first_look
 

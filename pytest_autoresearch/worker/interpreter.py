@@ -16,14 +16,21 @@ class InterpreterState:
     """Made before the project is imported."""
 
     def __init__(self) -> None:
-        self._frozen = gc.get_freeze_count()
+        self._frozen: int | None = None
+        self._freeze, gc.freeze = gc.freeze, self._note_freeze
         self._originals = [getattr(module, name) for module, name in _REPLACEABLE]
         self._initial = self._read()
 
     def changes(self) -> dict[str, str]:
         found = {name: now for name, now in self._read().items() if now != self._initial[name]}
-        is_frozen = gc.get_freeze_count() > self._frozen
+        is_frozen = self._frozen is not None and gc.get_freeze_count() > self._frozen
         return found | ({"gc.freeze()": "called"} if is_frozen else {})
+
+    def _note_freeze(self) -> None:
+        """Counting walks through all that the warm parent froze, so it waits until it is needed."""
+        if self._frozen is None:
+            self._frozen = gc.get_freeze_count()
+        self._freeze()
 
     def _read(self) -> dict[str, str]:
         context = sys.modules["decimal"].getcontext() if "decimal" in sys.modules else None

@@ -15,7 +15,7 @@ import threading
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, NoReturn
 
 from pytest_autoresearch.worker import benchmark_internals, isolation, pytest_internals
@@ -85,9 +85,18 @@ def _preload(modules: Iterable[str], project_names: Collection[str]) -> None:
             for name in sorted(set(sys.modules) - before):
                 if "." in name and name.rpartition(".")[0] not in sys.modules:
                     del sys.modules[name]
+    if "_pytest.config" in sys.modules:  # Or else pytest itself needs the project.
+        _start_pytest_ahead()
     sys.meta_path.remove(guard)
     gc.freeze()
     gc.enable()
+
+
+@cache
+def _start_pytest_ahead() -> None:
+    # A later pytest may start in another way, and then only takes longer.
+    with suppress(_WouldImportProject, Exception):
+        pytest_internals.start_ahead()
 
 
 def _can_fork_safely() -> bool:

@@ -235,6 +235,8 @@ class Ready(Message):
 
 class MakeCalls(Message):
     calls: int
+    # Begin there, and be free to leave.
+    from_cpu: int | None = None
 
 
 class Batch(Message):

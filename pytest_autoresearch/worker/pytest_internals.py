@@ -5,7 +5,9 @@ Importing this does not import pytest, which may need the very project that is b
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,6 +15,34 @@ if TYPE_CHECKING:
 
 # What pytest imports only once it is running.
 LATE_IMPORTS = ("_pytest._argcomplete", "pdb", "tomllib")
+
+
+def start_ahead() -> None:
+    """In a process that forks pytest runs: do the third of their start that is always the same."""
+    from _pytest import config, fixtures
+
+    build, spare = config.get_config, [config.get_config()]
+    blocking = tuple(f"no:{name}" for name in config.default_plugins)
+    plugins = filter(inspect.ismodule, spare[0].pluginmanager.get_plugins())
+    fixture_names = {
+        id(plugin): [name for name in dir(plugin) if fixtures.getfixturemarker(vars(plugin)[name])]
+        for plugin in plugins
+    }
+
+    def with_builtin_plugins(args: Any = None, plugins: Any = None, **options: Any) -> Any:
+        """That is as far as pytest gets before it reads an argument, a variable or a file."""
+        config.get_config = build
+        if any(str(arg).endswith(blocking) for arg in args or ()):
+            return build(args, plugins, **options)
+        (ready,) = spare
+        given = ready.InvocationParams(args=args or (), plugins=plugins, dir=Path.cwd())
+        ready.invocation_params = given
+        return ready
+
+    config.get_config = with_builtin_plugins
+    vars(fixtures)["dir"] = lambda holder: (
+        fixture_names[id(holder)] if id(holder) in fixture_names else dir(holder)
+    )
 
 
 def builtin_plugin(name: str) -> str:

@@ -248,6 +248,7 @@ class Runner:
         try:
             while not isinstance(order := self._channel.receive(), Release):
                 if isinstance(order, MakeCalls):
+                    _move_to(order.from_cpu)
                     self._channel.send(self._batch(call, order.calls))
                 elif isinstance(order, Pin) and sys.platform == "linux":
                     cpus = cpus or os.sched_getaffinity(0)
@@ -261,6 +262,13 @@ class Runner:
             return call.batch(calls)
         began, batch = now(), call.batch(calls)  # The search for that work takes long.
         return replace(batch, outside=max(now() - began - batch.wall, 0.0))
+
+
+def _move_to(cpu: int | None) -> None:
+    if cpu is not None and sys.platform == "linux":
+        cpus = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {cpu})
+        os.sched_setaffinity(0, cpus)
 
 
 def _tail(path: str, start: int) -> str:
