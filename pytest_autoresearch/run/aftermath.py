@@ -47,9 +47,10 @@ def conclude(
 
 def _rebuild(resources: Resources, reverted: list[str]) -> list[str]:
     try:
-        if resources.sides:
-            resources.sides.checkout(reverted)
-            resources.sides.gate_writes.after_gate()
+        if sides := resources.sides:
+            sides.checkout(reverted)
+            if sides.is_built:
+                sides.gate_writes.after_gate()
     except Failure as failure:
         return [f"Build the working tree again by hand. {failure}"]
     return []

@@ -35,7 +35,10 @@ class Pin(NamedTuple):
 
 def is_pin_file(path: str, root: str) -> bool:
     """Those of the project at `root`, and of any that it is a part of."""
-    if not (_LOCK.search(path) or _LIST.search(path) or path.endswith("pyproject.toml")):
+    lower = path.lower()  # The patterns are too slow for every file of a large tree.
+    is_list = ("requirements" in lower or "constraints" in lower) and _LIST.search(path)
+    is_locked = path.endswith((".lock", ".toml")) and _LOCK.search(path)
+    if not (is_list or is_locked or path.endswith("pyproject.toml")):
         return False
     folder = str(PurePosixPath(path).parent).removesuffix("requirements").strip("./")
     is_ours = root.startswith(folder and f"{folder}/") or path.startswith(root)

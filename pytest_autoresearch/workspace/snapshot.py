@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -61,18 +62,21 @@ class Snapshot:
 def take(repo: Repo, is_users_own: Callable[[str], bool]) -> Snapshot:
     """Snapshot tracked files, and the untracked ones that belong to the experiment."""
     head, branch = repo.head(), repo.branch()
-    with scratch_index() as env:
+    with scratch_index() as env, scratch_index() as as_found:
         # With its mtime kept, git still looks into files edited in the second it was written.
         if (index := repo.git_path("index")).exists():
             shutil.copy2(index, env["GIT_INDEX_FILE"])
-        indexed, hidden, untracked = _list_files(repo, env)
+            shutil.copy2(env["GIT_INDEX_FILE"], as_found["GIT_INDEX_FILE"])
+        with ThreadPoolExecutor(1) as pool:  # Each of the two goes through the whole tree.
+            editing = pool.submit(_with_edits, repo, env)
+            indexed, hidden, untracked = _list_files(repo, as_found)
+        tree = editing.result()
         if hidden:
             for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
                 repo.run(
                     "update-index", flag, "-z", "--stdin", stdin=nul_separated(hidden), env=env
                 )
-        repo.run("-c", "core.safecrlf=false", "add", "--update", env=env)
-        tree = repo.run("write-tree", env=env)
+            tree = _with_edits(repo, env)
         changes = repo.changes(head, tree)
 
         newer = [path for path in untracked if not is_users_own(path)]
@@ -122,6 +126,11 @@ def on_disk(repo: Repo, paths: Collection[str]) -> dict[str, str]:
 
 def _is_regular(path: Path) -> bool:
     return os.path.lexists(path) and stat.S_ISREG(path.lstat().st_mode)
+
+
+def _with_edits(repo: Repo, env: dict[str, str]) -> str:
+    repo.run("-c", "core.safecrlf=false", "add", "--update", env=env)
+    return repo.run("write-tree", env=env)
 
 
 def _list_files(repo: Repo, env: dict[str, str]) -> tuple[dict[str, str], list[str], list[str]]:

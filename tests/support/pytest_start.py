@@ -29,7 +29,7 @@ def prepare():
     for _ in range(3):
         _rehearse()
     _configure_ahead()
-    _count_frozen_objects_once()
+    gc.freeze()
 
 
 def _skip_searches():
@@ -103,23 +103,3 @@ def _configure_ahead():
         return config
 
     _pytest.config.get_config = get_config
-
-
-def _count_frozen_objects_once():
-    """Counting walks through all of them, and every worker asks several times."""
-    count, freeze, unfreeze = gc.get_freeze_count, gc.freeze, gc.unfreeze
-    frozen = count()
-
-    def freeze_and_count():
-        nonlocal frozen
-        frozen += len(gc.get_objects())
-        freeze()
-
-    def unfreeze_and_count():
-        nonlocal frozen
-        frozen = 0
-        unfreeze()
-
-    gc.get_freeze_count = lambda: frozen
-    gc.freeze, gc.unfreeze = freeze_and_count, unfreeze_and_count
-    gc.freeze()

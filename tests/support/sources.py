@@ -87,12 +87,14 @@ def judged(
     pinned=None,
     seed=1,
     search=None,
+    spreads=(),
     **typed,
 ):
     """Each look at the clock finds a hundredth of a second gone."""
     rules = Rules(settings.parse(typed), accept_neutral=neutral, pinned=pinned)
     combined = CombinedSource(rules.settings, ["base", "candidate"], source)
     job = ComparisonJob("base", "candidate", rules, seed=seed, policy=policy, search=search)
+    job = replace(job, spreads=dict(spreads))
     return decide(job, combined, clock=itertools.count(step=0.01).__next__)
 
 

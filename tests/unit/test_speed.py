@@ -8,7 +8,7 @@ from sources import FakeSource, judged, outcome
 
 from pytest_autoresearch.model.job import Policy
 from pytest_autoresearch.model.samples import OutOfTime
-from pytest_autoresearch.stats.evidence import Estimate
+from pytest_autoresearch.stats.evidence import SCORE, Estimate
 from pytest_autoresearch.views import progress
 
 CASES = {f"t::test_a[{n}]": (200 + n, 100) for n in range(9)} | {"t::test_b": (200, 100)}
@@ -65,3 +65,9 @@ def test_without_a_terminal_progress_comes_at_intervals(monkeypatch, quiet_secon
         time.sleep(0.01)
     line.clear()
     assert stream.getvalue().startswith("autoresearch: measuring (") == is_told
+
+
+@pytest.mark.parametrize(("candidate", "pairs"), [(80, 3), (96, 5)])
+def test_a_plain_gain_needs_fewer_pairs_than_a_small_one(candidate, pairs):
+    verdict = judged(FakeSource(time={"b": (100, candidate)}), spreads={SCORE: 0.007})
+    assert (verdict.status, verdict.measurement.pairs) == ("keep", pairs)
