@@ -37,6 +37,8 @@ class Timing(Struct, frozen=True):
     first: tuple[float, ...]
     # False where the first call was itself the measurement.
     repeated: bool = True
+    # Whether the candidate's first call generated machine code.
+    compiled: bool = False
 
 
 class Sample(Struct, frozen=True):

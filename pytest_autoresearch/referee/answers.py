@@ -10,9 +10,10 @@ from pytest_autoresearch.model.answers import RESULT, Answer, Node, Observation
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.ids import is_command
-from pytest_autoresearch.model.job import Job
+from pytest_autoresearch.model.job import ComparisonJob, Job
 from pytest_autoresearch.model.samples import BASE, Plan, Probe, Request, Sample, Source, Timing
 from pytest_autoresearch.model.settings import MEMORY, TIME, Answers
+from pytest_autoresearch.referee import policy
 from pytest_autoresearch.stats.answers import Comparison, Difference, compare
 from pytest_autoresearch.stats.floats import as_setting
 from pytest_autoresearch.text import short, some
@@ -24,6 +25,7 @@ Pair = tuple[Observation, ...]
 _CONFIRMATIONS = 3
 # Where the candidate gives the base's value only at times, the base has to prove steady.
 _PAIRS_FOR_A_CHANGING_CANDIDATE = 10
+_NOISE_OF_A_LOOK = 50e-6
 _MARKER = "`@pytest.mark.autoresearch(answer=KEY)`"
 
 
@@ -184,9 +186,10 @@ def _findings(
         left = prober.pairs(tests)
     is_last = prober.probe == Probe.WHOLE_ANSWERS
     found = {test: _finding(test, each, plan.first, is_last) for test, each in inquiries.items()}
+    seeks_gain = isinstance(job, ComparisonJob) and policy.seeks_gain(job)
     for test, timing in plan.first.timings.items():
         is_whole = test in found and found[test].outcome == Outcome.PASSED
-        if is_whole and (names := _put_off(inquiries[test], timing)):
+        if is_whole and (names := _put_off(inquiries[test], timing, seeks_gain)):
             plan.put_off[test] = names
     return found
 
@@ -217,11 +220,18 @@ def _finding(test: str, inquiry: _Inquiry, first: Sample, is_last: bool) -> _Fin
     return _Finding(Outcome.PASSED)
 
 
-def _put_off(inquiry: _Inquiry, timing: Timing) -> list[str]:
-    """The properties that were attributes, or that one rough look shows to do far more now."""
+def _put_off(inquiry: _Inquiry, timing: Timing, seeks_gain: bool) -> list[str]:
+    """The properties that were attributes, or that one rough look shows to do more now."""
     old, new = (side.property_seconds for side in inquiry.pairs[0])
-    least = abs(timing.typical[0] - timing.typical[-1]) / 10
-    grown = {name for name in old if new.get(name, 0) > 3 * old[name] + least}
+    moved = abs(timing.typical[0] - timing.typical[-1])
+
+    def has_grown(name: str) -> bool:
+        added = new.get(name, 0) - old[name] - moved / 10
+        # Timing it for nothing does no harm, unless it is long enough to drown a gain.
+        is_harmless = not seeks_gain or old[name] < 10 * moved
+        return added > 2 * old[name] or (is_harmless and added > old[name] / 2 + _NOISE_OF_A_LOOK)
+
+    grown = set(filter(has_grown, old))
     return sorted(grown.union(*(each.newly_computed for each in inquiry.comparisons)))
 
 

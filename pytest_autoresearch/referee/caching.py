@@ -54,7 +54,8 @@ def check(sampler: Sampler, settings: Settings, may_measure: bool) -> list[Check
 def _only_repeats_gain(sampler: Sampler) -> list[str]:
     collapsed = {}
     for test, timings in sampler.findings.timings.items():
-        if repeated := [timing for timing in timings if timing.repeated]:
+        # A first call that compiles is slow whether or not anything is remembered.
+        if repeated := [timing for timing in timings if timing.repeated and not timing.compiled]:
             repeats = Estimate.of([(t.typical[0], t.typical[1]) for t in repeated], True)
             first_calls = [(t.first[0], t.first[1]) for t in repeated]
             if suspicion.only_repeats_collapse(repeats, first_calls):

@@ -3,6 +3,7 @@
 import fnmatch
 import zlib
 from collections.abc import Collection
+from dataclasses import replace
 
 from pytest_autoresearch.model.cases import Case
 from pytest_autoresearch.model.checks import Check, CheckResult, Outcome
@@ -55,7 +56,7 @@ def check(
         seconds = settings.other_inputs * (
             LONGER_FOR_A_BRANCH if job.policy == Policy.FINALIZE else 1
         )
-        setups = _setups(prepared, changes, [*saved, *recorded])
+        setups = _setups(prepared, changes, [*saved, *recorded], recording.roots)
         try:
             found = search.Search(setups, changes, settings.tolerance, seed)
             outcome = found.run(saved, recorded, seconds)
@@ -71,7 +72,9 @@ def _is_allowed(case: Case, excluded: Collection[str]) -> bool:
     return not any(fnmatch.fnmatchcase(f, pattern) for f in case.functions for pattern in patterns)
 
 
-def _setups(prepared: PreparedJob, changes: Changes, cases: list[Case]) -> list[Setup]:
+def _setups(
+    prepared: PreparedJob, changes: Changes, cases: list[Case], roots: list[str]
+) -> list[Setup]:
     trees = base_side(prepared.sides), prepared.sides.side(CANDIDATE)
     modules = sorted({module for case in cases for module in case.modules})
     aliases = {str(tree.top): "<project>" for tree in trees}
@@ -79,7 +82,9 @@ def _setups(prepared: PreparedJob, changes: Changes, cases: list[Case]) -> list[
     setups = []
     for tree, lines in zip(trees, changes.lines, strict=True):
         watched = {str(tree.top / path): numbers for path, numbers in lines.items()}
-        prepare = Prepare(tree.isolation(), modules, watched, aliases)
+        isolation = tree.isolation()
+        as_in_tests = [*(str(tree.top / root) for root in roots), *isolation.roots]
+        prepare = Prepare(replace(isolation, roots=as_in_tests), modules, watched, aliases)
         setups.append(Setup(prepared.resources.children, tree, prepare))
     return setups
 

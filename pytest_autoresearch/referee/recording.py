@@ -22,7 +22,7 @@ from pytest_autoresearch.worker.protocol import decode, encode
 _MOST_SECONDS = 60
 # After so many files have changed, the recording tells too little of what reaches which function.
 _MOST_CHANGED_SINCE = 30
-_FORMAT = 1
+_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Recording:
     @property
     def excused(self) -> set[str]:
         return {function for test in self.tests for function in test.excused}
+
+    @property
+    def roots(self) -> list[str]:
+        return list(dict.fromkeys(root for test in self.tests for root in test.roots))
 
     @property
     def _functions(self) -> list[str]:

@@ -31,9 +31,9 @@ from pytest_autoresearch.referee.pinning import digests
 from pytest_autoresearch.run import benchmark_files
 from pytest_autoresearch.run.configuration import Configuration
 from pytest_autoresearch.run.flags import Flags
-from pytest_autoresearch.sides.imports import roots_among
 from pytest_autoresearch.sides.listing import is_unsafe_link
 from pytest_autoresearch.storage import converted
+from pytest_autoresearch.worker.isolation import roots_among
 from pytest_autoresearch.worker.pytest_internals import keyword_matcher
 from pytest_autoresearch.workspace.snapshot import Snapshot
 

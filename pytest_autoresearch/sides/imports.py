@@ -19,7 +19,7 @@ from pytest_autoresearch.model.job import Rules
 from pytest_autoresearch.model.kinds import BINARY_SUFFIXES
 from pytest_autoresearch.model.outcomes import Reason
 from pytest_autoresearch.model.testfiles import TEST_FOLDERS
-from pytest_autoresearch.worker.isolation import checkout_of
+from pytest_autoresearch.worker.isolation import checkout_of, roots_among
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _USUAL_ROOTS = ("", "src/", "lib/", "python/")
@@ -96,15 +96,6 @@ def imported_by(repo: Repo, commit: str, files: Collection[str] | None = None) -
             parts = rest.split(",") if keyword == "import" else [rest]
             names |= {found[1] for part in parts if (found := re.match(r"\s*(\w+)", part))}
     return names
-
-
-def roots_among(import_path: Iterable[str], checkouts: Sequence[str]) -> list[str]:
-    """The folders of the repository that are on an import path."""
-    return [
-        "".join(f"{part}/" for part in Path(real).relative_to(top).parts)
-        for real in map(os.path.realpath, import_path)
-        if (top := checkout_of(real, checkouts))
-    ]
 
 
 def _parent(folder: str) -> str:

@@ -33,6 +33,8 @@ class RecordedTest(Message):
     excused: list[str]
     # This was the last test, so neither the time nor the process ended before it.
     is_complete: bool
+    # The folders of the repository that pytest and the tests had put on the import path.
+    roots: list[str]
 
 
 class Prepare(Message):

@@ -22,6 +22,7 @@ from pytest_autoresearch.variation.messages import (
 )
 from pytest_autoresearch.variation.public_names import PublicNames, own_path
 from pytest_autoresearch.variation.spelling import Secrets
+from pytest_autoresearch.worker.isolation import roots_among
 from pytest_autoresearch.worker.protocol import decode, encode
 from pytest_autoresearch.worker.stores import attributes
 
@@ -170,9 +171,10 @@ class _Recorder:
         excused, self._excused = self._excused, []
         self._steps, self._functions_told = [], len(self._functions)
         is_last = item is item.session.items[-1]
+        roots = roots_among(sys.path, [self._spec.tree])
         # Not `open`: tests replace that.
         output = os.open(self._spec.output, os.O_WRONLY | os.O_APPEND)
-        os.write(output, encode(RecordedTest(calls, new_functions, excused, is_last)))
+        os.write(output, encode(RecordedTest(calls, new_functions, excused, is_last, roots)))
         os.close(output)
         if time.monotonic() > self._until:
             item.session.shouldstop = "The time for recording is over."

@@ -96,6 +96,9 @@ def explanation(record: Judged, dry_run: bool, known: Sequence[str] = ()) -> lis
     why = [each for each in evidence if each in record.message] or [record.message]
     why = [] if record.reason in _SELF_EVIDENT else why
     news = [note for note in record.notes if note not in (*evidence, *known)]
+    # These say what the figures are of.
+    telling = [Check.DEPENDENCIES] if has_stood else [Check.DEPENDENCIES, Check.MOVED_COSTS]
+    why += [c.evidence for c in checks if c.check in telling and c.outcome == Outcome.PASSED]
     return list(filter(None, [*why, *summary, *news, f"More: `autoresearch show {record.run}`"]))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from typing import Any
 
 from pytest_autoresearch.worker.protocol import Audit, Isolation
@@ -37,6 +38,15 @@ def checkout_of(path: str, checkouts: Iterable[str]) -> str | None:
     # pip clones editable requirements into the environment, which may lie in the checkout.
     environment = os.path.realpath(sys.prefix)
     return None if is_under(path, environment) and not is_under(checkout, environment) else checkout
+
+
+def roots_among(import_path: Iterable[str], checkouts: Sequence[str]) -> list[str]:
+    """The folders of the repository that are on an import path."""
+    return [
+        "".join(f"{part}/" for part in Path(real).relative_to(top).parts)
+        for real in map(os.path.realpath, import_path)
+        if (top := checkout_of(real, checkouts))
+    ]
 
 
 class _Masked:

@@ -5,7 +5,6 @@ done on the clock only in pairs of their own.
 """
 
 import gc
-import inspect
 import itertools
 import sys
 import weakref
@@ -62,7 +61,7 @@ class StoredWork:
         held += gc.get_referents(*(each for each in held if type(each) is tuple))
         skipped = set(map(id, [*futures, *held, *unfinished.iterators_in(result)]))
         iterators = [each for each in new if id(each) not in skipped and not _has_ended(each)]
-        if _is_stream(type(result)):
+        if unfinished.is_stream(type(result)):
             iterators.append(result)
         return list(itertools.filterfalse(unfinished.is_done, futures)), iterators
 
@@ -84,12 +83,6 @@ def _alive() -> list[Any]:
 
 def _has_ended(iterator: Any) -> bool:
     return type(iterator) is GeneratorType and iterator.gi_frame is None
-
-
-def _is_stream(kind: type) -> bool:
-    """It is no collection, and makes its items as they are asked for."""
-    makes_items = inspect.isgeneratorfunction(getattr(kind, "__iter__", None))
-    return makes_items and not hasattr(kind, "__len__")
 
 
 def finish(futures: list[Any], iterators: list[Any]) -> tuple[bool, bool]:

@@ -4,6 +4,7 @@ No library is imported here. One that the project has not loaded has no work und
 """
 
 import gc
+import inspect
 import io
 import sys
 import threading
@@ -135,6 +136,12 @@ def is_iterator(kind: type) -> bool:
     return kind is AsyncGeneratorType or (
         issubclass(kind, Iterator) and not (issubclass(kind, io.IOBase) or hasattr(kind, "read"))
     )
+
+
+def is_stream(kind: type) -> bool:
+    """It is no collection, and makes its items as they are asked for."""
+    makes_items = inspect.isgeneratorfunction(getattr(kind, "__iter__", None))
+    return makes_items and not hasattr(kind, "__len__")
 
 
 def is_future(kind: type) -> bool:

@@ -94,6 +94,17 @@ def test_work_that_moves_into_a_property_is_no_gain_but_a_gain_beside_one_is(pro
     project.rehearse(TABLE("self._id = 1", lazy.format(3999))).expect(0, "keep", "improved")
 
 
+def test_work_that_moves_into_going_through_a_collection_is_no_gain(project):
+    def table(now, later):
+        items = f"def __iter__(self): return iter([max([*range(4000)] * {later} + [3999])])"
+        return TABLE(f"max(range({now}))", f"{items}\n    def __len__(self): return 1")
+
+    project.commit({"lib.py": table(40_000, 0), "tests/test_lib.py": TABLE_TESTS})
+    moved = project.rehearse(table(1, 80)).expect(0, "discard", "worse")
+    assert "includes reading `Table.__iter__`" in moved.output
+    project.rehearse(table(4000, 0)).expect(0, "keep", "improved")
+
+
 def test_a_gain_is_not_kept_where_an_iterator_was_cut(project):
     endless = "import itertools, time\ndef items(): time.sleep({}); return itertools.count()\n"
     tests = (

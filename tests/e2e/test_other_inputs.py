@@ -80,6 +80,11 @@ def test_ci_only_tells_of_it_and_a_function_can_be_left_alone(keys):
     assert searched(compared)["outcome"] == "passed"
 
 
+def test_a_project_that_only_pytest_puts_on_the_import_path_is_varied_too(keys):
+    keys.commit({"pytest.ini": "[pytest]\nautoresearch_other_inputs = 0.3\n", "conftest.py": ""})
+    assert searched(keys.propose({"lib.py": WRONG}).entry)["outcome"] == "failed"
+
+
 def test_finalize_fails_a_branch_with_an_accident(keys, monkeypatch):
     monkeypatch.delenv("OTHER_INPUTS")
     keys.baseline()

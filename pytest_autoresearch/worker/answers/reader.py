@@ -18,6 +18,7 @@ from pytest_autoresearch.model.answers import RESULT, SKIPPED, Answer, Node, Val
 from pytest_autoresearch.worker.answers import arrays, classes
 from pytest_autoresearch.worker.answers.forked import SideEffect
 from pytest_autoresearch.worker.calls import now
+from pytest_autoresearch.worker.unfinished import is_stream
 
 TOO_LARGE = "it is past the limit of size"
 NEEDS_CODE = "the code that gives it hung or crashed, or there is no fork to run it in"
@@ -26,6 +27,8 @@ NEEDS_DEVICE = "the code that gives it uses a GPU, which a fork cannot reach"
 ITEM_BYTES, NODE_BYTES = 16, 256
 # The items that are read of a container which does not fit.
 _HEAD = 200
+# So that reading the clock adds little to their time.
+_DRAWN_AT_ONCE = 256
 _LONGEST_DEFAULT = 4_096
 _NUMBERS = frozenset({type(None), bool, int, float})
 _PLAIN = _NUMBERS | {str, bytes}
@@ -354,10 +357,7 @@ class Reader:
             node.keys = keys
         node.items, node.unread = items, ""
         try:
-            source = value.items() if is_mapping else value
-            if not (is_mapping or issubclass(cls, Iterable)):
-                source = map(value.__getitem__, range(len(value)))
-            for item in source:
+            for item in self._timed_items(value, is_mapping):
                 self._left -= ITEM_BYTES
                 if self._left < len(self._queue) * NODE_BYTES:
                     node.unread = TOO_LARGE
@@ -375,6 +375,28 @@ class Reader:
             node.unread = failed.unread
         if not node.unread:
             node.length = max(len(keys), len(items))
+
+    def _timed_items(self, value: Any, is_mapping: bool) -> Iterator[Any]:
+        """Going through a collection can do work that was put off, as a property can."""
+        cls, began = type(value), now()
+        source = value.items() if is_mapping else value
+        if not (is_mapping or issubclass(cls, Iterable)):
+            source = map(value.__getitem__, range(len(value)))
+        source, drawn = iter(source), list[Any]()
+        if issubclass(cls, Iterator) or is_stream(cls):  # Those are timed in other ways.
+            yield from source
+            return
+        while True:
+            try:
+                drawn.extend(islice(source, _DRAWN_AT_ONCE))
+                self.property_seconds[f"{cls.__name__}.__iter__"] += now() - began
+            except Exception:
+                yield from drawn
+                raise
+            if not drawn:
+                return
+            yield from drawn
+            drawn, began = [], now()
 
     def _raised(self, error: BaseException) -> Node:
         cause: BaseException | None = error
