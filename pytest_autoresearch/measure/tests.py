@@ -256,7 +256,9 @@ class TestSource:
         if all(reply.observation for reply in run.replies):
             sample.observations[test] = _observations(run)
         if run.timing and run.pace:
-            self._rounds.paces[test], sample.timings[test] = run.pace, run.timing
+            after = tuple(reply.seconds_after for reply in run.replies)
+            self._rounds.paces[test] = run.pace
+            sample.timings[test] = structs.replace(run.timing, after=after)
             metric, found = TIME, list(run.timing.typical)
         elif mode == Mode.MEMORY and all(reply.found for reply in run.replies):
             metric, found = MEMORY, [reply.found for reply in run.replies]

@@ -39,6 +39,8 @@ class Timing(Struct, frozen=True):
     repeated: bool = True
     # Whether the candidate's first call generated machine code.
     compiled: bool = False
+    # What the rest of the test took, once.
+    after: tuple[float, ...] = ()
 
 
 class Sample(Struct, frozen=True):

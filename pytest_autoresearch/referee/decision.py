@@ -125,6 +125,8 @@ def _decide(
         elif answers.left_to_compare(compared):
             compared = answers.compare_whole(job, plan, both_sides(), progress, compared)
     verdict = policy.apply(job, verdict, compared)
+    if verdict.status == Status.KEEP and settings.metric == TIME:
+        verdict = policy.apply(job, verdict, moved_costs.left_to_the_test(findings))
     if not (plan.put_off and findings.decision and policy.stands(verdict) and not job.search):
         return verdict
     moved.append(moved_costs.count_work_put_off(sampler))

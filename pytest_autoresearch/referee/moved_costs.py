@@ -18,6 +18,11 @@ _REPORTED_SETUP_SECONDS = 0.005
 _MOST_SETUP_PAIRS = 24
 # Less than this is a pool's own bookkeeping.
 _LEAST_LINGERING_SECONDS = 100e-6
+# More than so many times the base's call is other work, such as compiling for another type.
+_MOST_MOVED = 20
+_IF_NOT_NEEDED = (
+    "If callers need not do that, say what counts with `@pytest.mark.autoresearch(answer=KEY)`."
+)
 
 
 def check(
@@ -46,14 +51,33 @@ def count_work_put_off(sampler: Sampler) -> CheckResult:
     put_off = sampler.findings.plan.put_off
     names = dict.fromkeys(f"`{name}`" for found in put_off.values() for name in found)
     what = f"reading {some(names)}" if names else "finishing the stored iterators and futures"
-    way_out = "If callers need not, say what counts with `@pytest.mark.autoresearch(answer=KEY)`."
     try:
         sampler.compare_with_work_put_off()
     except (Failure, OutOfTime):
-        evidence = f"In {some(put_off)}, the calls could not be timed along with {what}. {way_out}"
-        return CheckResult(Check.LIMITS, Outcome.NOT_DONE, evidence, list(put_off))
-    evidence = f"The time of {some(put_off)} includes {what}. {way_out}"
+        why = f"In {some(put_off)}, the calls could not be timed along with {what}."
+        return CheckResult(Check.LIMITS, Outcome.NOT_DONE, f"{why} {_IF_NOT_NEEDED}", list(put_off))
+    evidence = f"The time of {some(put_off)} includes {what}. {_IF_NOT_NEEDED}"
     return _result(Outcome.PASSED, evidence if sampler.findings.put_off else "")
+
+
+def left_to_the_test(findings: Findings) -> list[CheckResult]:
+    """Work can move into any method of the result. Where the test calls that, it shows there."""
+    for test, timings in findings.timings.items():
+        observed, pairs = findings.plan.first.observations.get(test), [t.after for t in timings]
+        if test in findings.plan.put_off or not observed or observed[0].has_key or not all(pairs):
+            continue
+        before, now = (median(timing.typical[side] for timing in timings) for side in (0, -1))
+        # It is timed once a pair, so only a difference that no pair belies counts.
+        most, least = max(after[0] for after in pairs), min(after[-1] for after in pairs)
+        noise = max(before / 4, most / 2, _LEAST_LINGERING_SECONDS)
+        is_eaten = max(before - now, noise) < least - most < _MOST_MOVED * before
+        if is_eaten and now < 0.9 * before and len(pairs) > 2:
+            evidence = (
+                f"In {short(test)} the call saves {quantity(before - now, 's')}, but what the test "
+                f"does with the result takes {quantity(least - most, 's')} longer. {_IF_NOT_NEEDED}"
+            )
+            return [_result(Outcome.FAILED, evidence)]
+    return []
 
 
 def _result(outcome: Outcome, evidence: str = "") -> CheckResult:

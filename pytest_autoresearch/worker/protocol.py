@@ -288,6 +288,8 @@ class Finished(Message):
     is_self_contained: bool = False
     observation: Observation | None = None
     setup_seconds: float = 0.0
+    # What the test itself took after the benchmark.
+    seconds_after: float = 0.0
 
 
 class End(Message):

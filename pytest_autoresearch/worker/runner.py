@@ -86,7 +86,7 @@ class Runner:
         self._fixture: Any = None
         self._recorded: Mapping[str, Any] = {}
         self._is_wrong = self._has_begun = self._has_ended = False
-        self._began = self._clock()
+        self._began = self._ended = self._clock()
 
     def run_test(
         self, start: Start, item: pytest.Item, following: pytest.Item | None, is_whole: bool
@@ -177,6 +177,8 @@ class Runner:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        if call.when == "call" and self._has_ended:
+            self._finished = replace(self._finished, seconds_after=self._clock() - self._ended)
         if call.excinfo and call.when != "teardown":
             self._is_wrong = call.excinfo.errisinstance((AssertionError, pytest.fail.Exception))
 
@@ -222,6 +224,7 @@ class Runner:
         self._has_ended = True
         if self._touched:
             self._touched.during_call()
+        self._ended = self._clock()
         self._finished = replace(
             self._finished,
             found=found,

@@ -105,6 +105,17 @@ def test_work_that_moves_into_going_through_a_collection_is_no_gain(project):
     project.rehearse(table(4000, 0)).expect(0, "keep", "improved")
 
 
+def test_work_that_moves_into_a_method_which_the_test_calls_is_no_gain(project):
+    def table(now, later):
+        return TABLE(f"self.id = 1; max(range({now}))", f"def size(self): max(range({later}))")
+
+    tests = TABLE_TESTS.replace("Table)", "Table).size()")
+    project.commit({"lib.py": table(100_000, 1), "tests/test_lib.py": tests})
+    moved = project.rehearse(table(1, 450_000)).expect(0, "discard", "guard")
+    assert "what the test does with the result takes" in moved.entry["message"]
+    project.rehearse(table(1, 10_000)).expect(0, "keep", "improved")
+
+
 def test_a_gain_is_not_kept_where_an_iterator_was_cut(project):
     endless = "import itertools, time\ndef items(): time.sleep({}); return itertools.count()\n"
     tests = (
