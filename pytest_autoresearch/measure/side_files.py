@@ -20,6 +20,7 @@ Uses = Mapping[str, Use]
 _SYSTEM = ("/etc", "/lib", "/nix", "/opt", "/usr", "/Library", "/System")
 # These keep machine code by a digest of its source, so a changed kernel has a file of its own.
 _OF_A_COMPILER = re.compile(r"[\\/][._]?(cupy|jax|pytensor|taichi|torch|triton|warp)[^\\/]*[\\/]")
+_READS = (Use.READ, Use.READ_BY_A_PROGRAM)
 _WRITES = (Use.OWN, Use.WRITTEN, Use.WRITTEN_BY_A_PROGRAM)
 
 
@@ -95,6 +96,8 @@ def _alone(side: Tree, own: Uses, other: Uses) -> list[str]:
     """The files that only this side used, unless git, its build or the system gave them."""
     names = set(map(os.path.basename, other))  # Each side has its own temporary folder.
     paths = [p for p in own if os.path.basename(p) not in names and (side.top / p).is_file()]
+    # Whether an import reads the source depends on who has written the bytecode by then.
+    paths = [p for p in paths if not (p.endswith(".py") and own[p] in _READS)]
     inside = [path for path in paths if not os.path.isabs(path)]
     listing = run_git(side.top, "ls-files", "-zo", "--", *inside) if inside else b""
     untracked = [

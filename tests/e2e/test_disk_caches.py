@@ -43,6 +43,13 @@ def test_one_that_a_library_keeps_in_a_folder_of_its_name(project, tmp_path):
     expect_unchecked(project.rehearse("from keeper import work\n", env=env), "memo5")
 
 
+def test_a_module_that_only_the_candidate_imports_is_none(project, tmp_path):
+    (tmp_path / "helper.py").write_text("")
+    (tmp_path / "__pycache__").touch()  # So every import reads the source.
+    env = {"PYTHONPATH": str(tmp_path)}
+    project.rehearse(library(400, top="import helper"), env=env).expect(0, "keep", "improved")
+
+
 def test_one_of_a_python_program(project, tmp_path):
     project.commit({"lib.py": library(3_000_000), "tool.py": "import lib; print(lib.work(5))"})
     project.configure(command="python tool.py", checks="true", max_pairs=1)

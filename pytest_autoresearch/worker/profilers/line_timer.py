@@ -41,15 +41,14 @@ class LineTimer(Recorder):
         clock, queued, spent, python = self._clock, self._queued, self._spent, self._python
         nowhere = [0.0, 0.0]
         places, queued_then, left = [nowhere], queued(), clock()
-        deadline = left + self._seconds
+        asked, deadline = left, left + self._seconds
 
         def trace(frame: FrameType, event: str, _: object) -> Any:
-            nonlocal left, queued_then
+            nonlocal left, asked, queued_then
             entered = clock()
             seconds, place, follow = entered - left, places[-1], True
             if seconds > _PAUSE:
-                queued_before, queued_then = queued_then, queued()
-                seconds = max(seconds - (queued_then - queued_before), 0.0)
+                seconds = max(seconds - (queued() - queued_then), 0.0)
             place[0] += seconds
             place[1] += 1
             if event == "line":
@@ -63,9 +62,9 @@ class LineTimer(Recorder):
             if entered > deadline:
                 self._is_cut = True
                 sys.settrace(None)
-            if clock() - entered > _PAUSE:
-                queued_then = queued()
-            left = clock()
+            # Or else the next long line would be let off a wait that came before it.
+            if (left := clock()) - asked > _PAUSE:
+                asked, queued_then, left = left, queued(), clock()
             return trace if follow else None
 
         sys.settrace(trace)
