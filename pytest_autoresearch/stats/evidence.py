@@ -113,6 +113,8 @@ class Series:
     spreads: Mapping[str, float] | None = None
     # That of the score.
     noise: Noise | None = None
+    # Sources that sat out some rounds, in which the score has their other pairs in turn.
+    resting: set[str] = field(default_factory=set)
     _estimates: tuple[int, dict[str, Estimate]] = field(default_factory=lambda: (0, {}))
 
     @property
@@ -158,8 +160,13 @@ class Series:
                 return math.exp(fmean(list(map(math.log, values)), weights))
             return fmean(values, weights)
 
+        spare = {source: self.pairs(source) for source in self.resting}
+        rounds = (
+            {source: pairs[n % len(pairs)] for source, pairs in spare.items()} | dict(found)
+            for n, found in enumerate(self.rounds)
+        )
         return [
             (average([found[s][0] for s in sources]), average([found[s][1] for s in sources]))
-            for found in self.rounds
+            for found in (rounds if spare else self.rounds)
             if all(source in found for source in sources)
         ]

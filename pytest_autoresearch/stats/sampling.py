@@ -23,6 +23,7 @@ from pytest_autoresearch.model.samples import (
 from pytest_autoresearch.model.settings import MEMORY, TIME, Settings
 from pytest_autoresearch.stats import suspicion
 from pytest_autoresearch.stats.evidence import SCORE, Pair, Series
+from pytest_autoresearch.stats.resting import may_rest
 from pytest_autoresearch.stats.rule import Decision, Reading, Rule
 from pytest_autoresearch.stats.stopping import GainRule
 from pytest_autoresearch.text import change
@@ -310,6 +311,10 @@ class Sampler:
     def _take_pairs(self, wanted: Wanted, look: int) -> None:
         """As many as the source takes at once, but none past the next look."""
         findings, rule = self.findings, self._rule
+        if rule.metric == TIME and TIME in wanted and 1 < findings.pairs < rule.first_look:
+            series = findings.evidence[TIME]
+            series.resting |= (resting := may_rest(findings.plan.benchmarks, series, rule))
+            wanted = wanted | {TIME: wanted[TIME] - resting or wanted[TIME]}
         self._tell_progress(wanted)
         count = min(look - findings.pairs, findings.plan.lanes)
         seconds = self._deadline - self._clock()

@@ -22,7 +22,7 @@ class FakeSource:
     Times are in µs, and get seeded noise. `first`, `totals` and `forgetful` are the times of a
     first call, of a long stretch and with caches emptied, where they are not the typical one.
     `observations` gives each side's by test, anew for each pair, told whether to read answers
-    whole. `setup` and `lingering` are in seconds.
+    whole. `setup` and `lingering` are in seconds, and `seconds` is what each takes in a pair.
     """
 
     def __init__(
@@ -34,19 +34,21 @@ class FakeSource:
         observations=lambda is_whole: {},
         setup=list,
         lingering=(),
+        seconds=(),
         **metrics,
     ):
         self._metrics, self._guards, self._setup = metrics, guards, setup
         self._observations = observations
         self._first, self._totals, self._forgetful = dict(first), dict(totals), dict(forgetful)
-        self._lingering = dict(lingering)
+        self._lingering, self._seconds = dict(lingering), dict(seconds)
         self.requests = []
 
     def discover(self, seed, seconds=math.inf, watches=True):
         tests = dict.fromkeys(test for found in self._metrics.values() for test in found)
         first = self._sample(Request(seed, self._metrics))
         first.observations.update(self._observations(False) if watches else {})
-        return Plan(first, [Benchmark(test, test in self._guards) for test in tests])
+        found = (Benchmark(t, t in self._guards, seconds=self._seconds.get(t, 0)) for t in tests)
+        return Plan(first, list(found))
 
     def samples(self, requests, seconds=math.inf):
         return list(map(self.sample, requests))

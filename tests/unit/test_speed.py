@@ -71,3 +71,18 @@ def test_without_a_terminal_progress_comes_at_intervals(monkeypatch, quiet_secon
 def test_a_plain_gain_needs_fewer_pairs_than_a_small_one(candidate, pairs):
     verdict = judged(FakeSource(time={"b": (100, candidate)}), spreads={SCORE: 0.007})
     assert (verdict.status, verdict.measurement.pairs) == ("keep", pairs)
+
+
+@pytest.mark.parametrize(
+    ("others", "long", "reason", "rests"),
+    [(20, 100, "improved", True), (20, 130, "guard", False), (5, 100, "improved", False)],
+)
+def test_a_long_benchmark_that_is_safe_and_weighs_little_gets_two_pairs(
+    others, long, reason, rests
+):
+    times = {f"t::test_{n}": (100, 80) for n in range(others)} | {"t::test_long": (100, long)}
+    verdict = judged(FakeSource(time=times, seconds={"t::test_long": 2.0}), max_regression="20%")
+    found = verdict.measurement
+    assert (verdict.reason, found.benchmarks["t::test_long"].pairs == 2) == (reason, rests)
+    assert found.pairs == 4
+    assert found.interval[0] < (0.8**others * long / 100) ** (1 / (others + 1)) < found.interval[1]
