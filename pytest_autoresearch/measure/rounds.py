@@ -31,7 +31,7 @@ _WORTH_A_START = 2
 # In a large suite the score averages the noise out, and what stays open is soon few.
 _ROUNDS_IN_ALL, _FEWEST_ROUNDS = 400, 5
 # In a small one, further rounds reduce the noise for less than further pairs would.
-_ROUNDS_WORTH_A_START = 64
+_ROUNDS_WORTH_A_START, _MOST_ROUNDS = 192, 64
 # For a `min_effect` of 1%. A smaller one gets up to so many times the rounds.
 _PRECISION, _MOST_FINENESS = 0.004, 4
 
@@ -168,7 +168,10 @@ class Rounds:
         """`size` is the number of benchmarks in the whole of which this order may be a shard."""
         pair.require({test: self.cases.get(test, "") for test in order.starts})
         rounds = max(_FEWEST_ROUNDS, min(ROUNDS, _ROUNDS_IN_ALL // (size or 1)))
-        rounds = round(max(rounds, _ROUNDS_WORTH_A_START / (size or 1)) * self._fineness)
+        worthwhile = min(_ROUNDS_WORTH_A_START / (size or 1), _MOST_ROUNDS)
+        rounds = round(max(rounds, worthwhile) * self._fineness)
+        # The score averages the benchmarks' errors.
+        precision = _PRECISION / self._fineness * min(math.sqrt(size or 1), 2)
         sides, runs = [worker.side for worker in pair.workers], dict[str, TestRun]()
         for test, following in zip(order.starts, [*order.starts, None][1:], strict=False):
             if runs and self._launcher.clock() > self.deadline:
@@ -176,8 +179,7 @@ class Rounds:
             if (gate := self._launcher.neighbour) and gate.has_failed():
                 raise GateFailed
             start = replace(order.starts[test], test=test, following=following)
-            stretch, precision = order.stretches.get(test, 0.0), _PRECISION / self._fineness
-            effort = Effort(cpu, rounds, stretch, start.seconds, precision)
+            effort = Effort(cpu, rounds, order.stretches.get(test, 0.0), start.seconds, precision)
             runs[test] = pair.run(start, self.paces.get(test), effort)
             require_passed(test, runs[test], sides, excused)
         return Round(runs, pair.finish(), pair.setup_seconds, pair.import_seconds)
@@ -232,5 +234,6 @@ def _joined(runs: Sequence[TestRun]) -> TestRun:
         first=tuple(each.first[0] for each in timings),
         repeated=all(each.repeated for each in timings),
         compiled=last.timing.compiled,
+        by_wall=any(each.by_wall for each in timings),
     )
     return TestRun(replies, timing, first.pace.joined(last.pace), first.seconds + last.seconds)

@@ -39,6 +39,8 @@ _ROUNDS_BETWEEN_LOOKS = 6
 # From the median deviation of normal noise to the standard error of a median.
 _ERROR_PER_DEVIATION = 1.86
 _SHARE_OF_A_CHANGE = 1 / 15
+# For some rounds on end, where its threads happen to run can make a side twice as fast.
+_BEYOND_LUCK_BY_WALL = math.log(3)
 
 
 class LeftEarly(Exception):
@@ -191,6 +193,7 @@ class Turns:
             first=firsts,
             repeated=count > 0,
             compiled=self._has_compiled,
+            by_wall=self._by_wall,
         )
         needs_repeats = not alike or level < SINGLE_CALL_SECONDS
         return timing, Pace(level * max(ratios), waits, needs_repeats, _outside(rounds[-1], calls))
@@ -206,7 +209,8 @@ class Turns:
         deviation = median(abs(ratio - middle) for ratio in ratios)
         error = _ERROR_PER_DEVIATION * deviation / math.sqrt(len(rounds))
         is_fine = len(rounds) > _ROUNDS_BETWEEN_LOOKS and error < self._effort.precision
-        return is_fine or error < abs(middle) * _SHARE_OF_A_CHANGE
+        is_plain = abs(middle) > _BEYOND_LUCK_BY_WALL or not self._by_wall
+        return is_fine or (is_plain and error < abs(middle) * _SHARE_OF_A_CHANGE)
 
     def _at_once(self, pace: Pace) -> bool:
         return pace.seconds >= LONG_CALL_SECONDS and not self._by_wall
@@ -234,6 +238,8 @@ class Turns:
         replies: dict[Worker, Message] = {}
         # Threads stay where they once ran, and one side would keep the better places.
         from_cpu = random.choice(self._cpus) if self._by_wall and self._cpus else None
+        if self._by_wall:  # The side that goes first meets the scheduler in another state.
+            random.shuffle(self._order)
         for group in [self._order] if at_once else [[worker] for worker in self._order]:
             for worker in group:
                 worker.send(MakeCalls(calls, from_cpu))

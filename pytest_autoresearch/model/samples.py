@@ -39,6 +39,7 @@ class Timing(Struct, frozen=True):
     repeated: bool = True
     # Whether the candidate's first call generated machine code.
     compiled: bool = False
+    by_wall: bool = False
     # What the rest of the test took, once.
     after: tuple[float, ...] = ()
 

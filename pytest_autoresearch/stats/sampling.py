@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -173,12 +173,14 @@ class Sampler:
         assert isinstance(rule, GainRule)
         findings.add(plan.first)
         wanted, most = plan.wanted, rule.max_pairs - 1
+        # By the wall clock, one pair in many is far off.
+        fewest = 2 if any(timing.by_wall for timing in plan.first.timings.values()) else 1
         with suppress(OutOfTime):
             while findings.scored:
                 is_early, judged = findings.pairs < _EARLY_PAIRS, (findings.evidence, plan.guards)
                 if rule.looks_like_a_gain(*judged, times=3 if is_early else 1):
                     break
-                if findings.pairs <= _EARLY_PAIRS:
+                if fewest <= findings.pairs <= _EARLY_PAIRS:
                     findings.decision = rule.early_discard(*judged)
                 if findings.pairs in rule.looks and not findings.decision:
                     found = rule.assess(*judged, final=False)
@@ -395,7 +397,7 @@ class Sampler:
         return self._first_to_stretch() if rule.foresees_totals(score) else set()
 
     def _contradicted_by_totals(self) -> set[str]:
-        """The benchmarks whose totals, over two stretches, do not bear out their typical call."""
+        """The benchmarks whose totals, time and again, do not bear out their typical call."""
         if self._rule.metric != TIME:
             return set()
         series, (claiming, others) = self.findings.evidence[TIME], self._to_stretch()
@@ -414,12 +416,20 @@ class Sampler:
         def doubtful(tests: set[str]) -> set[str]:
             return set(filter(is_doubtful, tests))
 
+        def confirmed(tests: set[str]) -> set[str]:
+            """Totals are noisy. Doubt has to come back at once, and twice more in three times."""
+            stretch(tests := doubtful(tests))
+            tests, votes = doubtful(tests), Counter[str]()
+            for turn in range(3):
+                stretch(left := {t for t in tests if turn - 2 < votes[t] < 2})
+                votes.update(doubtful(left))
+            return {test for test in tests if votes[test] == 2}
+
         checked = (claiming | others).intersection(self._totals)
         checked |= self._first_to_stretch(checked)
         stretch(checked - set(self._totals))
         # Doubt about one case falls on the test's others.
-        suspect = set(map(function_of, doubtful(checked)))
-        checked |= {test for test in claiming | others if function_of(test) in suspect}
-        stretch(checked - set(self._totals))
-        stretch(doubted := doubtful(checked))
-        return doubtful(doubted)
+        suspect = set(map(function_of, doubted := confirmed(checked)))
+        rest = {test for test in claiming | others if function_of(test) in suspect} - checked
+        stretch(rest - set(self._totals))
+        return doubted | confirmed(rest)

@@ -128,7 +128,11 @@ class GainRule(Rule):
     def claimed_gains(self, series: Series, scored: Collection[str]) -> set[str]:
         gains = {test: -series.estimate(test).difference for test in scored}
         largest = max(gains.values())
-        return {test for test, gain in gains.items() if self.accept_neutral or gain > largest / 8}
+        claimed = {t for t, gain in gains.items() if self.accept_neutral or gain > largest / 8}
+        if self.accept_neutral or fmean(gains.values()) > largest / 8:
+            return claimed
+        # Beside a few winners, some of the many others lead by chance, as no stretch would.
+        return {t for t in claimed if gains[t] >= min(largest / 2, 4 * series.estimate(t).spread)}
 
 
 @dataclass(frozen=True)

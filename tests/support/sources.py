@@ -35,13 +35,14 @@ class FakeSource:
         setup=list,
         lingering=(),
         seconds=(),
+        by_wall=False,
         **metrics,
     ):
         self._metrics, self._guards, self._setup = metrics, guards, setup
         self._observations = observations
         self._first, self._totals, self._forgetful = dict(first), dict(totals), dict(forgetful)
         self._lingering, self._seconds = dict(lingering), dict(seconds)
-        self.requests = []
+        self._by_wall, self.requests = by_wall, []
 
     def discover(self, seed, seconds=math.inf, watches=True):
         tests = dict.fromkeys(test for found in self._metrics.values() for test in found)
@@ -77,7 +78,8 @@ class FakeSource:
                     values = tuple(value * math.exp(chance.gauss(0, 0.005)) for value in values)
                     mean = self._totals.get(test, values) if test in request.stretches else values
                     times = (values, mean, self._first.get(test, values))
-                    sample.timings[test] = Timing(*(tuple(v / 1e6 for v in t) for t in times))
+                    seconds = (tuple(v / 1e6 for v in t) for t in times)
+                    sample.timings[test] = Timing(*seconds, by_wall=self._by_wall)
                 sample.values.setdefault(metric, {})[test] = values
         return sample
 

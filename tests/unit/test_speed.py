@@ -6,9 +6,10 @@ import time
 import pytest
 from sources import FakeSource, judged, outcome
 
-from pytest_autoresearch.model.job import Policy
+from pytest_autoresearch.model.job import Pins, Policy
 from pytest_autoresearch.model.samples import OutOfTime
-from pytest_autoresearch.stats.evidence import SCORE, Estimate
+from pytest_autoresearch.stats.evidence import SCORE, Estimate, Series
+from pytest_autoresearch.stats.stopping import GainRule
 from pytest_autoresearch.views import progress
 
 CASES = {f"t::test_a[{n}]": (200 + n, 100) for n in range(9)} | {"t::test_b": (200, 100)}
@@ -86,3 +87,35 @@ def test_a_long_benchmark_that_is_safe_and_weighs_little_gets_two_pairs(
     assert (verdict.reason, found.benchmarks["t::test_long"].pairs == 2) == (reason, rests)
     assert found.pairs == 4
     assert found.interval[0] < (0.8**others * long / 100) ** (1 / (others + 1)) < found.interval[1]
+
+
+class Unlucky(FakeSource):
+    """Its first three stretches meet a pause on the candidate's side."""
+
+    def sample(self, request):
+        if sum(bool(each.stretches) for each in self.requests) > 2:
+            self._totals = {}
+        return super().sample(request)
+
+
+def test_noise_in_some_stretches_is_not_taken_for_rare_slow_calls():
+    source = Unlucky(time={"b": (200, 100)}, totals={"b": (200, 400)})
+    verdict = judged(source)
+    assert (outcome(verdict), verdict.measurement.pairs) == (("keep", "improved"), 5)
+    assert sum(bool(each.stretches) for each in source.requests) == 5
+
+
+@pytest.mark.parametrize(("by_wall", "pairs"), [(False, 1), (True, 2)])
+def test_by_the_wall_clock_one_pair_discards_nothing(by_wall, pairs):
+    pinned = Pins(benchmarks=["b"])
+    verdict = judged(FakeSource(time={"b": (100, 200)}, by_wall=by_wall), pinned=pinned)
+    assert (verdict.reason, verdict.measurement.pairs) == ("worse", pairs)
+
+
+def test_a_lead_by_chance_beside_one_winner_is_no_claim():
+    series = Series(True)
+    for lucky in (90, 99, 93, 102):
+        level = {f"level{n}": (100, 100) for n in range(20)}
+        series.rounds.append(level | {"winner": (100, 75), "lucky": (100, lucky)})
+    assert GainRule().claimed_gains(series, series.sources) == {"winner"}
+    assert GainRule().claimed_gains(series, ["winner", "lucky"]) == {"winner", "lucky"}

@@ -48,6 +48,11 @@ def test_a_pair_goes_on_only_while_the_noise_matters(ratio, noise, rounds):
     assert found == pytest.approx(ratio, rel=noise)
 
 
+def test_by_the_wall_clock_a_doubling_may_be_luck_and_ends_no_pair():
+    _, made = timed(FakeWorker(waits=True), FakeWorker(2.0, 0.05, waits=True), waits=True)
+    assert made > 30
+
+
 def test_a_stretch_is_not_cut_short_by_a_plain_gain():
     _, made = timed(FakeWorker(), FakeWorker(0.5), stretch_seconds=1.0)
     assert made >= turns.STRETCH_CALLS
