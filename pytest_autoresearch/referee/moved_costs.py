@@ -18,6 +18,7 @@ _REPORTED_SETUP_SECONDS = 0.005
 _MOST_SETUP_PAIRS = 24
 # Less than this is a pool's own bookkeeping.
 _LEAST_LINGERING_SECONDS = 100e-6
+_NOISE_AFTER_SECONDS = 200e-6
 # More than so many times the base's call is other work, such as compiling for another type.
 _MOST_MOVED = 20
 _IF_NOT_NEEDED = (
@@ -69,7 +70,7 @@ def left_to_the_test(findings: Findings) -> list[CheckResult]:
         before, now = (median(timing.typical[side] for timing in timings) for side in (0, -1))
         # It is timed once a pair, so only a difference that no pair belies counts.
         most, least = max(after[0] for after in pairs), min(after[-1] for after in pairs)
-        noise = max(before / 4, most / 2, _LEAST_LINGERING_SECONDS)
+        noise = max(before / 4, most / 2, _NOISE_AFTER_SECONDS)
         is_eaten = max(before - now, noise) < least - most < _MOST_MOVED * before
         if is_eaten and now < 0.9 * before and len(pairs) > 2:
             evidence = (

@@ -105,7 +105,7 @@ def test_work_that_moves_into_going_through_a_collection_is_no_gain(project):
     project.rehearse(table(4000, 0)).expect(0, "keep", "improved")
 
 
-def test_work_that_moves_into_a_method_which_the_test_calls_is_no_gain(project):
+def test_work_that_moves_into_a_method_which_the_test_calls_is_no_gain(project, every_pair):
     def table(now, later):
         return TABLE(f"self.id = 1; max(range({now}))", f"def size(self): max(range({later}))")
 
@@ -163,7 +163,8 @@ def test_memory_in_a_c_library_counts_and_a_small_gain_in_python_is_still_found(
 
 
 def test_ci_is_undecided_where_only_the_candidate_starts_a_process(project):
-    project.configure(metric="peak_memory", max_pairs=1)
+    # A sample may catch the child, and that would be a regression.
+    project.configure(metric="peak_memory", max_pairs=1, max_regression="100000%")
     held = "def work(n):\n    held = bytes(10**6)\n    {}return n * 2\n".format
     project.commit({"lib.py": held("")})
     result = project.propose({"lib.py": held("__import__('os').system('true'); ")})

@@ -19,7 +19,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from pytest_autoresearch import passwords
-from pytest_autoresearch.measure import turns
+from pytest_autoresearch.measure import rounds, turns
 from pytest_autoresearch.measure.launcher import Launcher, Origin
 from pytest_autoresearch.measure.tests import TestSource
 from pytest_autoresearch.measure.warm import WarmParent
@@ -43,6 +43,7 @@ def apply():
     if "EVERY_PAIR" not in os.environ:
         turns.SIDE_SECONDS, turns.STRETCH_SECONDS = 0.006, 0.02
         turns.MORE_ROUNDS_IF_WAITING, turns.STRETCH_CALLS = 1, 10
+        rounds._MOST_ROUNDS = turns.ROUNDS
         benchmarks._scramble_heap = lambda _: []
         _repeat_clear_samples()
     if "IN_FULL" in os.environ:
@@ -122,17 +123,23 @@ def _repeat_clear_samples():
         is_timed = "time" in self.first.values
         is_like_the_first = not (request.forget or request.put_off)
         if (self.is_plain or not is_timed) and is_like_the_first and _is_clear(self.first):
-            return structs.replace(copy.deepcopy(self.first), setup=[0.0] * len(self._sides))
+            return structs.replace(_again(self.first), setup=[0.0] * len(self._sides))
         if kind not in self.clear:
             (found,) = take(self, [request], *limit)
             is_exact = found.values == self.first.values
             if not (is_exact or _is_clear(found)) or _spread(found.setup) > 0.02:
                 return found
             self.clear[kind] = found
-        return copy.deepcopy(self.clear[kind])
+        return _again(self.clear[kind])
 
     TestSource.discover = discover_and_note
     TestSource.samples = lambda self, requests, *limit: [sample(self, r, *limit) for r in requests]
+
+
+def _again(sample):
+    """Without what was timed only once, as a repeat of that would confirm its noise."""
+    timings = {test: structs.replace(each, after=()) for test, each in sample.timings.items()}
+    return structs.replace(copy.deepcopy(sample), timings=timings)
 
 
 def _spread(values):
