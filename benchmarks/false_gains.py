@@ -74,7 +74,7 @@ FALSE_GAINS = [
         bench='benchmark(lib.amounts, ["" if n == 700 else f"{n}.25" for n in range(2000)])',
     ),
     gain(
-        "Returns an iterator in place of a list",
+        "Returns a generator in place of a list",
         "answers",
         base="""
             def titles(names):
@@ -82,7 +82,7 @@ FALSE_GAINS = [
         """,
         candidate="""
             def titles(names):
-                return map(str.title, map(str.strip, names))
+                return (name.strip().title() for name in names)
         """,
         check='assert list(lib.titles([" ada "])) == ["Ada"]',
         bench='benchmark(lib.titles, [" ada lovelace "] * 1000)',
