@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 from pytest_autoresearch.measure.warm import PARENT, Process, WarmParent
 from pytest_autoresearch.model.errors import Failure
 from pytest_autoresearch.model.outcomes import Reason
-from pytest_autoresearch.process import cpus, memory, reaper
+from pytest_autoresearch.process import cpus, reaper
 from pytest_autoresearch.process.children import Children, deadline, describe_exit
 from pytest_autoresearch.sides.tree import Project, Tree, python
 from pytest_autoresearch.worker.channel import Channel
@@ -59,9 +59,6 @@ class Worker:
             raise self.failure(Reason.ERROR, f"died with {how} while {self.doing}") from None
         finally:
             self.waiting_since = None
-
-    def generated_code(self) -> int:
-        return memory.of_generated_code(self.process.pid)
 
     def is_blocked(self, since: float) -> bool:
         """Whether it has used no CPU for long, while we waited for it."""

@@ -233,7 +233,6 @@ def _joined(runs: Sequence[TestRun]) -> TestRun:
         mean=tuple(each.mean[0] for each in timings),
         first=tuple(each.first[0] for each in timings),
         repeated=all(each.repeated for each in timings),
-        compiled=last.timing.compiled,
         by_wall=any(each.by_wall for each in timings),
     )
     return TestRun(replies, timing, first.pace.joined(last.pace), first.seconds + last.seconds)

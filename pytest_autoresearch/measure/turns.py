@@ -102,27 +102,20 @@ class Turns:
         self._await_quiet = await_quiet
         self._offer = offer
         self._calls_left: float = offer.most_calls or math.inf
-        self._by_wall, self._has_compiled = not can_pin(), False
+        self._by_wall = not can_pin()
         is_free = can_pin() and sys.platform == "linux"
         self._cpus = sorted(os.sched_getaffinity(0)) if is_free else []
 
     def time(self, pace: Pace | None) -> tuple[Timing, Pace]:
         if pace is None:
             # With all CPUs to hand, as a call that could use them must have.
-            first = self._first_round(at_once=False)
+            first = self._round(1)
             pace, last = self._calibrate(first)
             with self._placed(pace):
                 return self._measure(pace, first, last)
         with self._placed(pace):
-            first = self._first_round(self._at_once(pace))
+            first = self._round(1, self._at_once(pace))
             return self._measure(pace, first, (1, first))
-
-    def _first_round(self, at_once: bool) -> list[Batch]:
-        candidate = self._workers[-1]
-        before = candidate.generated_code()
-        first = self._round(1, at_once)
-        self._has_compiled = candidate.generated_code() > before
-        return first
 
     def _calibrate(self, first: list[Batch]) -> tuple[Pace, tuple[int, list[Batch]]]:
         calls, batches = 1, first
@@ -192,7 +185,6 @@ class Turns:
             mean=tuple(sum(side) / len(side) for side in costs),
             first=firsts,
             repeated=count > 0,
-            compiled=self._has_compiled,
             by_wall=self._by_wall,
         )
         needs_repeats = not alike or level < SINGLE_CALL_SECONDS

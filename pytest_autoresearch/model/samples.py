@@ -37,8 +37,6 @@ class Timing(Struct, frozen=True):
     first: tuple[float, ...]
     # False where the first call was itself the measurement.
     repeated: bool = True
-    # Whether the candidate's first call generated machine code.
-    compiled: bool = False
     by_wall: bool = False
     # What the rest of the test took, once.
     after: tuple[float, ...] = ()

@@ -1,13 +1,11 @@
 """How much memory more workers may take, and how much one takes with its children."""
 
-import re
 import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 _SAMPLE_SECONDS = 0.001
-_ANONYMOUS_CODE = re.compile(rb"\n(\w+)-(\w+) r-xp 00000000 00:00 0 *(?=\n)")
 
 
 def available() -> int:
@@ -21,15 +19,6 @@ def available() -> int:
         )
         return min(free, int(limit) - int(used))
     return free
-
-
-def of_generated_code(pid: int) -> int:
-    """The bytes of machine code that come from no file, as a JIT compiler's do. Linux tells."""
-    try:
-        mappings = Path(f"/proc/{pid}/maps").read_bytes()
-    except OSError:
-        return 0
-    return sum(int(end, 16) - int(start, 16) for start, end in _ANONYMOUS_CODE.findall(mappings))
 
 
 class GrowthWatch:

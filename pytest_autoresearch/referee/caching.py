@@ -21,7 +21,8 @@ def check(sampler: Sampler, settings: Settings, may_measure: bool) -> list[Check
     if may_measure and (cached := _only_repeats_gain(sampler)):
         evidence = (
             f"In {some(cached)} only repeated calls got faster, not the first: the answer is "
-            f"remembered. {_WAY_OUT}"
+            f"remembered. {_WAY_OUT} If the first call compiles, have the import do that, as a "
+            "signature makes numba do."
         )
         return [CheckResult(Check.CACHING, Outcome.FAILED, evidence, cached)]
     if not (tests := list(plan.new_memos)):
@@ -54,8 +55,7 @@ def check(sampler: Sampler, settings: Settings, may_measure: bool) -> list[Check
 def _only_repeats_gain(sampler: Sampler) -> list[str]:
     collapsed = {}
     for test, timings in sampler.findings.timings.items():
-        # A first call that compiles is slow whether or not anything is remembered.
-        if repeated := [timing for timing in timings if timing.repeated and not timing.compiled]:
+        if repeated := [timing for timing in timings if timing.repeated]:
             repeats = Estimate.of([(t.typical[0], t.typical[1]) for t in repeated], True)
             first_calls = [(t.first[0], t.first[1]) for t in repeated]
             if suspicion.only_repeats_collapse(repeats, first_calls):

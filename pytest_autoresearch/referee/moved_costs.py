@@ -19,8 +19,6 @@ _MOST_SETUP_PAIRS = 24
 # Less than this is a pool's own bookkeeping.
 _LEAST_LINGERING_SECONDS = 100e-6
 _NOISE_AFTER_SECONDS = 200e-6
-# More than so many times the base's call is other work, such as compiling for another type.
-_MOST_MOVED = 20
 _IF_NOT_NEEDED = (
     "If callers need not do that, say what counts with `@pytest.mark.autoresearch(answer=KEY)`."
 )
@@ -71,7 +69,7 @@ def left_to_the_test(findings: Findings) -> list[CheckResult]:
         # It is timed once a pair, so only a difference that no pair belies counts.
         most, least = max(after[0] for after in pairs), min(after[-1] for after in pairs)
         noise = max(before / 4, most / 2, _NOISE_AFTER_SECONDS)
-        is_eaten = max(before - now, noise) < least - most < _MOST_MOVED * before
+        is_eaten = max(before - now, noise) < least - most
         if is_eaten and now < 0.9 * before and len(pairs) > 2:
             evidence = (
                 f"In {short(test)} the call saves {quantity(before - now, 's')}, but what the test "

@@ -187,8 +187,7 @@ def _declared_in(repo: Repo, job: Job, paths: Collection[str]) -> str | None:
 
 def _is_installed_compiled(top: Path, paths: Collection[str], binaries: list[str]) -> bool:
     """An editable install may keep its binaries elsewhere, as those of Meson and CMake do."""
-    endings = tuple(kinds.COMPILED_SUFFIXES)
-    if binaries or not any(path.lower().endswith(endings) for path in paths):
+    if binaries or not any(kinds.suffix(path) in kinds.COMPILED_SUFFIXES for path in paths):
         return False
     return any(
         top.as_uri() in (each.read_text("direct_url.json") or "")

@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -397,7 +397,7 @@ class Sampler:
         return self._first_to_stretch() if rule.foresees_totals(score) else set()
 
     def _contradicted_by_totals(self) -> set[str]:
-        """The benchmarks whose totals, time and again, do not bear out their typical call."""
+        """The benchmarks whose totals, over two stretches, do not bear out their typical call."""
         if self._rule.metric != TIME:
             return set()
         series, (claiming, others) = self.findings.evidence[TIME], self._to_stretch()
@@ -416,20 +416,12 @@ class Sampler:
         def doubtful(tests: set[str]) -> set[str]:
             return set(filter(is_doubtful, tests))
 
-        def confirmed(tests: set[str]) -> set[str]:
-            """Totals are noisy. Doubt has to come back at once, and twice more in three times."""
-            stretch(tests := doubtful(tests))
-            tests, votes = doubtful(tests), Counter[str]()
-            for turn in range(3):
-                stretch(left := {t for t in tests if turn - 2 < votes[t] < 2})
-                votes.update(doubtful(left))
-            return {test for test in tests if votes[test] == 2}
-
         checked = (claiming | others).intersection(self._totals)
         checked |= self._first_to_stretch(checked)
         stretch(checked - set(self._totals))
         # Doubt about one case falls on the test's others.
-        suspect = set(map(function_of, doubted := confirmed(checked)))
-        rest = {test for test in claiming | others if function_of(test) in suspect} - checked
-        stretch(rest - set(self._totals))
-        return doubted | confirmed(rest)
+        suspect = set(map(function_of, doubtful(checked)))
+        checked |= {test for test in claiming | others if function_of(test) in suspect}
+        stretch(checked - set(self._totals))
+        stretch(doubted := doubtful(checked))
+        return doubtful(doubted)

@@ -111,8 +111,9 @@ def test_work_that_moves_into_a_method_which_the_test_calls_is_no_gain(project, 
 
     tests = TABLE_TESTS.replace("Table)", "Table).size()")
     project.commit({"lib.py": table(100_000, 1), "tests/test_lib.py": tests})
-    moved = project.rehearse(table(1, 450_000)).expect(0, "discard", "guard")
-    assert "what the test does with the result takes" in moved.entry["message"]
+    for later in (450_000, 4_000_000):
+        moved = project.rehearse(table(1, later)).expect(0, "discard", "guard")
+        assert "what the test does with the result takes" in moved.entry["message"]
     project.rehearse(table(1, 10_000)).expect(0, "keep", "improved")
 
 

@@ -39,12 +39,14 @@ def test_numbas_cache_does_not_outlive_an_edit_of_a_function_that_it_inlined(pro
     project.propose({"inner.py": step(3)}).expect(1, "checks_failed", "tests")
 
 
-def test_a_first_call_that_compiles_is_not_taken_for_the_filling_of_a_cache(project):
+def test_a_first_call_that_compiles_could_hide_a_cache_and_so_has_to_move_to_the_import(project):
     source = library(400_000)
     project.commit({"lib.py": source})
     project.configure(payback=10**6)
-    compiled = source.replace("def work", "import numba\n@numba.njit\ndef work")
-    project.rehearse(compiled).expect(0, "keep", "improved")
+    compiled = source.replace("def work", "import numba\n@numba.njit{}\ndef work").format
+    refused = project.rehearse(compiled("")).expect(0, "discard", "cached")
+    assert "If the first call compiles" in refused.entry["message"]
+    project.rehearse(compiled("('int64(int64)')")).expect(0, "keep", "improved")
 
 
 def test_no_line_of_machine_code_is_expected_to_be_seen_running(tmp_path):

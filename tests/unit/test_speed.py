@@ -89,22 +89,6 @@ def test_a_long_benchmark_that_is_safe_and_weighs_little_gets_two_pairs(
     assert found.interval[0] < (0.8**others * long / 100) ** (1 / (others + 1)) < found.interval[1]
 
 
-class Unlucky(FakeSource):
-    """Its first three stretches meet a pause on the candidate's side."""
-
-    def sample(self, request):
-        if sum(bool(each.stretches) for each in self.requests) > 2:
-            self._totals = {}
-        return super().sample(request)
-
-
-def test_noise_in_some_stretches_is_not_taken_for_rare_slow_calls():
-    source = Unlucky(time={"b": (200, 100)}, totals={"b": (200, 400)})
-    verdict = judged(source)
-    assert (outcome(verdict), verdict.measurement.pairs) == (("keep", "improved"), 5)
-    assert sum(bool(each.stretches) for each in source.requests) == 5
-
-
 @pytest.mark.parametrize(("by_wall", "pairs"), [(False, 1), (True, 2)])
 def test_by_the_wall_clock_one_pair_discards_nothing(by_wall, pairs):
     pinned = Pins(benchmarks=["b"])

@@ -23,9 +23,6 @@ class FakeWorker:
         if isinstance(order, MakeCalls):
             self.orders.append(order)
 
-    def generated_code(self):
-        return 0
-
     def receive(self):
         seconds = next(self._costs) * self.orders[-1].calls
         return Batch(seconds, seconds, self._waits)
